@@ -1,0 +1,63 @@
+//! assisted-service and the Hive objects that it reads.
+
+use std::collections::BTreeMap;
+
+use super::{Conditions, Labels, Named, Nothing, Reference, Status};
+
+/// On an Agent or a BareMetalHost: the name of its InfraEnv.
+pub const INFRA_ENV_LABEL: &str = "infraenvs.agent-install.openshift.io";
+/// On an Agent: the name of its BareMetalHost.
+pub const BMH_LABEL: &str = "agent-install.openshift.io/bmh";
+/// On a bound Agent: the name of the AgentMachine that took it.
+pub const MACHINE_LABEL: &str = "agentMachineRef";
+/// On the AgentServiceConfig: a ConfigMap of environment for the service.
+pub const OVERRIDES_ANNOTATION: &str = "unsupported.agent-install.openshift.io/assisted-service-configmap";
+
+kinds! {
+    AgentServiceConfig(Nothing, Status) = "agent-install.openshift.io"/"v1beta1" "AgentServiceConfig" "agentserviceconfigs" Cluster Subresource [];
+    InfraEnv(InfraEnvSpec, InfraEnvStatus) = "agent-install.openshift.io"/"v1beta1" "InfraEnv" "infraenvs" Namespaced Subresource [];
+    Agent(AgentSpec, AgentStatus) = "agent-install.openshift.io"/"v1beta1" "Agent" "agents" Namespaced Subresource [];
+    ClusterDeployment(ClusterDeploymentSpec, Nothing) = "hive.openshift.io"/"v1" "ClusterDeployment" "clusterdeployments" Namespaced Subresource ["cd"];
+    AgentClusterInstall(Nothing, Nothing) = "extensions.hive.openshift.io"/"v1beta1" "AgentClusterInstall" "agentclusterinstalls" Namespaced Subresource ["aci"];
+}
+
+fields! {
+    InfraEnvSpec { pull_secret_ref: Named, agent_labels: Labels }
+    InfraEnvStatus { #[serde(rename = "isoDownloadURL")] iso_download_url: String, created_time: String, conditions: Conditions }
+
+    AgentSpec { approved: bool, hostname: String, cluster_deployment_name: Option<Reference>, node_labels: Labels }
+    AgentStatus {
+        conditions: Conditions,
+        debug_info: DebugInfo,
+        progress: Progress,
+        inventory: Inventory,
+        validations_info: BTreeMap<String, Vec<Validation>>,
+    }
+    DebugInfo { state: String, state_info: String }
+    Progress { current_stage: String }
+    Inventory { hostname: String, interfaces: Vec<InventoryInterface> }
+    InventoryInterface { mac_address: String }
+    Validation { id: String, status: String, message: String }
+
+    ClusterDeploymentSpec { cluster_metadata: ClusterMetadata }
+    ClusterMetadata { admin_kubeconfig_secret_ref: Named }
+}
+
+impl Agent {
+    pub fn state(&self) -> &str {
+        &self.status.debug_info.state
+    }
+
+    pub fn has_mac(&self, mac: &str) -> bool {
+        self.status.inventory.interfaces.iter().any(|interface| interface.mac_address.eq_ignore_ascii_case(mac))
+    }
+
+    /// The name that its Node gets.
+    pub fn hostname(&self) -> &str {
+        if self.spec.hostname.is_empty() { &self.status.inventory.hostname } else { &self.spec.hostname }
+    }
+
+    pub fn failed_validations(&self) -> impl Iterator<Item = &Validation> {
+        self.status.validations_info.values().flatten().filter(|validation| validation.status == "failure")
+    }
+}

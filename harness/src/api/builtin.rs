@@ -1,0 +1,88 @@
+//! Kubernetes' own kinds.
+
+use std::sync::Arc;
+
+pub use k8s_openapi::api::apps::v1::Deployment;
+pub use k8s_openapi::api::core::v1::{
+    ConfigMap, Event, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service,
+};
+pub use k8s_openapi::api::storage::v1::StorageClass;
+use serde::Deserialize;
+
+use super::{Kind, ObjectMeta, Resource, Scope, StatusWrite};
+
+macro_rules! builtin {
+    ($($name:ident $scope:ident),*) => {$(
+        impl Kind for $name {
+            const RESOURCE: &'static Resource = &Resource {
+                group: <$name as k8s_openapi::Resource>::GROUP,
+                version: <$name as k8s_openapi::Resource>::VERSION,
+                kind: <$name as k8s_openapi::Resource>::KIND,
+                plural: <$name as k8s_openapi::Resource>::URL_PATH_SEGMENT,
+                scope: Scope::$scope,
+                status: StatusWrite::Subresource,
+            };
+
+            fn meta(&self) -> &ObjectMeta {
+                &self.metadata
+            }
+
+            fn from_json(json: &Arc<serde_json::Value>) -> serde_json::Result<Self> {
+                Self::deserialize(&**json)
+            }
+        }
+    )*};
+}
+
+builtin!(
+    ConfigMap Namespaced, Deployment Namespaced, Event Namespaced, Namespace Cluster, Node Cluster,
+    PersistentVolume Cluster, PersistentVolumeClaim Namespaced, Pod Namespaced, Secret Namespaced, Service Namespaced,
+    StorageClass Cluster
+);
+
+/// One key of a Secret, as text.
+pub fn secret_text(secret: &Secret, key: &str) -> Option<String> {
+    String::from_utf8(secret.data.as_ref()?.get(key)?.0.clone()).ok()
+}
+
+pub fn pod_phase(pod: &Pod) -> &str {
+    pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or_default()
+}
+
+pub fn pod_is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    !pod.is_deleting() && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+/// The status of every container, sidecars included.
+pub fn container_statuses(pod: &Pod) -> impl Iterator<Item = &k8s_openapi::api::core::v1::ContainerStatus> {
+    pod.status.iter().flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses).flatten())
+}
+
+pub fn node_is_ready(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+pub fn node_boot_id(node: &Node) -> &str {
+    node.status.as_ref().and_then(|status| status.node_info.as_ref()).map_or("", |info| &info.boot_id)
+}
+
+pub fn node_provider_id(node: &Node) -> &str {
+    node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref()).unwrap_or_default()
+}
+
+/// Whether every replica runs the current template and is available.
+pub fn deployment_is_rolled_out(deployment: &Deployment) -> bool {
+    let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
+    deployment.status.as_ref().is_some_and(|status| {
+        status.observed_generation >= Some(deployment.generation())
+            && [status.replicas, status.updated_replicas, status.available_replicas] == [Some(wanted); 3]
+    })
+}
+
+/// The namespace and name of the claim that a volume was made for.
+pub fn volume_claim(volume: &PersistentVolume) -> Option<(&str, &str)> {
+    let claim = volume.spec.as_ref()?.claim_ref.as_ref()?;
+    Some((claim.namespace.as_deref()?, claim.name.as_deref()?))
+}

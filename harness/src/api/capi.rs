@@ -1,0 +1,22 @@
+//! Cluster API and its agent provider.
+
+use super::{Conditions, LabelSelector, Named, Reference, Resource, Status};
+
+kinds! {
+    Cluster(ClusterSpec, Status) = "cluster.x-k8s.io"/"v1beta2" "Cluster" "clusters" Namespaced Subresource ["cl"];
+    Machine(MachineSpec, MachineStatus) = "cluster.x-k8s.io"/"v1beta2" "Machine" "machines" Namespaced Subresource ["ma"];
+    AgentCluster(super::Nothing, AgentClusterStatus) = "capi-provider.agent-install.openshift.io"/"v1beta1" "AgentCluster" "agentclusters" Namespaced Subresource [];
+    AgentMachine(AgentMachineSpec, AgentMachineStatus) = "capi-provider.agent-install.openshift.io"/"v1beta1" "AgentMachine" "agentmachines" Namespaced Subresource [];
+}
+
+/// Machines as releases before Cluster API 1.11 serve them. The fields read here are the same.
+pub const MACHINE_V1BETA1: &Resource = &Resource { version: "v1beta1", ..*<Machine as super::Kind>::RESOURCE };
+
+fields! {
+    ClusterSpec { control_plane_ref: Named, infrastructure_ref: Named }
+    MachineSpec { cluster_name: String, infrastructure_ref: Named, #[serde(rename = "providerID")] provider_id: String }
+    MachineStatus { phase: String, node_ref: Option<Named>, conditions: Conditions }
+    AgentClusterStatus { ready: bool, cluster_deployment_reference: Reference }
+    AgentMachineSpec { agent_label_selector: LabelSelector, #[serde(rename = "providerID")] provider_id: String }
+    AgentMachineStatus { ready: bool, agent_ref: Option<Reference>, conditions: Conditions }
+}

@@ -1,0 +1,21 @@
+//! The Containerized Data Importer.
+
+use std::collections::BTreeMap;
+
+use super::quantity::Quantity;
+use super::{Conditions, Nothing};
+
+kinds! {
+    DataVolume(DataVolumeSpec, DataVolumeStatus) = "cdi.kubevirt.io"/"v1beta1" "DataVolume" "datavolumes" Namespaced Subresource ["dv", "dvs"];
+    Cdi(Nothing, CdiStatus) = "cdi.kubevirt.io"/"v1beta1" "CDI" "cdis" Cluster Inline [];
+}
+
+fields! {
+    DataVolumeSpec { source: Source, pvc: Option<Claim>, storage: Option<Claim> }
+    Source { http: Option<HttpSource>, blank: Option<Nothing> }
+    HttpSource { url: String, cert_config_map: String }
+    Claim { access_modes: Vec<String>, storage_class_name: Option<String>, resources: ClaimResources }
+    ClaimResources { requests: BTreeMap<String, Quantity> }
+    DataVolumeStatus { phase: String, progress: String, restart_count: u32, conditions: Conditions }
+    CdiStatus { phase: String, observed_version: String, conditions: Conditions }
+}

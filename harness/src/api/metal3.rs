@@ -1,0 +1,38 @@
+//! Metal3: the baremetal-operator and OpenShift's Provisioning.
+
+use super::{Conditions, Nothing, Status};
+
+/// While present, Metal3 leaves the host's power alone.
+pub const DETACHED_ANNOTATION: &str = "baremetalhost.metal3.io/detached";
+
+kinds! {
+    BareMetalHost(HostSpec, HostStatus) = "metal3.io"/"v1alpha1" "BareMetalHost" "baremetalhosts" Namespaced Subresource ["bmh"];
+    PreprovisioningImage(Nothing, ImageStatus) = "metal3.io"/"v1alpha1" "PreprovisioningImage" "preprovisioningimages" Namespaced Subresource ["ppimg"];
+    Provisioning(ProvisioningSpec, Status) = "metal3.io"/"v1alpha1" "Provisioning" "provisionings" Cluster Subresource [];
+}
+
+fields! {
+    HostSpec {
+        online: bool,
+        bmc: Bmc,
+        #[serde(rename = "bootMACAddress")] boot_mac_address: String,
+        boot_mode: String,
+        automated_cleaning_mode: String,
+        image: Option<Image>,
+        custom_deploy: Option<CustomDeploy>,
+    }
+    Bmc { address: String, credentials_name: String }
+    Image { url: String, format: String }
+    CustomDeploy { method: String }
+    HostStatus {
+        provisioning: HostProvisioning,
+        operational_status: String,
+        error_type: String,
+        error_message: String,
+        error_count: u32,
+        powered_on: bool,
+    }
+    HostProvisioning { state: String, image: Image, custom_deploy: Option<CustomDeploy> }
+    ImageStatus { image_url: String, conditions: Conditions }
+    ProvisioningSpec { watch_all_namespaces: bool, #[serde(rename = "disableVirtualMediaTLS")] disable_virtual_media_tls: bool }
+}

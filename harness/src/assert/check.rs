@@ -1,0 +1,113 @@
+//! What a predicate answers, and the predicates that most others are made of.
+
+use std::fmt::Display;
+
+use crate::api::{Conditions, Kind};
+
+/// Met, with a value for later steps, or the reason why not.
+pub type Check<T = ()> = Result<T, Unmet>;
+
+/// Why a predicate is not met.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unmet {
+    pub(super) outlook: Outlook,
+    /// What would meet it.
+    pub wanted: String,
+    /// What is there instead.
+    pub saw: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Outlook {
+    NotYet,
+    Stuck,
+    Hopeless,
+}
+
+impl Unmet {
+    fn new(outlook: Outlook, wanted: impl Display, saw: impl Display) -> Self {
+        Self { outlook, wanted: wanted.to_string(), saw: saw.to_string() }
+    }
+
+    /// The same reason, as an error that may clear within the grace period.
+    #[must_use]
+    pub fn into_stuck(self) -> Self {
+        Self { outlook: Outlook::Stuck, ..self }
+    }
+
+    /// The same reason, as one that waiting cannot cure.
+    #[must_use]
+    pub fn into_hopeless(self) -> Self {
+        Self { outlook: Outlook::Hopeless, ..self }
+    }
+
+    /// Whether this is an error, and not just a wait.
+    pub fn is_trouble(&self) -> bool {
+        self.outlook != Outlook::NotYet
+    }
+
+    /// A state from before the action gets the grace period to clear.
+    pub(super) fn not_hopeless(self) -> Self {
+        if self.outlook == Outlook::Hopeless { self.into_stuck() } else { self }
+    }
+}
+
+/// It may still happen: wait for the rest of the budget.
+pub fn not_yet(wanted: impl Display, saw: impl Display) -> Unmet {
+    Unmet::new(Outlook::NotYet, wanted, saw)
+}
+
+/// An error that upstream can recover from: give up if it outlasts the grace period.
+pub fn stuck(wanted: impl Display, saw: impl Display) -> Unmet {
+    Unmet::new(Outlook::Stuck, wanted, saw)
+}
+
+/// It cannot happen any more: give up now.
+pub fn hopeless(wanted: impl Display, saw: impl Display) -> Unmet {
+    Unmet::new(Outlook::Hopeless, wanted, saw)
+}
+
+/// Met when the object is there.
+pub fn exists<'a, K: Kind>(object: Option<&'a K>, name: &str) -> Check<&'a K> {
+    object.ok_or_else(|| not_yet(format!("{} {name}", K::RESOURCE.kind), "none"))
+}
+
+/// Met when there are no such objects. The reason names what holds each one.
+pub fn gone<'a, K: Kind>(objects: impl IntoIterator<Item = &'a K>) -> Check {
+    let describe = |object: &K| match object.finalizers() {
+        finalizers if object.is_deleting() && !finalizers.is_empty() => format!("{} (held by {})", object.name(), finalizers.join(", ")),
+        _ => object.name().to_owned(),
+    };
+    let left: Vec<_> = objects.into_iter().map(describe).collect();
+    if left.is_empty() { Ok(()) } else { Err(not_yet(format!("no {}", K::RESOURCE.kind), left.join("; "))) }
+}
+
+/// Met when `saw` is `wanted`.
+pub fn equal<T: PartialEq + Display>(what: &str, wanted: T, saw: T) -> Check {
+    if wanted == saw {
+        return Ok(());
+    }
+    let saw = saw.to_string();
+    Err(not_yet(format!("{what} {wanted}"), if saw.is_empty() { "none" } else { &saw }))
+}
+
+/// Met when the condition has that status, and was computed from the object's current generation.
+pub fn condition<K: Kind>(object: &K, conditions: &Conditions, name: &str, status: bool) -> Check {
+    let status = if status { "True" } else { "False" };
+    let wanted = || format!("{} {} with {name}={status}", K::RESOURCE.kind, object.name());
+    let Some(found) = conditions.get(name) else { return Err(not_yet(wanted(), format!("no condition {name}"))) };
+    match found.observed_generation {
+        // Go leaves an unset generation at zero.
+        Some(observed) if observed != 0 && observed < object.generation() => {
+            Err(not_yet(wanted(), format!("{found} for generation {observed}, which is now {}", object.generation())))
+        }
+        _ if found.status == status => Ok(()),
+        _ => Err(not_yet(wanted(), found)),
+    }
+}
+
+/// Met when every check is. Otherwise the gravest reason, so that a broken thing cannot hide behind a slow one.
+pub fn all(checks: impl IntoIterator<Item = Check>) -> Check {
+    let graver = |first: Unmet, next: Unmet| if next.outlook > first.outlook { next } else { first };
+    checks.into_iter().filter_map(Result::err).reduce(graver).map_or(Ok(()), Err)
+}

@@ -1,0 +1,102 @@
+//! The clock and the record of one wait.
+
+use std::time::Duration;
+
+use super::check::{Outlook, Unmet};
+use super::{Asserter, within};
+use crate::budget::{Budget, brief};
+use crate::failure::{Failure, Outcome};
+use crate::timeline::Event;
+
+/// A step in progress. Dropped without [`Step::pass`], it is recorded as not passed.
+pub(super) struct Step<'a> {
+    asserter: &'a Asserter,
+    goal: &'a str,
+    budget: Budget,
+    seq: usize,
+    pub(super) limit: Duration,
+    pub(super) started: Duration,
+    /// The latest reason, and since when it has been the reason.
+    reason: Option<(Unmet, Duration)>,
+    is_published: bool,
+    stuck_since: Option<Duration>,
+    passed: bool,
+}
+
+impl<'a> Step<'a> {
+    pub(super) fn start(asserter: &'a Asserter, goal: &'a str, budget: Budget) -> Self {
+        let limit = asserter.budgets.limit(budget);
+        let seq = asserter.timeline.record(Event::StepStarted {
+            case: asserter.case.clone(),
+            name: goal.to_owned(),
+            budget: budget.to_string(),
+            budget_seconds: limit.as_secs_f64(),
+        });
+        let started = asserter.timeline.elapsed();
+        Self { asserter, goal, budget, seq, limit, started, reason: None, is_published: true, stuck_since: None, passed: false }
+    }
+
+    pub(super) fn pass<T>(mut self, value: T) -> Outcome<T> {
+        self.passed = true;
+        Ok(value)
+    }
+
+    /// Takes in why the goal was not met at time `at`, and ends the wait if that is hopeless.
+    pub(super) fn note(&mut self, unmet: Unmet, at: Duration) -> Outcome {
+        match unmet.outlook {
+            Outlook::Hopeless => {
+                let summary = format!("\"{}\" cannot happen, so the wait of {} ended early", self.goal, within(self.limit, self.budget));
+                return Err(Failure::failed(summary).with(unmet.wanted, unmet.saw));
+            }
+            Outlook::Stuck => self.stuck_since = self.stuck_since.or(Some(at.max(self.started))),
+            Outlook::NotYet => self.stuck_since = None,
+        }
+        if self.reason.as_ref().is_none_or(|(reason, _)| *reason != unmet) {
+            self.reason = Some((unmet, at));
+            self.is_published = false;
+        }
+        Ok(())
+    }
+
+    /// Records the reason, if it changed.
+    pub(super) fn publish(&mut self) {
+        if let Some((reason, _)) = &self.reason
+            && !std::mem::replace(&mut self.is_published, true)
+        {
+            self.asserter.timeline.record(Event::StepWaiting { step: self.seq, wanted: reason.wanted.clone(), saw: reason.saw.clone() });
+        }
+    }
+
+    /// The end of the budget, or of the grace period if that comes first.
+    pub(super) fn deadline(&self) -> Duration {
+        let end = self.started + self.limit;
+        self.stuck_since.map_or(end, |since| end.min(since + self.asserter.budgets.limit(Budget::Grace)))
+    }
+
+    pub(super) fn time_left(&self) -> Duration {
+        self.deadline().saturating_sub(self.asserter.timeline.elapsed())
+    }
+
+    pub(super) fn timed_out(&self) -> Failure {
+        let (goal, budget) = (self.goal, within(self.limit, self.budget));
+        let failure = Failure::failed(if self.deadline() < self.started + self.limit {
+            let grace = within(self.asserter.budgets.limit(Budget::Grace), Budget::Grace);
+            format!("\"{goal}\" was stuck for {grace}, so the wait of {budget} ended early")
+        } else {
+            format!("\"{goal}\" did not happen within {budget}")
+        });
+        match &self.reason {
+            Some((reason, since)) => {
+                let lasted = brief(self.deadline().saturating_sub(*since));
+                failure.with(&reason.wanted, format!("{}, unchanged for {lasted}", reason.saw))
+            }
+            None => failure,
+        }
+    }
+}
+
+impl Drop for Step<'_> {
+    fn drop(&mut self) {
+        self.asserter.timeline.record(Event::StepEnded { step: self.seq, passed: self.passed });
+    }
+}

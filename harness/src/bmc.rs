@@ -1,0 +1,116 @@
+//! A VM's BMC, reached through a port-forward so that the runner needs no route into the cluster.
+
+use bootproof_fixtures::manifests;
+use serde_json::json;
+use url::Url;
+
+use crate::api::Kind;
+use crate::api::bmc::{NAME_LABEL, REDFISH_PORT, VirtualMachineBmc};
+use crate::api::builtin::{Pod, Secret, pod_is_ready};
+use crate::assert::{Check, Unmet, condition, equal, exists, hopeless, not_yet, stuck};
+use crate::budget::Budget;
+use crate::client::Tunnel;
+use crate::redfish::{self, Auth, Credentials, Reset, System};
+use crate::timeline::{Event, RedfishCall, Timeline, View};
+use crate::vm::Vm;
+use crate::{Context, Failure, Outcome};
+
+/// A VirtualMachineBMC that answers. Every call to it goes on the timeline.
+pub struct Bmc {
+    vm: Vm,
+    credentials: Credentials,
+    client: redfish::Client,
+    timeline: Timeline,
+    tunnel: Tunnel,
+}
+
+impl Bmc {
+    /// Gives a VM a BMC with a fresh password, and waits until it answers.
+    pub async fn create(cx: &Context, vm: &Vm) -> Outcome<Self> {
+        let label = vm.label(cx);
+        let credentials = Credentials { username: "admin".into(), password: uuid::Uuid::new_v4().simple().to_string() };
+        cx.hide(&credentials.password);
+        Self::observe(cx, vm).await?;
+        let values = json!({"namespace": vm.namespace, "name": vm.name, "username": credentials.username, "password": credentials.password});
+        cx.create(&format!("create the BMC of {label}"), manifests::BMC, values).await?;
+        cx.until(&format!("the BMC of {label} runs"), Budget::BmcReady, |view| runs(view, vm)).await?;
+
+        let tunnel = Tunnel::open(cx.kube(), &vm.namespace, &format!("{NAME_LABEL}={}", vm.name), REDFISH_PORT).await?;
+        let client = connect(&tunnel, cx.timeline(), vm, credentials.clone(), Auth::Auto)?;
+        let bmc = Self { vm: vm.clone(), credentials, client, timeline: cx.timeline().clone(), tunnel };
+        // Readiness only says that the Service has an address.
+        cx.poll(&format!("the BMC of {label} answers"), Budget::BmcReady, || bmc.system()).await?;
+        Ok(bmc)
+    }
+
+    pub(crate) async fn observe(cx: &Context, vm: &Vm) -> Outcome {
+        Ok(cx.watch_all(&vm.namespace, &[VirtualMachineBmc::RESOURCE, Secret::RESOURCE]).await?)
+    }
+
+    /// The account that the BMC accepts.
+    pub fn credentials(&self) -> &Credentials {
+        &self.credentials
+    }
+
+    /// The client, logged in with that account.
+    pub fn client(&self) -> &redfish::Client {
+        &self.client
+    }
+
+    /// Another client for the same BMC, with its own account and way of logging in.
+    pub fn client_as(&self, credentials: Credentials, auth: Auth) -> Outcome<redfish::Client> {
+        connect(&self.tunnel, &self.timeline, &self.vm, credentials, auth)
+    }
+
+    /// Reads the system, as one try of a poll.
+    pub async fn system(&self) -> Check<System> {
+        self.client.system().await.map_err(|error| unmet("an answer from the BMC", &error))
+    }
+
+    /// Asks for a power action. Like Ironic, it asks again while the BMC says that a transition is under way.
+    pub async fn reset(&self, cx: &Context, reset: Reset) -> Outcome {
+        let attempt = || async {
+            self.client.reset(&self.system().await?, reset).await.map_err(|error| match error {
+                _ if error.is_busy() => not_yet(format!("{reset} accepted"), error),
+                // An unanswered action may have happened, so it is not sent again.
+                _ => hopeless(format!("{reset} accepted"), error),
+            })
+        };
+        cx.poll(&format!("the BMC of {} accepts {reset}", self.vm.label(cx)), Budget::Power, attempt).await
+    }
+
+    /// Waits until `PowerState` is `state`.
+    pub async fn reports_power(&self, cx: &Context, state: &str) -> Outcome {
+        let attempt = || async { equal("PowerState", state, &self.system().await?.power_state) };
+        cx.poll(&format!("the BMC of {} reports {state}", self.vm.label(cx)), Budget::Power, attempt).await
+    }
+}
+
+/// Why a call did not give what was `wanted`. A BMC that is starting does not answer; a refusal is trouble.
+pub fn unmet(wanted: &str, error: &redfish::Error) -> Unmet {
+    match error {
+        redfish::Error::Unanswered { .. } => not_yet(wanted, error),
+        redfish::Error::Refused { .. } => stuck(wanted, error),
+        redfish::Error::Missing { .. } => hopeless(wanted, error),
+    }
+}
+
+fn connect(tunnel: &Tunnel, timeline: &Timeline, vm: &Vm, credentials: Credentials, auth: Auth) -> Outcome<redfish::Client> {
+    let address = Url::parse(&format!("http://{}", tunnel.address())).map_err(Failure::error)?;
+    let (timeline, vm) = (timeline.clone(), vm.clone());
+    Ok(redfish::Client::new(&address, credentials, auth)?.observed_by(move |exchange| {
+        timeline.record(Event::Redfish(RedfishCall { namespace: vm.namespace.clone(), vm: vm.name.clone(), exchange }));
+    }))
+}
+
+fn runs(view: &View, vm: &Vm) -> Check {
+    let bmc = exists(view.get::<VirtualMachineBmc>(&vm.namespace, &vm.name), &vm.name)?;
+    let conditions = &bmc.status.conditions;
+    for reference in ["VirtualMachineAvailable", "SecretAvailable"].into_iter().filter(|name| conditions.is_false(name)) {
+        condition(bmc, conditions, reference, true).map_err(Unmet::into_stuck)?;
+    }
+    // KubeVirtBMC 0.7 calls it Ready.
+    condition(bmc, conditions, if conditions.get("Ready").is_some() { "Ready" } else { "ServiceReady" }, true)?;
+    let is_its_ready_pod = |pod: &&Pod| pod.label(NAME_LABEL) == Some(&vm.name) && pod_is_ready(pod);
+    view.list(&vm.namespace).iter().find(|pod| is_its_ready_pod(pod)).map(drop).ok_or_else(|| not_yet("a Ready BMC pod", "none"))
+}

@@ -1,0 +1,231 @@
+//! A Kubernetes client that puts a deadline on every call and refuses unknown fields in every write.
+
+mod discovery;
+mod error;
+mod tunnel;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use futures::AsyncBufRead;
+use http::Method;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::{Value, json};
+
+pub use self::error::{ApiError, error_chain};
+pub use self::tunnel::Tunnel;
+use crate::api::{Kind, Resource, StatusWrite, drop_nulls};
+
+const CALL_DEADLINE: Duration = Duration::from_secs(60);
+const RETRY_FOR: Duration = Duration::from_secs(30);
+const MERGE_PATCH: &str = "application/merge-patch+json";
+
+/// A connection to one cluster. Pass an empty namespace for a cluster-scoped kind, or to list across namespaces.
+#[derive(Clone)]
+pub struct Kube {
+    client: kube::Client,
+    discovered: Arc<discovery::Discovered>,
+}
+
+/// Selects rustls' cryptography for the process. Anything that speaks TLS calls this first.
+#[allow(deprecated, reason = "ring is what kube uses, and aws-lc would add minutes to every cold build")]
+pub fn use_ring_for_tls() {
+    // An error only says that a provider is selected already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+impl Kube {
+    /// Connects with the current context of a kubeconfig, given as text.
+    pub async fn from_kubeconfig(text: &str) -> Result<Self, ApiError> {
+        Self::connect(Kubeconfig::from_yaml(text).map_err(|cause| ApiError::other("read the kubeconfig", &cause))?).await
+    }
+
+    /// Connects with the current context of a kubeconfig file.
+    pub async fn from_file(path: &std::path::Path) -> Result<Self, ApiError> {
+        Self::connect(Kubeconfig::read_from(path).map_err(|cause| ApiError::other("read the kubeconfig", &cause))?).await
+    }
+
+    async fn connect(kubeconfig: Kubeconfig) -> Result<Self, ApiError> {
+        use_ring_for_tls();
+        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+            .await
+            .map_err(|cause| ApiError::other("read the kubeconfig", &cause))?;
+        config.default_retry = false;
+        // A proxy from the environment cannot reach this machine's loopback.
+        if matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")) {
+            config.proxy_url = None;
+        }
+        let client = config.try_into().map_err(|cause| ApiError::other("connect to the cluster", &cause))?;
+        Ok(Self { client, discovered: Arc::default() })
+    }
+
+    /// The client underneath, for watches.
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    /// One request, with no retry. Returns the body.
+    pub async fn call_once(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<String, ApiError> {
+        let action = format!("{method} {}", path.split('?').next().unwrap_or(path));
+        let mut request = http::Request::builder().method(method).uri(path);
+        if let Some((content_type, _)) = body {
+            request = request.header(http::header::CONTENT_TYPE, content_type);
+        }
+        let bytes = body.map(|(_, json)| json.to_string().into_bytes()).unwrap_or_default();
+        let request = request.body(bytes).map_err(|cause| ApiError::other(&action, &cause))?;
+        match tokio::time::timeout(CALL_DEADLINE, self.client.request_text(request)).await {
+            Ok(answer) => answer.map_err(|cause| ApiError::from_kube(&action, cause)),
+            Err(elapsed) => Err(ApiError::other(&action, &elapsed)),
+        }
+    }
+
+    /// One request that is safe to repeat, retried while the API server is busy or away.
+    async fn call(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Value, ApiError> {
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(50))
+            .with_max_delay(Duration::from_secs(3))
+            .with_total_delay(Some(RETRY_FOR))
+            .without_max_times();
+        let send = || self.call_once(method.clone(), path, body);
+        let text = send.retry(pauses).when(ApiError::is_transient).await?;
+        let mut json = serde_json::from_str(&text).map_err(|cause| ApiError::other(&format!("read {path}"), &cause))?;
+        drop_nulls(&mut json);
+        Ok(json)
+    }
+
+    /// Reads any path as JSON.
+    pub async fn get_path(&self, path: &str) -> Result<Value, ApiError> {
+        self.call(Method::GET, path, None).await
+    }
+
+    /// Reads an object, or `None` if there is none of that name.
+    pub async fn get<K: Kind>(&self, namespace: &str, name: &str) -> Result<Option<K>, ApiError> {
+        if name.is_empty() {
+            return Ok(None);
+        }
+        absent_is_none(self.get_path(&object_path(K::RESOURCE, namespace, name)).await)?.map(typed).transpose()
+    }
+
+    /// Lists a kind, by label selector if `labels` is not empty.
+    pub async fn list<K: Kind>(&self, namespace: &str, labels: &str) -> Result<Vec<K>, ApiError> {
+        self.list_json(K::RESOURCE, namespace, labels).await?.0.into_iter().map(typed).collect()
+    }
+
+    /// Lists a kind as JSON, with the resource version of the list.
+    pub async fn list_json(&self, resource: &Resource, namespace: &str, labels: &str) -> Result<(Vec<Value>, String), ApiError> {
+        let query = url::form_urlencoded::Serializer::new(String::new()).append_pair("labelSelector", labels).finish();
+        let listed = self.get_path(&format!("{}?{query}", resource.path(namespace))).await;
+        let mut list = listed.map_err(|error| error.explain_missing(&resource.full_name()))?;
+        let version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
+        Ok((if let Value::Array(items) = list["items"].take() { items } else { Vec::new() }, version))
+    }
+
+    /// Creates or updates an object of any kind by server-side apply.
+    pub async fn apply(&self, object: &Value) -> Result<Value, ApiError> {
+        self.apply_with(object, "").await
+    }
+
+    /// Asks whether the API server and its webhooks would accept an object, and stores nothing.
+    pub async fn dry_run(&self, object: &Value) -> Result<Value, ApiError> {
+        self.apply_with(object, "&dryRun=All").await
+    }
+
+    async fn apply_with(&self, object: &Value, options: &str) -> Result<Value, ApiError> {
+        let path = self.path_of(object).await?;
+        let path = format!("{path}?fieldManager=bootproof&force=true&fieldValidation=Strict{options}");
+        self.call(Method::PATCH, &path, Some(("application/apply-patch+yaml", object))).await
+    }
+
+    /// Creates an object, and fails with 409 if the name is taken.
+    pub async fn create(&self, object: &Value) -> Result<(), ApiError> {
+        let path = self.path_of(object).await?;
+        let collection = path.rsplit_once('/').map_or(&*path, |(collection, _)| collection);
+        let path = format!("{collection}?fieldValidation=Strict");
+        self.call_once(Method::POST, &path, Some(("application/json", object))).await.map(drop)
+    }
+
+    /// Merges `patch` into an object.
+    pub async fn patch<K: Kind>(&self, namespace: &str, name: &str, patch: Value) -> Result<K, ApiError> {
+        typed(self.merge(&object_path(K::RESOURCE, namespace, name), &patch).await?)
+    }
+
+    /// Merges `patch` into an object only if it has not changed since it was read. Fails with 409 otherwise.
+    pub async fn update<K: Kind>(&self, object: &K, mut patch: Value) -> Result<K, ApiError> {
+        patch["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
+        self.patch(object.namespace(), object.name(), patch).await
+    }
+
+    /// Merges `status` into an object's status, unless the object has been replaced by another of its name.
+    pub async fn patch_status<K: Kind>(&self, object: &K, status: Value) -> Result<K, ApiError> {
+        self.write_status(object, json!({"metadata": {"uid": object.uid()}, "status": status})).await
+    }
+
+    /// Merges `status` into an object's status only if the object has not changed since it was read.
+    pub async fn update_status<K: Kind>(&self, object: &K, status: Value) -> Result<K, ApiError> {
+        let version = &object.meta().resource_version;
+        self.write_status(object, json!({"metadata": {"resourceVersion": version}, "status": status})).await
+    }
+
+    async fn write_status<K: Kind>(&self, object: &K, patch: Value) -> Result<K, ApiError> {
+        let suffix = if K::RESOURCE.status == StatusWrite::Subresource { "/status" } else { "" };
+        let path = object_path(K::RESOURCE, object.namespace(), object.name()) + suffix;
+        typed(self.merge(&path, &patch).await?)
+    }
+
+    async fn merge(&self, path: &str, patch: &Value) -> Result<Value, ApiError> {
+        self.call(Method::PATCH, &format!("{path}?fieldValidation=Strict"), Some((MERGE_PATCH, patch))).await
+    }
+
+    /// Asks for an object's deletion. One that is already gone is no error.
+    pub async fn delete<K: Kind>(&self, namespace: &str, name: &str) -> Result<(), ApiError> {
+        self.delete_with(K::RESOURCE, namespace, name, json!({})).await
+    }
+
+    /// The same, with `DeleteOptions`.
+    pub async fn delete_with(&self, resource: &Resource, namespace: &str, name: &str, options: Value) -> Result<(), ApiError> {
+        // Without a name the path is the collection, and deleting that removes every member.
+        if name.is_empty() {
+            return Ok(());
+        }
+        let path = object_path(resource, namespace, name);
+        absent_is_none(self.call(Method::DELETE, &path, Some(("application/json", &options))).await).map(drop)
+    }
+
+    /// Calls an action such as KubeVirt's `start`. It is never retried, since actions are not idempotent.
+    pub async fn act(&self, path: &str, body: Value) -> Result<(), ApiError> {
+        self.call_once(Method::PUT, path, Some(("application/json", &body))).await.map(drop)
+    }
+
+    /// The end of a container's log.
+    pub async fn log(&self, namespace: &str, pod: &str, container: &str, lines: u32) -> Result<String, ApiError> {
+        self.call_once(Method::GET, &format!("{}&tailLines={lines}", log_path(namespace, pod, container)), None).await
+    }
+
+    /// A container's log from its first line, for as long as the container runs.
+    pub async fn follow_log(&self, namespace: &str, pod: &str, container: &str) -> Result<impl AsyncBufRead + use<>, ApiError> {
+        let action = format!("follow the log of {namespace}/{pod}");
+        let request = http::Request::get(format!("{}&follow=true", log_path(namespace, pod, container)));
+        let request = request.body(Vec::new()).map_err(|cause| ApiError::other(&action, &cause))?;
+        self.client.request_stream(request).await.map_err(|cause| ApiError::from_kube(&action, cause))
+    }
+}
+
+fn object_path(resource: &Resource, namespace: &str, name: &str) -> String {
+    format!("{}/{name}", resource.path(namespace))
+}
+
+fn log_path(namespace: &str, pod: &str, container: &str) -> String {
+    format!("/api/v1/namespaces/{namespace}/pods/{pod}/log?container={container}")
+}
+
+fn typed<K: Kind>(json: Value) -> Result<K, ApiError> {
+    K::from_json(&Arc::new(json)).map_err(|cause| ApiError::other(&format!("read a {}", K::RESOURCE.kind), &cause))
+}
+
+fn absent_is_none(answer: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {
+    match answer {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,212 @@
+//! A run's settings. `docs/configuration.md` describes every key.
+
+mod install;
+mod load;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+pub use self::install::{Assisted, Bundle, Flow, Install, Operator};
+pub use self::load::ConfigError;
+pub use self::values::{Location, Mac, Name, Size, Span};
+use crate::budget::Budget;
+use crate::report::Verdict;
+use crate::scenario::Suites;
+
+/// The version of the config format that this release reads.
+pub const FORMAT: u32 = 1;
+
+/// Everything that a file, a variable or a flag can set.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Config {
+    /// The version of the file's format.
+    pub format: Option<u32>,
+    /// Where the management cluster comes from.
+    pub cluster: Option<ClusterKind>,
+    /// The scenarios to run.
+    pub scenarios: Vec<String>,
+    /// The suite to run, beside any scenarios named.
+    pub suite: Option<Suites>,
+    /// The run's folder.
+    pub out: Option<PathBuf>,
+    /// Where a run makes its own folder when there is no `out`.
+    #[serde(skip)]
+    pub reports: PathBuf,
+    /// The folder that names the cluster.
+    pub state: Option<PathBuf>,
+    /// When to leave what the run made.
+    pub keep: Keep,
+    /// The lowest verdict that exits 0.
+    pub require: Option<Verdict>,
+    /// How many scenarios may run at once.
+    pub jobs: Option<NonZeroUsize>,
+    /// The hosts that become Agents.
+    pub hosts: Hosts,
+    /// The size of each of them.
+    pub host_size: HostSize,
+    /// Their network.
+    pub network: Network,
+    /// The StorageClass of every volume that bootproof asks for.
+    pub storage_class: Option<String>,
+    /// A file with the pull secret.
+    pub pull_secret: Option<PathBuf>,
+    /// The server of the probe ISO.
+    pub probe: Probe,
+    /// The operators.
+    pub install: Install,
+    /// The cluster that the hosts join.
+    pub hosted_cluster: HostedCluster,
+    /// Limits in place of the default ones.
+    pub budgets: BTreeMap<Budget, Span>,
+    /// A factor on every budget.
+    pub budget_scale: Option<f64>,
+    /// Settings of `--cluster local`.
+    pub local: Local,
+}
+
+/// Where the management cluster comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, serde::Serialize)]
+#[derive(strum::Display, strum::EnumString, strum::VariantNames)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ClusterKind {
+    /// A real control plane as child processes, with models of the operators.
+    #[default]
+    Local,
+}
+
+/// When to leave what a run made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Keep {
+    /// Always remove it.
+    #[default]
+    Never,
+    /// Leave it unless the run passed.
+    OnFailure,
+    /// Always leave it.
+    Always,
+}
+
+/// The hosts that become Agents.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Hosts(pub Vec<Host>);
+
+/// A VM under a BareMetalHost.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Host {
+    /// The name of its VM, BMC, BareMetalHost and Node.
+    pub name: Name,
+    /// The `worker-role` label of its Agent and Node.
+    pub role: Name,
+    /// Their `worker-zone` label.
+    pub zone: Name,
+    /// Its MAC. One is made from the run's id if this is left out.
+    #[serde(default)]
+    pub mac: Option<Mac>,
+}
+
+impl Default for Hosts {
+    fn default() -> Self {
+        let host = |(name, role, zone)| Host { name: Name::known(name), role: Name::known(role), zone: Name::known(zone), mac: None };
+        Self([("worker-0", "database", "zone-a"), ("worker-1", "compute", "zone-b"), ("worker-2", "compute", "zone-c")].map(host).into())
+    }
+}
+
+/// The hardware of a host. The default is what assisted-service asks of a worker.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct HostSize {
+    pub cores: std::num::NonZeroU32,
+    pub memory: Size,
+    pub disk: Size,
+}
+
+impl Default for HostSize {
+    fn default() -> Self {
+        Self { cores: std::num::NonZeroU32::MIN.saturating_add(1), memory: Size::mib(8 << 10), disk: Size::mib(120 << 10) }
+    }
+}
+
+/// The hosts' network.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Network {
+    /// A NetworkAttachmentDefinition, as `namespace/name`. Without one the hosts sit behind the pod network's NAT.
+    pub attachment: Option<String>,
+}
+
+/// The server of the probe ISO.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Probe {
+    /// Where it runs, and where the boot and BMC scenarios put their VMs.
+    pub namespace: Name,
+    /// An image with `sh`, `cp`, `truncate` and BusyBox's `httpd`.
+    pub image: String,
+    /// What the ISO is padded to.
+    pub size: Option<Size>,
+}
+
+impl Default for Probe {
+    fn default() -> Self {
+        Self { namespace: Name::known("bootproof"), image: "registry.k8s.io/e2e-test-images/busybox:1.36.1-1".into(), size: None }
+    }
+}
+
+/// The cluster that the hosts join.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct HostedCluster {
+    /// The OpenShift release.
+    pub release_image: String,
+    /// The domain that its names end in.
+    pub base_domain: String,
+}
+
+impl Default for HostedCluster {
+    fn default() -> Self {
+        Self { release_image: "quay.io/openshift-release-dev/ocp-release:4.21.0-x86_64".into(), base_domain: "bootproof.test".into() }
+    }
+}
+
+/// Settings of `--cluster local`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Local {
+    /// How QEMU runs the guests.
+    pub accelerator: Accelerator,
+    /// The QEMU program, if it is not `qemu-system-x86_64` on the `PATH`.
+    pub qemu: Option<PathBuf>,
+    /// Ways in which to break the lab on purpose.
+    pub faults: Vec<String>,
+}
+
+/// How QEMU runs a guest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, serde::Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Accelerator {
+    /// Software emulation, which works everywhere and boots the probe in a tenth of a second.
+    #[default]
+    Tcg,
+    /// Hardware virtualization.
+    Kvm,
+}

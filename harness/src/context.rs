@@ -1,0 +1,188 @@
+//! What a scenario, an installer or the clean-up works through.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use crate::api::{Kind, Resource};
+use crate::assert::{Asserter, Check, hopeless, not_yet, stuck};
+use crate::budget::{Budget, Budgets};
+use crate::client::{ApiError, Kube};
+use crate::cluster::Settings;
+use crate::config::Config;
+use crate::fleet::Fleet;
+use crate::manifest::{describe, render};
+use crate::names::{Names, RUN_LABEL};
+use crate::redact::Redactor;
+use crate::timeline::{Event, Mark, Site, Subject, Timeline, View, Watch, WatchId};
+use crate::{Failure, Outcome};
+
+/// What the cases of one run share once the cluster is up.
+pub(crate) struct Run {
+    pub(crate) names: Names,
+    pub(crate) config: Config,
+    pub(crate) settings: Settings,
+    pub(crate) budgets: Budgets,
+    pub(crate) kube: Kube,
+    pub(crate) timeline: Timeline,
+    pub(crate) redactor: Redactor,
+    pub(crate) out: Option<PathBuf>,
+    pub(crate) fleet: Fleet,
+    /// Where operators run, for their logs.
+    pub(crate) operator_namespaces: Mutex<BTreeSet<String>>,
+    pub(crate) watches: Mutex<HashMap<WatchId, Arc<OnceCell<Arc<Watch>>>>>,
+}
+
+/// One case's handle on the run. It dereferences to [`Asserter`], which has the waits.
+pub struct Context {
+    pub(crate) run: Arc<Run>,
+    steps: Asserter,
+    watches: Mutex<Vec<Arc<Watch>>>,
+}
+
+impl std::ops::Deref for Context {
+    type Target = Asserter;
+
+    fn deref(&self) -> &Asserter {
+        &self.steps
+    }
+}
+
+impl Context {
+    pub(crate) fn new(run: &Arc<Run>, case: &str) -> Self {
+        Self { run: run.clone(), steps: Asserter::new(&run.timeline, run.budgets.clone(), case), watches: Mutex::default() }
+    }
+
+    /// The scenario's name.
+    pub fn name(&self) -> &str {
+        &self.steps.case
+    }
+
+    /// The names of what this run makes.
+    pub fn names(&self) -> &Names {
+        &self.run.names
+    }
+
+    /// The run's config.
+    pub fn config(&self) -> &Config {
+        &self.run.config
+    }
+
+    /// The management cluster.
+    pub fn kube(&self) -> &Kube {
+        &self.run.kube
+    }
+
+    /// The run's timeline.
+    pub fn timeline(&self) -> &Timeline {
+        &self.run.timeline
+    }
+
+    /// Keeps a secret out of everything that the run writes.
+    pub fn hide(&self, secret: &str) {
+        self.run.redactor.hide(secret);
+    }
+
+    /// Says that this case works with a VM, so that a failure quotes its console and diagnoses it.
+    pub fn involve(&self, subject: Subject) {
+        self.timeline().record(Event::Involves { case: self.name().to_owned(), subject });
+    }
+
+    /// Puts every `K` of a namespace on the timeline. A run has one such watch, however many cases ask for it.
+    pub async fn watch<K: Kind>(&self, namespace: &str) -> Result<(), ApiError> {
+        self.watch_in(self.kube(), Site::Management, K::RESOURCE, namespace).await
+    }
+
+    /// The same for several kinds.
+    pub async fn watch_all(&self, namespace: &str, resources: &[&'static Resource]) -> Result<(), ApiError> {
+        try_join_all(resources.iter().map(|resource| self.watch_in(self.kube(), Site::Management, resource, namespace))).await.map(drop)
+    }
+
+    pub(crate) async fn watch_in(&self, kube: &Kube, site: Site, resource: &'static Resource, namespace: &str) -> Result<(), ApiError> {
+        let id = WatchId { site, kind: resource.kind.to_owned(), namespace: namespace.to_owned() };
+        let slot = self.run.watches.lock().entry(id).or_default().clone();
+        let start = || async { Watch::start(kube, self.timeline(), site, resource, namespace).await.map(Arc::new) };
+        let watch = slot.get_or_try_init(start).await?;
+        let mut own = self.watches.lock();
+        if !own.iter().any(|other| Arc::ptr_eq(other, watch)) {
+            own.push(watch.clone());
+        }
+        Ok(())
+    }
+
+    /// Stops watching the hosted cluster, which is about to go.
+    pub(crate) fn stop_watching_hosted(&self) {
+        self.run.watches.lock().retain(|id, _| id.site != Site::Hosted);
+        self.watches.lock().retain(|watch| watch.id().site != Site::Hosted);
+    }
+
+    pub(crate) fn watch_ids(&self) -> Vec<WatchId> {
+        self.watches.lock().iter().map(|watch| watch.id().clone()).collect()
+    }
+
+    /// Marks the timeline before an action, once this case's watches have delivered all that has happened so far.
+    pub async fn mark(&self) -> Outcome<Mark> {
+        // No assertion rests on Events, and they are the longest list.
+        self.mark_for(|watch| watch.kind != "Event").await
+    }
+
+    /// Waits until the timeline has every `K` of a namespace as it is now.
+    pub(crate) async fn catch_up<K: Kind>(&self, namespace: &str) -> Outcome<Mark> {
+        self.mark_for(|watch| *watch == WatchId::of::<K>(Site::Management, namespace)).await
+    }
+
+    async fn mark_for(&self, matters: impl Fn(&WatchId) -> bool) -> Outcome<Mark> {
+        let watches: Vec<_> = self.watches.lock().iter().filter(|watch| matters(watch.id())).cloned().collect();
+        let caught_up = try_join_all(watches.iter().map(|watch| watch.catch_up()));
+        let late = |_| Failure::error("the watches did not catch up with the API server in time (budget api)");
+        tokio::time::timeout(self.run.budgets.limit(Budget::Api), caught_up).await.map_err(late)??;
+        Ok(self.timeline().end())
+    }
+
+    /// Checks that `holds` is true at `mark` and stays so until the never-window from now has passed.
+    ///
+    /// Call it only once the forbidden thing has become possible, or it proves nothing.
+    pub async fn never(&self, mark: Mark, goal: &str, holds: impl Fn(&View) -> Check) -> Outcome {
+        self.steps.holds_throughout(mark, goal, self.mark(), holds).await
+    }
+
+    /// Reads the timeline as it stands.
+    pub fn look<T>(&self, read: impl FnOnce(&View) -> T) -> T {
+        read(&self.timeline().history().view())
+    }
+
+    /// Renders a template and applies its objects as this run's, which the clean-up removes.
+    pub async fn create(&self, goal: &str, template: &str, values: Value) -> Outcome {
+        let mut objects = render(template, &values)?;
+        for object in &mut objects {
+            object["metadata"]["labels"][RUN_LABEL] = self.names().id.as_str().into();
+        }
+        self.apply(goal, &objects).await
+    }
+
+    /// Applies objects in order, as one step. A webhook or a CRD that is still coming up is waited for; a denial is not.
+    pub async fn apply(&self, goal: &str, objects: &[Value]) -> Outcome {
+        let applied = AtomicUsize::new(0);
+        let attempt = || async {
+            for object in &objects[applied.load(Ordering::Relaxed)..] {
+                self.kube().apply(object).await.map_err(|error| {
+                    let wanted = format!("{} accepted", describe(object));
+                    match error {
+                        _ if error.is_webhook_unreachable() => not_yet(wanted, error.message),
+                        _ if error.is_not_found() => stuck(wanted, error.message),
+                        _ => hopeless(wanted, error.message),
+                    }
+                })?;
+                applied.fetch_add(1, Ordering::Relaxed);
+            }
+            Ok(())
+        };
+        self.poll(goal, Budget::Api, attempt).await
+    }
+}

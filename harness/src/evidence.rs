@@ -1,0 +1,106 @@
+//! Saves what a person needs to understand a failed case, before the teardown removes it.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures::StreamExt;
+
+use crate::Context;
+use crate::api::Kind;
+use crate::api::builtin::{self, Pod, container_statuses};
+use crate::files::{Access, write_atomically};
+use crate::report::subjects_of;
+use crate::timeline::{Event, Site, WatchId};
+
+const LOG_LINES: u32 = 2000;
+const LOGS_AT_ONCE: usize = 8;
+/// A broken cluster must not hold up the reports.
+const LOGS_DEADLINE: Duration = Duration::from_secs(60);
+
+/// A case's evidence folder, relative to the run's.
+pub(crate) fn folder_of(case: &str) -> PathBuf {
+    Path::new("evidence").join(case.replace([' ', '/'], "-"))
+}
+
+/// Writes the case's objects, Events, consoles and pod logs. What cannot be had is noted and skipped.
+pub(crate) async fn gather(cx: &Context) {
+    let Some(out) = &cx.run.out else { return };
+    let folder = out.join(folder_of(cx.name()));
+    let save = |name: String, content: &str| {
+        if let Err(cause) = write_atomically(&folder.join(&name), &cx.run.redactor.apply(content), Access::Everyone) {
+            tracing::warn!("cannot save the evidence {name}: {cause}");
+        }
+    };
+    for (name, content) in from_timeline(cx) {
+        save(name, &content);
+    }
+    let mut namespaces = cx.run.operator_namespaces.lock().clone();
+    namespaces.extend(cx.watch_ids().into_iter().map(|watch| watch.namespace).filter(|namespace| !namespace.is_empty()));
+    let logs = async {
+        let containers = containers(cx, &namespaces).await;
+        let read = futures::stream::iter(containers).map(|(namespace, pod, container)| async move {
+            let log = cx.kube().log(&namespace, &pod, &container, LOG_LINES).await;
+            (format!("logs/{namespace}/{pod}/{container}.log"), log.unwrap_or_else(|error| format!("{error}\n")))
+        });
+        read.buffer_unordered(LOGS_AT_ONCE).for_each(|(name, log)| std::future::ready(save(name, &log))).await;
+    };
+    if tokio::time::timeout(LOGS_DEADLINE, logs).await.is_err() {
+        save("logs/INCOMPLETE".into(), "The cluster did not hand over every log in time.\n");
+    }
+}
+
+fn from_timeline(cx: &Context) -> Vec<(String, String)> {
+    let history = cx.timeline().history();
+    let (mut files, mut events) = (Vec::new(), Vec::new());
+    for watch in cx.watch_ids() {
+        let live = history.live(&watch, usize::MAX);
+        if watch.kind == builtin::Event::RESOURCE.kind {
+            events.extend(live);
+        } else if !live.is_empty() {
+            let objects = live.iter().filter_map(|entry| if let Event::Object { object, .. } = &entry.event { Some(object) } else { None });
+            let documents: Vec<_> = objects.map(|object| serde_saphyr::to_string(object).unwrap_or_else(|_| format!("{object}\n"))).collect();
+            files.push((object_file(&watch), documents.join("---\n")));
+        }
+    }
+    events.sort_by_key(|entry| entry.seq);
+    let mut log = String::new();
+    for (at, event) in events.iter().filter_map(|entry| Some((entry.at, entry.object::<builtin::Event>()?))) {
+        let about = &event.involved_object;
+        let [level, kind, name, reason, message] = [&event.type_, &about.kind, &about.name, &event.reason, &event.message].map(|text| text.as_deref().unwrap_or_default());
+        let _ = writeln!(log, "+{at:.3}s {level} {kind} {}/{name} {reason}: {message}", event.namespace());
+    }
+    files.push(("events.log".into(), log));
+
+    for subject in subjects_of(&history, cx.name()) {
+        let (mut log, mut vmi) = (String::new(), "");
+        for line in history.view().console(&subject.namespace, &subject.vm) {
+            if std::mem::replace(&mut vmi, &line.vmi) != line.vmi {
+                let _ = writeln!(log, "--- VMI {vmi}");
+            }
+            let _ = writeln!(log, "{}", line.line);
+        }
+        files.push((format!("consoles/{}.log", subject.vm), log));
+    }
+    files
+}
+
+fn object_file(watch: &WatchId) -> String {
+    let place = match (watch.site, watch.namespace.as_str()) {
+        (Site::Hosted, _) => "_hosted",
+        (Site::Management, "") => "_cluster",
+        (Site::Management, namespace) => namespace,
+    };
+    format!("objects/{place}/{}.yaml", watch.kind)
+}
+
+async fn containers(cx: &Context, namespaces: &BTreeSet<String>) -> Vec<(String, String, String)> {
+    let mut containers = Vec::new();
+    for namespace in namespaces {
+        for pod in cx.kube().list::<Pod>(namespace, "").await.unwrap_or_default() {
+            containers.extend(container_statuses(&pod).map(|status| (namespace.clone(), pod.name().to_owned(), status.name.clone())));
+        }
+    }
+    containers
+}

@@ -1,0 +1,97 @@
+//! Why a case did not pass.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::client::ApiError;
+
+/// The result of a scenario, or of a step in one.
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+/// How a case ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum CaseResult {
+    /// Every assertion held.
+    Passed,
+    /// The product under test did not do what it should.
+    Failed,
+    /// The environment or the harness broke, so nothing is known about the product.
+    Error,
+    /// The cluster cannot support it.
+    Skipped,
+    /// Something before it failed.
+    NotRun,
+}
+
+/// A case's end, when it is not a pass.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Anything but `Passed`.
+    pub result: CaseResult,
+    /// One line: the goal and the budget, or the cause.
+    pub summary: String,
+    /// What an assertion wanted.
+    pub wanted: Option<String>,
+    /// What it saw instead.
+    pub saw: Option<String>,
+}
+
+impl Failure {
+    fn new(result: CaseResult, summary: impl fmt::Display) -> Self {
+        Self { result, summary: summary.to_string(), wanted: None, saw: None }
+    }
+
+    /// The product did the wrong thing.
+    pub fn failed(summary: impl fmt::Display) -> Self {
+        Self::new(CaseResult::Failed, summary)
+    }
+
+    /// The environment broke.
+    pub fn error(cause: impl fmt::Display) -> Self {
+        Self::new(CaseResult::Error, cause)
+    }
+
+    /// The cluster cannot support the scenario.
+    pub fn skipped(reason: impl fmt::Display) -> Self {
+        Self::new(CaseResult::Skipped, reason)
+    }
+
+    /// Something that the scenario rests on failed first.
+    pub fn not_run(reason: impl fmt::Display) -> Self {
+        Self::new(CaseResult::NotRun, reason)
+    }
+
+    /// Adds wanted against seen.
+    #[must_use]
+    pub fn with(self, wanted: impl fmt::Display, saw: impl fmt::Display) -> Self {
+        Self { wanted: Some(wanted.to_string()), saw: Some(saw.to_string()), ..self }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.summary)?;
+        if let (Some(wanted), Some(saw)) = (&self.wanted, &self.saw) {
+            write!(out, "\n  wanted: {wanted}\n  saw:    {saw}")?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        Self::error(error)
+    }
+}
+
+impl From<crate::redfish::Error> for Failure {
+    fn from(error: crate::redfish::Error) -> Self {
+        Self::failed(error)
+    }
+}

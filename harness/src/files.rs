@@ -1,0 +1,51 @@
+//! Reading the user's files and writing ours.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// Reads a text file of at most `limit` bytes, without any byte order mark. The error is ready to show.
+pub fn read_text(path: &Path, limit: u64) -> Result<String, String> {
+    let shown = path.display();
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
+    read.map_err(|cause| format!("cannot read {shown}: {cause}; check the path"))?;
+    if bytes.len() as u64 > limit {
+        return Err(format!("{shown} is larger than the limit of {} MiB: check that it is the right file", limit >> 20));
+    }
+    let text = String::from_utf8(bytes).map_err(|_| format!("{shown} is not UTF-8 text: save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// Expands a leading `~`, and makes a relative path start from `base`.
+pub fn resolve(path: &Path, base: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path),
+    }
+}
+
+/// Who may read a file.
+#[derive(Clone, Copy)]
+pub enum Access {
+    /// It holds credentials.
+    Owner = 0o600,
+    /// It is meant to be published.
+    Everyone = 0o644,
+}
+
+/// Replaces a file in one step, so that a reader or a crash never meets half of it.
+pub fn write_atomically(path: &Path, content: &str, access: Access) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(access as u32)).tempfile_in(folder)?;
+    file.write_all(content.as_bytes())?;
+    file.persist(path).map(drop).map_err(|failed| failed.error)
+}
+
+/// A path or argument as it must be typed in a shell.
+pub fn shell_word(word: impl AsRef<std::ffi::OsStr>) -> String {
+    let word = word.as_ref().to_string_lossy();
+    shlex::try_quote(&word).map_or_else(|_| word.to_string(), Into::into)
+}

@@ -1,0 +1,139 @@
+//! NodePools: making them, reading them, and giving their Agents back.
+
+use bootproof_fixtures::manifests;
+use futures::future::try_join_all;
+use serde_json::json;
+
+use crate::api::assisted::{Agent, MACHINE_LABEL};
+use crate::api::capi::{AgentMachine, Machine};
+use crate::api::hypershift::{NODE_POOL_KEY, NodePool};
+use crate::api::{Kind, Labels};
+use crate::assert::{Check, condition, equal, exists, gone, not_yet};
+use crate::budget::Budget;
+use crate::names::SCENARIO_LABEL;
+use crate::timeline::View;
+use crate::{Context, Outcome};
+
+/// On a NodePool that the next scenario must remove before it can have the hosts.
+const SHARED_HOSTS_LABEL: &str = "bootproof.io/shared-hosts";
+
+/// Whose hosts a pool takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PoolOf {
+    /// The run's, which go on to the next scenario.
+    SharedHosts,
+    /// The scenario's own. The pool stays until the run's teardown.
+    OwnHosts,
+}
+
+/// A NodePool of the run's hosted cluster.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Pool {
+    /// Its name, which begins with the scenario's.
+    pub name: String,
+    namespace: String,
+    agents_namespace: String,
+    machines_namespace: String,
+}
+
+impl Pool {
+    /// Creates a pool that selects Agents by `labels`, among those that carry this scenario's label.
+    pub async fn create(cx: &Context, suffix: &str, replicas: usize, labels: &[(&str, &str)], of: PoolOf) -> Outcome<Self> {
+        let pool = Self::named(cx, &format!("{}-{suffix}", cx.name()));
+        let selector: Labels = labels.iter().chain(&[(SCENARIO_LABEL, cx.name())]).map(|&(key, value)| (key.into(), value.into())).collect();
+        let values = json!({
+            "namespace": pool.namespace,
+            "name": pool.name,
+            "labels": {SHARED_HOSTS_LABEL: (of == PoolOf::SharedHosts).to_string()},
+            "cluster": cx.names().hosted_cluster,
+            "replicas": replicas,
+            "release_image": cx.config().hosted_cluster.release_image,
+            "selector": selector,
+        });
+        cx.create(&format!("create NodePool {}", pool.name), manifests::NODE_POOL, values).await?;
+        Ok(pool)
+    }
+
+    fn named(cx: &Context, name: &str) -> Self {
+        let names = cx.names();
+        Self { name: name.to_owned(), namespace: names.clusters.clone(), agents_namespace: names.hosts.clone(), machines_namespace: names.control_plane.clone() }
+    }
+
+    /// Sets the number of replicas.
+    pub async fn scale(&self, cx: &Context, replicas: usize) -> Outcome {
+        let patch = cx.kube().patch::<NodePool>(&self.namespace, &self.name, json!({"spec": {"replicas": replicas}}));
+        cx.act(&format!("scale NodePool {} to {replicas}", self.name), Budget::Api, patch).await.map(drop)
+    }
+
+    /// Its Machines, found as HyperShift finds them.
+    pub fn machines<'a>(&self, view: &View<'a>) -> Vec<&'a Machine> {
+        let key = format!("{}/{}", self.namespace, self.name);
+        view.list::<Machine>(&self.machines_namespace).into_iter().filter(|machine| machine.annotation(NODE_POOL_KEY) == Some(&key)).collect()
+    }
+
+    /// The Agents that its Machines have taken.
+    pub fn agents<'a>(&self, view: &View<'a>) -> Vec<&'a Agent> {
+        let machines = self.machines(view);
+        let is_taken = |agent: &&Agent| machines.iter().any(|machine| agent.label(MACHINE_LABEL) == Some(&machine.spec.infrastructure_ref.name));
+        view.list(&self.agents_namespace).into_iter().filter(is_taken).collect()
+    }
+
+    /// Met when one of its Machines has looked for an Agent and found none. Only the AgentMachine surely says so.
+    pub fn finds_no_agent(&self, view: &View) -> Check {
+        let machines = self.machines(view).into_iter();
+        let reasons: Vec<_> = machines
+            .filter_map(|machine| view.get::<AgentMachine>(&self.machines_namespace, &machine.spec.infrastructure_ref.name))
+            .map(|machine| machine.status.conditions.get("AgentReserved").map_or("no answer yet".into(), ToString::to_string))
+            .collect();
+        if reasons.iter().any(|reason| reason.contains("NoSuitableAgents")) {
+            return Ok(());
+        }
+        Err(not_yet("AgentReserved=False NoSuitableAgents", if reasons.is_empty() { "no Machine".into() } else { reasons.join("; ") }))
+    }
+
+    /// Met when the pool counts all its replicas and calls them healthy.
+    pub fn is_ready(&self, view: &View) -> Check {
+        let pool = exists(view.get::<NodePool>(&self.namespace, &self.name), &self.name)?;
+        equal("available replicas", pool.spec.replicas, pool.status.replicas)?;
+        ["Ready", "AllMachinesReady", "AllNodesHealthy"].iter().try_for_each(|name| condition(pool, &pool.status.conditions, name, true))
+    }
+
+    /// Met when it has no Machines. The reason names what holds each one.
+    pub fn is_empty(&self, view: &View) -> Check {
+        let describe = |machine: &&Machine| {
+            let annotations = machine.metadata.annotations.iter().flat_map(|annotations| annotations.keys());
+            let hooks = annotations.filter(|key| key.contains(".delete.hook.machine.cluster.x-k8s.io/")).map(|hook| format!(", hook {hook}"));
+            let deleting = machine.status.conditions.get("Deleting").map(|deleting| format!(", {deleting}")).unwrap_or_default();
+            format!("{} is {}{deleting}{}", machine.name(), machine.status.phase, hooks.collect::<String>())
+        };
+        let left: Vec<_> = self.machines(view).iter().map(describe).collect();
+        if left.is_empty() { Ok(()) } else { Err(not_yet(format!("no Machine of {}", self.name), left.join("; "))) }
+    }
+}
+
+pub(super) fn takes_shared_hosts(pool: &NodePool) -> bool {
+    pool.label(SHARED_HOSTS_LABEL) == Some("true")
+}
+
+/// Scales pools to zero, waits until their Machines are gone and their Agents unbound, and deletes them.
+pub(crate) async fn release(cx: &Context, pools: &[String]) -> Outcome {
+    let release_one = async |name: &String| {
+        let pool = Pool::named(cx, name);
+        let agents: Vec<_> = cx.look(|view| pool.agents(view).iter().map(|agent| agent.name().to_owned()).collect());
+        pool.scale(cx, 0).await?;
+        cx.until(&format!("NodePool {name} gives its Agents back"), Budget::Removal, |view| {
+            pool.is_empty(view)?;
+            let mut agents = agents.iter().filter_map(|name| view.get::<Agent>(&pool.agents_namespace, name));
+            // A Machine lets go before its Agent is usable again, and the Agent's state follows its spec.
+            match agents.find(|agent| agent.spec.cluster_deployment_name.is_some() || agent.state() == "added-to-existing-cluster") {
+                Some(agent) => Err(not_yet("unbound Agents", format!("{} is still bound and {}", agent.hostname(), agent.state()))),
+                None => Ok(()),
+            }
+        })
+        .await?;
+        cx.kube().delete::<NodePool>(&pool.namespace, name).await?;
+        cx.until(&format!("NodePool {name} is gone"), Budget::Removal, |view| gone(view.get::<NodePool>(&pool.namespace, name))).await
+    };
+    try_join_all(pools.iter().map(release_one)).await.map(drop)
+}

@@ -1,0 +1,162 @@
+//! Installs an operator through OLM.
+
+use bootproof_fixtures::manifests;
+use serde_json::json;
+
+use super::{record_version, watch_operator};
+use crate::api::Kind;
+use crate::api::olm::{CatalogSource, ClusterServiceVersion, InstallPlan, OperatorGroup, Subscription};
+use crate::api::platform::ClusterOperator;
+use crate::assert::{Check, equal, exists, hopeless, not_yet, stuck};
+use crate::config::Operator;
+use crate::manifest::render;
+use crate::timeline::View;
+use crate::{Budget, Context, Failure, Outcome};
+
+const GLOBAL_CATALOGS: &str = "openshift-marketplace";
+/// A CSV that fails for one of these stays failed until someone changes something.
+const CONFIGURATION_FAILURES: &[&str] = &[
+    "UnsupportedOperatorGroup",
+    "NoOperatorGroup",
+    "TooManyOperatorGroups",
+    "InterOperatorGroupOwnerConflict",
+    "InvalidInstallStrategy",
+    "InstallComponentFailedNoRetry",
+];
+
+/// One Subscription, with every default filled in.
+pub(super) struct Package {
+    pub(super) name: String,
+    pub(super) namespace: String,
+    config: Operator,
+}
+
+impl Package {
+    pub(super) fn new(config: &Operator, name: &str, namespace: &str) -> Self {
+        Self {
+            name: config.package.as_deref().unwrap_or(name).to_owned(),
+            namespace: config.namespace.as_deref().unwrap_or(namespace).to_owned(),
+            config: config.clone(),
+        }
+    }
+
+    fn is_community(&self) -> bool {
+        self.name.starts_with("community-")
+    }
+
+    /// The name and namespace of its CatalogSource.
+    fn catalog(&self) -> (String, &str) {
+        match (&self.config.catalog_image, &self.config.catalog) {
+            (Some(_), _) => (format!("bootproof-{}", self.name), &self.namespace),
+            (None, Some(catalog)) => (catalog.clone(), GLOBAL_CATALOGS),
+            (None, None) => (if self.is_community() { "community-operators" } else { "redhat-operators" }.into(), GLOBAL_CATALOGS),
+        }
+    }
+
+    /// Subscribes, and waits until the CSV has succeeded.
+    pub(super) async fn install(&self, cx: &Context) -> Outcome {
+        let (name, namespace, (catalog, catalog_namespace)) = (&self.name, &self.namespace, self.catalog());
+        let kinds = [OperatorGroup::RESOURCE, Subscription::RESOURCE, InstallPlan::RESOURCE, ClusterServiceVersion::RESOURCE];
+        cx.watch_all(namespace, &kinds).await?;
+        cx.watch::<CatalogSource>(catalog_namespace).await?;
+        watch_operator(cx, namespace).await?;
+        let olm = cx.kube().get::<ClusterOperator>("", "operator-lifecycle-manager").await?;
+        record_version(cx, "olm", olm.as_ref().and_then(ClusterOperator::version).unwrap_or("unknown"));
+
+        let mut objects = render(manifests::NAMESPACE, &json!({"namespace": namespace}))?;
+        match cx.look(|view| view.list::<OperatorGroup>(namespace).iter().map(|group| group.name().to_owned()).collect::<Vec<_>>())[..] {
+            // The community package supports no other mode.
+            [] => objects.extend(render(manifests::OPERATOR_GROUP, &json!({"namespace": namespace, "all_namespaces": self.is_community()}))?),
+            [_] => {}
+            ref groups => {
+                let groups = groups.join(", ");
+                return Err(Failure::error(format!("namespace {namespace} has several OperatorGroups ({groups}), and OLM needs exactly one: delete the others")));
+            }
+        }
+        if let Some(image) = &self.config.catalog_image {
+            objects.extend(render(manifests::CATALOG_SOURCE, &json!({"name": catalog, "namespace": namespace, "image": image}))?);
+        }
+        let values = json!({
+            "package": name,
+            "namespace": namespace,
+            "catalog": catalog,
+            "catalog_namespace": catalog_namespace,
+            "channel": self.config.channel,
+            "csv": self.config.csv,
+            "env": self.config.env,
+        });
+        objects.extend(render(manifests::SUBSCRIPTION, &values)?);
+        cx.apply(&format!("subscribe to {name}"), &objects).await?;
+
+        if let Some(csv) = &self.config.csv {
+            let planned = cx.until(&format!("OLM plans the pinned CSV of {name}"), Budget::OperatorInstall, |view| self.plan_to_approve(view, csv));
+            if let Some(plan) = planned.await? {
+                cx.kube().patch::<InstallPlan>(namespace, &plan, json!({"spec": {"approved": true}})).await?;
+            }
+        }
+        cx.until(&format!("the CSV of {name} succeeds"), Budget::OperatorInstall, |view| self.csv_succeeded(view)).await
+    }
+
+    /// The plan that installs `csv`, or `None` if that is installed already. A later plan is left unapproved.
+    fn plan_to_approve(&self, view: &View, csv: &str) -> Check<Option<String>> {
+        let subscription = self.subscription(view)?;
+        if !subscription.status.installed_csv.is_empty() {
+            return equal("CSV", csv, &subscription.status.installed_csv).map(|()| None).map_err(crate::assert::Unmet::into_hopeless);
+        }
+        self.is_making_progress(view, subscription)?;
+        let plan = self.plan(view, subscription).ok_or_else(|| not_yet("an InstallPlan", "none"))?;
+        match &plan.spec.cluster_service_version_names {
+            names if names.iter().any(|name| name == csv) => Ok(Some(plan.name().to_owned())),
+            names => Err(hopeless(format!("a plan for {csv}"), format!("a plan for {}", names.join(", ")))),
+        }
+    }
+
+    /// A Subscription has no Ready condition, and its state says nothing of the operator, so this follows its CSV.
+    fn csv_succeeded(&self, view: &View) -> Check {
+        let subscription = self.subscription(view)?;
+        let Some(csv) = view.get::<ClusterServiceVersion>(&self.namespace, &subscription.status.installed_csv) else {
+            self.is_making_progress(view, subscription)?;
+            return Err(not_yet("an installed CSV", format!("none; the Subscription is {:?}", subscription.status.state)));
+        };
+        let (status, wanted) = (&csv.status, format!("CSV {} Succeeded", csv.name()));
+        let saw = format!("{} {}: {}", status.phase, status.reason, status.message);
+        match status.phase.as_str() {
+            // A ResolutionFailed condition can linger after this.
+            "Succeeded" => Ok(()),
+            "Failed" if CONFIGURATION_FAILURES.contains(&status.reason.as_str()) => Err(hopeless(wanted, saw)),
+            // OLM takes a CSV whose Deployment was late back to Pending by itself.
+            _ => Err(not_yet(wanted, saw)),
+        }
+    }
+
+    /// Met unless OLM says that it cannot go on.
+    fn is_making_progress(&self, view: &View, subscription: &Subscription) -> Check {
+        let (wanted, conditions) = (format!("{} installed", self.name), &subscription.status.conditions);
+        let raised = |name| conditions.get(name).filter(|condition| condition.status == "True");
+        if let Some(failed) = raised("InstallPlanFailed").or(raised("BundleUnpackFailed")) {
+            return Err(hopeless(wanted, failed));
+        }
+        if let Some(plan) = self.plan(view, subscription) {
+            match plan.status.conditions.get("Installed").filter(|installed| installed.status == "False") {
+                Some(failed) if plan.status.phase == "Failed" => return Err(hopeless(wanted, failed)),
+                Some(blocked) => return Err(stuck(wanted, blocked)),
+                None => {}
+            }
+        }
+        let Some(unresolved) = raised("ResolutionFailed") else { return Ok(()) };
+        let (catalog, catalog_namespace) = self.catalog();
+        match view.get::<CatalogSource>(catalog_namespace, &catalog).map(|source| source.status.connection_state.last_observed_state.as_str()) {
+            None => Err(stuck(wanted, format!("no CatalogSource {catalog_namespace}/{catalog}; {unresolved}"))),
+            Some("READY") if unresolved.reason == "ConstraintsNotSatisfiable" => Err(stuck(wanted, unresolved)),
+            Some(state) => Err(not_yet(wanted, format!("CatalogSource {catalog} is {state:?}; {unresolved}"))),
+        }
+    }
+
+    fn subscription<'a>(&self, view: &View<'a>) -> Check<&'a Subscription> {
+        exists(view.get(&self.namespace, &self.name), &self.name)
+    }
+
+    fn plan<'a>(&self, view: &View<'a>, subscription: &Subscription) -> Option<&'a InstallPlan> {
+        view.get(&self.namespace, &subscription.status.install_plan_ref.as_ref()?.name)
+    }
+}

@@ -1,0 +1,28 @@
+//! Records what plays each component. Only the verdict and the reports read this.
+
+use crate::api::builtin::ConfigMap;
+use crate::names::SOURCES_CONFIG_MAP;
+use crate::timeline::{Component, Event, Source};
+use crate::{Context, Failure, Outcome};
+
+/// Puts the components that the cluster declares not to be real on the timeline.
+pub(crate) async fn declare_sources(cx: &Context) -> Outcome {
+    let (namespace, name) = SOURCES_CONFIG_MAP;
+    let declared = cx.kube().get::<ConfigMap>(namespace, name).await?;
+    for (component, source) in declared.and_then(|map| map.data).unwrap_or_default() {
+        let unknown = |_| Failure::error(format!("ConfigMap {namespace}/{name} says that {component} is {source:?}: it must be real, attached or model"));
+        let source = source.parse().map_err(unknown)?;
+        cx.timeline().record(Event::Component(Component { name: component, source, version: "not used".into() }));
+    }
+    Ok(())
+}
+
+/// Records the version of a component, as observed. It is real unless the cluster declared otherwise.
+pub(crate) fn record_version(cx: &Context, name: &str, version: &str) {
+    let declared = cx.timeline().history().entries().iter().find_map(|entry| match &entry.event {
+        Event::Component(component) if component.name == name => Some(component.source),
+        _ => None,
+    });
+    let source = declared.unwrap_or(Source::Real);
+    cx.timeline().record(Event::Component(Component { name: name.to_owned(), source, version: version.to_owned() }));
+}

@@ -1,0 +1,35 @@
+//! Timed assertions, installers and reports for HyperShift's Agent platform on KubeVirt.
+//!
+//! A [`Scenario`] is a record and an async body. The body acts through a [`Context`], and waits on the run's
+//! [`timeline`] with the predicates in [`assert`](mod@assert). The [`runner`] does the rest.
+
+pub mod api;
+pub mod assert;
+pub mod bmc;
+pub mod budget;
+pub mod client;
+pub mod cluster;
+pub mod config;
+mod context;
+pub mod diagnosis;
+mod evidence;
+mod failure;
+pub mod files;
+pub mod fleet;
+pub mod install;
+pub mod manifest;
+pub mod names;
+mod pull_secret;
+pub mod redact;
+pub mod redfish;
+pub mod removal;
+pub mod report;
+pub mod runner;
+pub mod scenario;
+pub mod timeline;
+pub mod vm;
+
+pub use self::budget::Budget;
+pub use self::context::Context;
+pub use self::failure::{CaseResult, Failure, Outcome};
+pub use self::scenario::{Need, Scenario, Suite};

@@ -1,0 +1,64 @@
+//! The names and labels of what a run makes. Each holds the run's id, so that runs can share a cluster.
+
+use crate::api::hypershift::control_plane_namespace;
+use crate::config::Mac;
+
+/// On everything that a run applies: the run's id.
+pub const RUN_LABEL: &str = "bootproof.io/run";
+/// On an Agent, and in a pool's selector: the scenario that may use it.
+pub const SCENARIO_LABEL: &str = "bootproof.io/scenario";
+/// On an Agent and its Node: the host's role.
+pub const ROLE_LABEL: &str = "worker-role";
+/// On an Agent and its Node: the host's zone.
+pub const ZONE_LABEL: &str = "worker-zone";
+/// The host that has no BareMetalHost.
+pub const UNMANAGED_HOST: &str = "unmanaged";
+/// The namespace and name of the ConfigMap in which a cluster declares the components that are not real.
+pub const SOURCES_CONFIG_MAP: (&str, &str) = ("kube-public", "bootproof-components");
+
+/// The names of one run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Names {
+    /// Such as `bp-3fa9c1`.
+    pub id: String,
+    /// The namespace of the hosts, their BMCs, InfraEnvs and Agents. It outlives the hosted cluster.
+    pub hosts: String,
+    /// The namespace of the HostedCluster and its NodePools.
+    pub clusters: String,
+    /// The name of the HostedCluster and of its ManagedCluster.
+    pub hosted_cluster: String,
+    /// The namespace that HyperShift makes for the control plane.
+    pub control_plane: String,
+}
+
+impl Names {
+    /// A new run's id.
+    pub fn new_id() -> String {
+        format!("bp-{:06x}", fastrand::u32(..1 << 24))
+    }
+
+    /// The names of the run with this id.
+    pub fn new(id: &str) -> Self {
+        let clusters = format!("{id}-clusters");
+        Self {
+            id: id.to_owned(),
+            hosts: format!("{id}-hosts"),
+            control_plane: control_plane_namespace(&clusters, id),
+            clusters,
+            hosted_cluster: id.to_owned(),
+        }
+    }
+
+    /// Whether a name or namespace is of this run.
+    pub fn owns(&self, name: &str) -> bool {
+        name.contains(&self.id)
+    }
+
+    /// A locally administered MAC, made of the run's id and `index`.
+    pub fn mac(&self, index: u16) -> Mac {
+        let [_, a, b, c] = u32::from_str_radix(self.id.trim_start_matches("bp-"), 16).unwrap_or_default().to_be_bytes();
+        let [high, low] = index.to_be_bytes();
+        Mac([0x02, a, b, c, high, low])
+    }
+}

@@ -1,0 +1,191 @@
+//! Removes what a run made, in the order that upstream can follow. It needs nothing but the run's names.
+
+use futures::future::try_join_all;
+use serde_json::{Value, json};
+
+use crate::api::assisted::{Agent, InfraEnv};
+use crate::api::bmc::VirtualMachineBmc;
+use crate::api::builtin::{ConfigMap, Deployment, Namespace, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service};
+use crate::api::cdi::DataVolume;
+use crate::api::hypershift::{HostedCluster, NodePool};
+use crate::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
+use crate::api::metal3::BareMetalHost;
+use crate::api::platform::ManagedCluster;
+use crate::api::{self, Kind, Resource};
+use crate::assert::{gone, not_yet, stuck};
+use crate::budget::Budget;
+use crate::client::ApiError;
+use crate::fleet::{release, watch_machines};
+use crate::names::RUN_LABEL;
+use crate::timeline::View;
+use crate::{Context, Outcome};
+
+const SKIP_SPOKE_CLEANUP: &str = "agent.agent-install.openshift.io/skip-spoke-cleanup";
+
+/// Every stage, in the safe order.
+pub async fn everything(cx: &Context) -> Outcome {
+    node_pools(cx).await?;
+    hosted_cluster(cx).await?;
+    bare_metal_hosts(cx).await?;
+    agents(cx).await?;
+    virtual_machines(cx).await?;
+    namespaces(cx).await
+}
+
+/// Scales every pool to zero, waits for the Agents to be unbound, and deletes the pools.
+pub async fn node_pools(cx: &Context) -> Outcome {
+    let pools = names_of::<NodePool>(cx, &cx.names().clusters).await?;
+    if pools.is_empty() {
+        return Ok(());
+    }
+    let namespace = &cx.names().hosts;
+    tokio::try_join!(watch_machines(cx), cx.watch::<Agent>(namespace))?;
+    // An Agent that waits for a person counts as installing, and assisted-service refuses to unbind it for an hour.
+    let waiting: Vec<_> = cx.look(|view| {
+        let agents = view.list::<Agent>(namespace).into_iter().filter(|agent| agent.state() == "installing-pending-user-action");
+        agents.map(|agent| agent.name().to_owned()).collect()
+    });
+    for agent in waiting {
+        cx.kube().patch::<Agent>(namespace, &agent, json!({"metadata": {"annotations": {SKIP_SPOKE_CLEANUP: "true"}}})).await?;
+        cx.kube().delete::<Agent>(namespace, &agent).await?;
+    }
+    release(cx, &pools).await
+}
+
+/// Deletes the ManagedCluster and the HostedCluster, and waits until nothing of them needs the hosts.
+pub async fn hosted_cluster(cx: &Context) -> Outcome {
+    let names = cx.names();
+    cx.stop_watching_hosted();
+    // The multicluster engine detaches a cluster through its API server, so this comes first.
+    remove::<ManagedCluster>(cx, "", "the ManagedCluster is gone").await?;
+    if request_deletion::<HostedCluster>(cx, &names.clusters).await? == 0 {
+        return Ok(());
+    }
+    cx.watch::<Namespace>("").await?;
+    // HyperShift deletes that namespace last, and `namespaces` waits for it together with the others.
+    cx.until("the hosted control plane is gone", Budget::Removal, |view| match view.get::<Namespace>("", &names.control_plane) {
+        Some(namespace) if !namespace.is_deleting() => gone(owned::<HostedCluster>(cx, view, &names.clusters)),
+        _ => Ok(()),
+    })
+    .await
+}
+
+/// Deletes the BareMetalHosts while their BMCs still answer, since Metal3 powers each host off first.
+pub async fn bare_metal_hosts(cx: &Context) -> Outcome {
+    let namespace = &cx.names().hosts;
+    if request_deletion::<BareMetalHost>(cx, namespace).await? == 0 {
+        return Ok(());
+    }
+    cx.watch::<VirtualMachineBmc>(namespace).await?;
+    cx.until("the BareMetalHosts are gone", Budget::Removal, |view| {
+        let hosts = owned::<BareMetalHost>(cx, view, namespace);
+        match hosts.iter().find(|host| view.get::<VirtualMachineBmc>(namespace, host.name()).is_none()) {
+            Some(host) => Err(stuck("no BareMetalHost", format!("{}, which Metal3 cannot power off: its BMC was deleted first", host.name()))),
+            None => gone(hosts),
+        }
+    })
+    .await
+}
+
+/// Deletes the Agents, and then their InfraEnvs.
+pub async fn agents(cx: &Context) -> Outcome {
+    remove::<Agent>(cx, &cx.names().hosts, "the Agents are gone").await?;
+    remove::<InfraEnv>(cx, &cx.names().hosts, "the InfraEnvs are gone").await
+}
+
+/// Deletes the BMCs, then the VMs, then their volumes, those of inserted media included.
+pub async fn virtual_machines(cx: &Context) -> Outcome {
+    let remove_in = async |namespace: &str, whose: &str| {
+        remove::<VirtualMachineBmc>(cx, namespace, &format!("the {whose} BMCs are gone")).await?;
+        remove::<VirtualMachine>(cx, namespace, &format!("the {whose} VMs are gone")).await?;
+        await_gone::<VirtualMachineInstance>(cx, namespace, &format!("the {whose} VMIs are gone")).await?;
+        remove::<DataVolume>(cx, namespace, &format!("the {whose} DataVolumes are gone")).await?;
+        await_gone::<Pod>(cx, namespace, &format!("the {whose} pods are gone")).await?;
+        await_gone::<PersistentVolumeClaim>(cx, namespace, &format!("the {whose} claims are gone")).await
+    };
+    tokio::try_join!(remove_in(&cx.names().hosts, "hosts'"), remove_in(&cx.config().probe.namespace, "probe's")).map(drop)
+}
+
+/// Deletes the run's namespaces, and its Secrets in the probe's namespace.
+pub async fn namespaces(cx: &Context) -> Outcome {
+    remove::<Secret>(cx, &cx.config().probe.namespace, "the probe's Secrets are gone").await?;
+    // Those that operators made are theirs to delete, or a leak would pass.
+    for namespace in cx.kube().list::<Namespace>("", &format!("{RUN_LABEL}={}", cx.names().id)).await? {
+        if [&cx.names().hosts, &cx.names().clusters].iter().any(|ours| *ours == namespace.name()) {
+            cx.kube().delete::<Namespace>("", namespace.name()).await?;
+        }
+    }
+    await_gone::<HostedCluster>(cx, &cx.names().clusters, "the HostedCluster is gone").await?;
+    await_gone::<Namespace>(cx, "", "the namespaces are gone").await
+}
+
+/// Checks by fresh reads that nothing of the run is left. Volumes get the grace period to follow their claims.
+pub async fn nothing_is_left(cx: &Context) -> Outcome {
+    let attempt = || async {
+        let left = leftovers(cx).await.map_err(|error| not_yet("a list of every kind", error))?;
+        if left.is_empty() { Ok(()) } else { Err(stuck("nothing of this run", left.join(", "))) }
+    };
+    cx.poll("nothing of the run is left", Budget::Removal, attempt).await
+}
+
+/// What is left of the run: anything that has its id in its name, its namespace, its label or its claim.
+pub async fn leftovers(cx: &Context) -> Result<Vec<String>, ApiError> {
+    let builtin = [Namespace::RESOURCE, PersistentVolume::RESOURCE, PersistentVolumeClaim::RESOURCE, Pod::RESOURCE];
+    let builtin = builtin.into_iter().chain([Deployment::RESOURCE, Service::RESOURCE, Secret::RESOURCE, ConfigMap::RESOURCE]);
+    let left_of = async |resource: &'static Resource| {
+        // What is in the run's own namespaces cannot outlast them.
+        let items = match cx.kube().list_json(resource, &cx.config().probe.namespace, "").await {
+            Err(error) if error.is_not_found() => Vec::new(),
+            other => other?.0,
+        };
+        let is_ours = |item: &&Value| {
+            let marks = [&item["metadata"]["name"], &item["metadata"]["labels"][RUN_LABEL], &item["spec"]["claimRef"]["namespace"], &item["spec"]["claimRef"]["name"]];
+            marks.into_iter().filter_map(Value::as_str).any(|mark| cx.names().owns(mark))
+        };
+        let describe = |item: &Value| format!("{} {}", resource.kind, item["metadata"]["name"].as_str().unwrap_or_default());
+        Ok::<Vec<_>, ApiError>(items.iter().filter(is_ours).map(describe).collect())
+    };
+    let resources: Vec<_> = builtin.chain(api::definitions().map(|definition| definition.resource)).collect();
+    Ok(try_join_all(resources.into_iter().map(left_of)).await?.concat())
+}
+
+fn owned<'a, K: Kind>(cx: &Context, view: &View<'a>, namespace: &str) -> Vec<&'a K> {
+    view.list::<K>(namespace).into_iter().filter(|object| is_owned(cx, *object)).collect()
+}
+
+fn is_owned<K: Kind>(cx: &Context, object: &K) -> bool {
+    [object.name(), object.namespace(), object.label(RUN_LABEL).unwrap_or_default()].iter().any(|mark| cx.names().owns(mark))
+}
+
+/// The names of the run's objects of a kind, by a fresh read. If there are any, the timeline has them too.
+async fn names_of<K: Kind>(cx: &Context, namespace: &str) -> Outcome<Vec<String>> {
+    let objects = match cx.kube().list::<K>(namespace, "").await {
+        Err(error) if error.is_not_found() => Vec::new(),
+        other => other?,
+    };
+    let names: Vec<_> = objects.iter().filter(|object| is_owned(cx, *object)).map(|object| object.name().to_owned()).collect();
+    if !names.is_empty() {
+        cx.watch::<K>(namespace).await?;
+        cx.catch_up::<K>(namespace).await?;
+    }
+    Ok(names)
+}
+
+async fn request_deletion<K: Kind>(cx: &Context, namespace: &str) -> Outcome<usize> {
+    let names = names_of::<K>(cx, namespace).await?;
+    Ok(try_join_all(names.iter().map(|name| cx.kube().delete::<K>(namespace, name))).await?.len())
+}
+
+async fn remove<K: Kind>(cx: &Context, namespace: &str, goal: &str) -> Outcome {
+    if request_deletion::<K>(cx, namespace).await? == 0 {
+        return Ok(());
+    }
+    cx.until(goal, Budget::Removal, |view| gone(owned::<K>(cx, view, namespace))).await
+}
+
+async fn await_gone<K: Kind>(cx: &Context, namespace: &str, goal: &str) -> Outcome {
+    if names_of::<K>(cx, namespace).await?.is_empty() {
+        return Ok(());
+    }
+    cx.until(goal, Budget::Removal, |view| gone(owned::<K>(cx, view, namespace))).await
+}

@@ -1,0 +1,58 @@
+//! The account of a failed case, the same in the terminal, JUnit and `run.json`.
+
+use std::path::Path;
+
+use super::{Case, subjects_of};
+use crate::budget::brief_seconds;
+use crate::evidence;
+use crate::files::shell_word;
+use crate::timeline::{CaseKind, Event, History, Mark, RunInfo, Subject};
+
+const CONSOLE_LINES: usize = 6;
+const MOST_VMS: usize = 4;
+
+pub(super) fn explain(history: &History, info: &RunInfo, case: &Case, end: Mark) -> String {
+    let Some(failure) = &case.failure else { return String::new() };
+    let mut lines = vec![format!("{}: {failure}", case.name)];
+    if !case.went_wrong() {
+        return lines.concat();
+    }
+    if let Some(diagnosis) = &case.diagnosis {
+        lines.push(format!("  diagnosis: {} ({}): {}", diagnosis.id, diagnosis.component, diagnosis.message));
+        lines.push(format!("  try: {}", diagnosis.remedy));
+    }
+    let mut subjects = subjects_of(history, &case.name);
+    let is_named = |subject: &Subject| {
+        let label = subject.vm.trim_start_matches(&format!("{}-", info.id));
+        failure.to_string().split(|letter: char| !letter.is_alphanumeric() && letter != '-').any(|word| word == label || word == subject.vm)
+    };
+    if subjects.iter().any(is_named) {
+        subjects.retain(is_named);
+    }
+    for subject in subjects.iter().take(MOST_VMS) {
+        lines.extend(last_bmc_call(history, subject, end));
+        let console = history.view_at(end).console(&subject.namespace, &subject.vm);
+        lines.push(format!("  console of {}:{}", subject.vm, if console.is_empty() { " nothing" } else { "" }));
+        lines.extend(console[console.len().saturating_sub(CONSOLE_LINES)..].iter().map(|line| format!("    | {}", line.line)));
+    }
+    let has_evidence = |entry: &std::sync::Arc<crate::timeline::Entry>| matches!(&entry.event, Event::Watching(_));
+    if !info.out.is_empty() && history.entries()[..end.0].iter().any(has_evidence) {
+        let folder = Path::new(&info.out).join(evidence::folder_of(&case.name));
+        lines.push(format!("  evidence: {} (objects/, events.log, logs/, consoles/)", folder.display()));
+    }
+    let selected = info.scenarios.iter().filter(|planned| planned.selected && (case.kind != CaseKind::Scenario || planned.name == case.name));
+    let selection: String = selected.map(|planned| format!(" --scenario {}", shell_word(&planned.name))).collect();
+    lines.push(format!("  run again: {}{selection}", info.command));
+    lines.join("\n")
+}
+
+/// The last call that asked the BMC to change something.
+fn last_bmc_call(history: &History, subject: &Subject, end: Mark) -> Option<String> {
+    history.entries()[..end.0].iter().rev().find_map(|entry| {
+        let Event::Redfish(call) = &entry.event else { return None };
+        let request = call.exchange.request.as_ref().filter(|_| call.vm == subject.vm && call.namespace == subject.namespace)?;
+        let action = call.exchange.path.rsplit('/').next().unwrap_or_default();
+        let answer = call.exchange.status.map_or("not answered".into(), |status| format!("answered {status}"));
+        Some(format!("  last BMC call: {} {action} {request}, {answer} at +{}", call.exchange.method, brief_seconds(entry.at)))
+    })
+}

@@ -1,0 +1,231 @@
+//! The lines of `events.jsonl`.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::api::Kind;
+use crate::failure::Failure;
+use crate::scenario::Suite;
+
+/// The version of the `events.jsonl` format, given in its first line.
+pub const FORMAT: u32 = 1;
+
+/// An event with its place and time.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Entry {
+    /// Its position, from 0.
+    pub seq: usize,
+    /// Seconds since the run began.
+    pub at: f64,
+    /// What happened.
+    #[serde(flatten)]
+    pub event: Event,
+    #[serde(skip)]
+    typed: OnceLock<Option<Box<dyn Any + Send + Sync>>>,
+}
+
+impl Entry {
+    pub(super) fn new(seq: usize, at: f64, event: Event) -> Self {
+        Self { seq, at, event, typed: OnceLock::new() }
+    }
+
+    /// The object that this entry stored or deleted, if it is a `K`.
+    ///
+    /// # Panics
+    /// If the object does not fit the type. Reading it as absent could pass an assertion.
+    pub fn object<K: Kind>(&self) -> Option<&K> {
+        let Event::Object { key, object, .. } = &self.event else { return None };
+        if key.kind != K::RESOURCE.kind {
+            return None;
+        }
+        let parse = || match K::from_json(object) {
+            Ok(typed) => Some(Box::new(typed) as Box<dyn Any + Send + Sync>),
+            Err(error) => panic!("{} {} does not have the expected shape: {error}", key.kind, key.name),
+        };
+        self.typed.get_or_init(parse).as_ref()?.downcast_ref()
+    }
+}
+
+/// One thing that happened. `docs/reports.md` describes each.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Event {
+    RunStarted(RunInfo),
+    Component(Component),
+    CaseStarted { case: String, kind: CaseKind },
+    Involves { case: String, subject: Subject },
+    StepStarted { case: String, name: String, budget: String, budget_seconds: f64 },
+    /// `step` is the `seq` of the step's start. Recorded only when the reason changes.
+    StepWaiting { step: usize, wanted: String, saw: String },
+    StepEnded { step: usize, passed: bool },
+    CaseEnded { case: String, failure: Option<Failure> },
+    /// From here on, the timeline holds every object of the watch.
+    Watching(WatchId),
+    /// The watch had to list again, so changes since its last entry may be missing.
+    Gap { watch: WatchId, cause: String },
+    Object { key: Key, deleted: bool, object: Arc<Value> },
+    Console(ConsoleLine),
+    Redfish(RedfishCall),
+    Leftover { what: String },
+    Interrupted { signal: String },
+    RunEnded,
+}
+
+/// What a run set out to do.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunInfo {
+    /// The version of this file's format.
+    pub format: u32,
+    /// The run's id, which is part of every name that it makes.
+    pub id: String,
+    /// The version of bootproof.
+    pub version: String,
+    /// When it began, on the wall clock.
+    pub started: jiff::Timestamp,
+    /// The kind of cluster.
+    pub cluster: String,
+    /// The selected scenarios, and the core ones that were not selected.
+    pub scenarios: Vec<Planned>,
+    /// The command that repeats the run, without its selection of scenarios.
+    pub command: String,
+    /// The run's folder.
+    pub out: String,
+}
+
+/// A scenario that the verdict takes into account.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Planned {
+    /// Its name.
+    pub name: String,
+    /// Its suite.
+    pub suite: Suite,
+    /// What it proves.
+    pub claim: String,
+    /// Whether this run was asked for it.
+    pub selected: bool,
+}
+
+/// What played one of the components.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Component {
+    /// Such as `kubevirt`.
+    pub name: String,
+    /// Real, attached or model.
+    pub source: Source,
+    /// As observed on the cluster.
+    pub version: String,
+}
+
+/// What stands behind a component.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Source {
+    /// The real operator, in the cluster.
+    Real,
+    /// The real program, as a local process.
+    Attached,
+    /// bootproof's model of it.
+    Model,
+}
+
+/// The phase of the run that a case belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum CaseKind {
+    /// Booting the cluster or installing on it.
+    Setup,
+    /// A scenario.
+    Scenario,
+    /// Removing what the run made.
+    Cleanup,
+}
+
+/// A VM that a case works with.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Subject {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub vm: String,
+    /// Its MAC, if it is to become an Agent.
+    pub mac: Option<String>,
+}
+
+/// Which cluster an object lives in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Site {
+    /// The cluster that runs the operators and the VMs.
+    Management,
+    /// The cluster that the VMs join.
+    Hosted,
+}
+
+/// The identity of an object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Key {
+    pub site: Site,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+/// One kind in one namespace, or a cluster-scoped kind.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct WatchId {
+    pub site: Site,
+    pub kind: String,
+    pub namespace: String,
+}
+
+impl WatchId {
+    /// The watch on `K` in a namespace.
+    pub fn of<K: Kind>(site: Site, namespace: &str) -> Self {
+        Self { site, kind: K::RESOURCE.kind.to_owned(), namespace: namespace.to_owned() }
+    }
+
+    /// The key of one of its objects.
+    pub fn key(&self, name: &str) -> Key {
+        Key { site: self.site, kind: self.kind.clone(), namespace: self.namespace.clone(), name: name.to_owned() }
+    }
+
+    /// Whether the object is one of this watch's.
+    pub fn covers(&self, key: &Key) -> bool {
+        self.site == key.site && self.kind == key.kind && self.namespace == key.namespace
+    }
+}
+
+/// A line from a guest's serial port.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ConsoleLine {
+    /// The VM's namespace.
+    pub namespace: String,
+    /// The VM's name.
+    pub vm: String,
+    /// The UID of the VMI that printed it.
+    pub vmi: String,
+    /// The text, without terminal escapes.
+    pub line: String,
+}
+
+/// A request to a BMC and its answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RedfishCall {
+    /// The VM's namespace.
+    pub namespace: String,
+    /// The VM's name.
+    pub vm: String,
+    /// The call itself.
+    #[serde(flatten)]
+    pub exchange: crate::redfish::Exchange,
+}

@@ -1,0 +1,69 @@
+//! The entries of a timeline, indexed by object and by console.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::{Entry, Event, Key, Mark, View, WatchId};
+
+/// A run's entries so far.
+#[derive(Default)]
+pub struct History {
+    entries: Vec<Arc<Entry>>,
+    objects: BTreeMap<Key, Vec<usize>>,
+    consoles: HashMap<(String, String), Vec<usize>>,
+    watched: HashSet<WatchId>,
+}
+
+impl History {
+    pub(super) fn push(&mut self, entry: Entry) {
+        let seq = self.entries.len();
+        match &entry.event {
+            Event::Object { key, .. } => self.objects.entry(key.clone()).or_default().push(seq),
+            Event::Console(line) => self.consoles.entry((line.namespace.clone(), line.vm.clone())).or_default().push(seq),
+            Event::Watching(watch) => drop(self.watched.insert(watch.clone())),
+            _ => {}
+        }
+        self.entries.push(Arc::new(entry));
+    }
+
+    /// Every entry, oldest first.
+    pub fn entries(&self) -> &[Arc<Entry>] {
+        &self.entries
+    }
+
+    /// The world as it was just before `at`.
+    pub fn view_at(&self, at: Mark) -> View<'_> {
+        View::new(self, at.0)
+    }
+
+    /// The world as it is now.
+    pub fn view(&self) -> View<'_> {
+        View::new(self, self.entries.len())
+    }
+
+    /// Whether the timeline holds the objects of this watch.
+    pub fn is_watched(&self, watch: &WatchId) -> bool {
+        self.watched.contains(watch)
+    }
+
+    /// The entries about one object that come before `end`.
+    pub(crate) fn versions(&self, key: &Key, end: usize) -> impl DoubleEndedIterator<Item = &Entry> + use<'_> {
+        self.before(self.objects.get(key), end)
+    }
+
+    pub(super) fn console(&self, namespace: &str, vm: &str, end: usize) -> impl DoubleEndedIterator<Item = &Entry> + use<'_> {
+        self.before(self.consoles.get(&(namespace.to_owned(), vm.to_owned())), end)
+    }
+
+    /// The latest entry before `end` of each object of a watch that exists then.
+    pub(crate) fn live<'a>(&'a self, watch: &WatchId, end: usize) -> Vec<&'a Entry> {
+        let members = self.objects.range(watch.key("")..).take_while(|(key, _)| watch.covers(key));
+        let latest = members.filter_map(|(_, seqs)| self.before(Some(seqs), end).next_back());
+        latest.filter(|entry| !matches!(entry.event, Event::Object { deleted: true, .. })).collect()
+    }
+
+    fn before<'a>(&'a self, seqs: Option<&'a Vec<usize>>, end: usize) -> impl DoubleEndedIterator<Item = &'a Entry> + use<'a> {
+        let seqs = seqs.map_or(&[][..], Vec::as_slice);
+        seqs[..seqs.partition_point(|seq| *seq < end)].iter().map(|seq| &*self.entries[*seq])
+    }
+}

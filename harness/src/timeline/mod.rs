@@ -1,0 +1,93 @@
+//! Everything that a run sees and does, in the order it learned of it.
+//!
+//! Assertions, diagnoses and reports all read the timeline and nothing else. Order holds within one object or one
+//! console; across them, link by UID or boot id.
+
+mod console;
+mod event;
+mod history;
+mod journal;
+mod view;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{RwLock, RwLockReadGuard};
+use tokio::time::Instant;
+
+pub(crate) use self::console::follow_consoles;
+pub use self::event::{
+    CaseKind, Component, ConsoleLine, Entry, Event, FORMAT, Key, Planned, RedfishCall, RunInfo, Site, Source, Subject, WatchId,
+};
+pub use self::history::History;
+pub(crate) use self::journal::write_journal;
+pub use self::view::View;
+pub(crate) use self::watch::Watch;
+
+/// A shared handle on a run's history.
+#[derive(Clone)]
+pub struct Timeline(Arc<Shared>);
+
+struct Shared {
+    history: RwLock<History>,
+    length: tokio::sync::watch::Sender<usize>,
+    started: Instant,
+}
+
+/// A place on the timeline. What is before it happened before the action that follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark(pub(crate) usize);
+
+impl Default for Timeline {
+    fn default() -> Self {
+        let length = tokio::sync::watch::Sender::new(0);
+        Self(Arc::new(Shared { history: RwLock::default(), length, started: Instant::now() }))
+    }
+}
+
+impl Timeline {
+    /// Appends an event, and returns its number.
+    pub fn record(&self, event: Event) -> usize {
+        let mut history = self.0.history.write();
+        let seq = history.entries().len();
+        let microseconds = self.elapsed().as_micros();
+        history.push(Entry::new(seq, microseconds as f64 / 1e6, event));
+        self.0.length.send_replace(seq + 1);
+        seq
+    }
+
+    /// The history so far. Nothing is recorded while the guard lives, so never hold it across an await.
+    pub fn history(&self) -> RwLockReadGuard<'_, History> {
+        self.0.history.read()
+    }
+
+    /// The time since the run began, on the monotonic clock.
+    pub fn elapsed(&self) -> Duration {
+        self.0.started.elapsed()
+    }
+
+    /// The end of the timeline as it stands, without waiting for the watches to catch up.
+    pub fn end(&self) -> Mark {
+        Mark(*self.0.length.borrow())
+    }
+
+    /// Waits until there is an entry after `mark`.
+    pub(crate) async fn grown_past(&self, mark: Mark) {
+        // The sender lives in `self`, so the channel cannot close.
+        let _ = self.0.length.subscribe().wait_for(|length| *length > mark.0).await;
+    }
+
+    /// Waits for the entries after `cursor`, and moves the cursor past them.
+    pub async fn next_entries(&self, cursor: &mut Mark) -> Vec<Arc<Entry>> {
+        self.grown_past(*cursor).await;
+        let entries = self.history().entries()[cursor.0..].to_vec();
+        cursor.0 += entries.len();
+        entries
+    }
+}
+
+impl Mark {
+    /// The start of the run.
+    pub const START: Self = Self(0);
+}

@@ -1,0 +1,189 @@
+//! Puts every change of one kind in one namespace on the timeline.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::{StreamExt, TryStreamExt};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Entry, Event, History, Site, Timeline, WatchId};
+use crate::api::{Resource, drop_nulls};
+use crate::client::{ApiError, Kube, error_chain};
+
+/// The server ends a watch after this long, so a connection that stays silent for longer is dead.
+const RENEW_AFTER: Duration = Duration::from_secs(120);
+const SILENCE_LIMIT: Duration = Duration::from_secs(135);
+
+/// A running watch. It stops when dropped.
+pub(crate) struct Watch {
+    feed: Arc<Feed>,
+    _task: AbortOnDropHandle<()>,
+}
+
+struct Feed {
+    id: WatchId,
+    resource: &'static Resource,
+    kube: Kube,
+    timeline: Timeline,
+}
+
+#[derive(Deserialize)]
+struct Change {
+    r#type: String,
+    object: Value,
+}
+
+/// Why a watch stopped delivering.
+enum Break {
+    /// It can resume where it was, and loses nothing.
+    Resumable(String),
+    /// The server no longer has the changes since then.
+    Expired(String),
+}
+
+impl Watch {
+    /// Lists, and then watches from that list. Returns once the list is on the timeline.
+    pub(crate) async fn start(kube: &Kube, timeline: &Timeline, site: Site, resource: &'static Resource, namespace: &str) -> Result<Self, ApiError> {
+        let id = WatchId { site, kind: resource.kind.to_owned(), namespace: namespace.to_owned() };
+        let feed = Arc::new(Feed { id, resource, kube: kube.clone(), timeline: timeline.clone() });
+        let version = feed.list().await?;
+        timeline.record(Event::Watching(feed.id.clone()));
+        Ok(Self { _task: AbortOnDropHandle::new(tokio::spawn(feed.clone().run(version))), feed })
+    }
+
+    /// Reads the objects afresh, and waits until the watch has delivered at least that much.
+    pub(crate) async fn catch_up(&self) -> Result<(), ApiError> {
+        let Feed { id, resource, kube, timeline } = &*self.feed;
+        let (items, list_version) = kube.list_json(resource, &id.namespace, "").await?;
+        let listed = items.iter().map(|item| (name(item), version(item))).collect();
+        loop {
+            let seen = timeline.end();
+            if has_delivered(&timeline.history(), id, &listed, list_version.parse().unwrap_or(0)) {
+                return Ok(());
+            }
+            timeline.grown_past(seen).await;
+        }
+    }
+
+    pub(crate) fn id(&self) -> &WatchId {
+        &self.feed.id
+    }
+}
+
+impl Feed {
+    async fn run(self: Arc<Self>, mut version: String) {
+        let policy = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(5));
+        let mut pauses = policy.without_max_times().build();
+        loop {
+            let before = version.clone();
+            let cause = match self.stream(&mut version).await {
+                Break::Resumable(cause) => cause,
+                Break::Expired(cause) => {
+                    self.timeline.record(Event::Gap { watch: self.id.clone(), cause: cause.clone() });
+                    if let Ok(listed) = self.list().await {
+                        version = listed;
+                    }
+                    cause
+                }
+            };
+            tracing::debug!("reopening the watch on {} in {:?}: {cause}", self.id.kind, self.id.namespace);
+            if version == before {
+                tokio::time::sleep(pauses.next().unwrap_or_default()).await;
+            } else {
+                pauses = policy.without_max_times().build();
+            }
+        }
+    }
+
+    /// Records how a fresh list differs from the timeline, and returns its version.
+    async fn list(&self) -> Result<String, ApiError> {
+        let (items, list_version) = self.kube.list_json(self.resource, &self.id.namespace, "").await?;
+        let mut known: HashMap<String, Arc<Value>> = {
+            let history = self.timeline.history();
+            let live = history.live(&self.id, usize::MAX).into_iter().filter_map(stored);
+            live.map(|object| (name(object).to_owned(), object.clone())).collect()
+        };
+        for item in items {
+            if known.remove(name(&item)).is_none_or(|old| version(&old) != version(&item)) {
+                self.record(item, false);
+            }
+        }
+        for gone in known.into_values() {
+            let mut gone = Value::clone(&gone);
+            gone["metadata"]["resourceVersion"] = list_version.clone().into();
+            self.record(gone, true);
+        }
+        Ok(list_version)
+    }
+
+    async fn stream(&self, version: &mut String) -> Break {
+        use futures::AsyncBufReadExt;
+
+        let (path, renew) = (self.resource.path(&self.id.namespace), RENEW_AFTER.as_secs());
+        let uri = format!("{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={renew}&resourceVersion={version}");
+        let client = self.kube.client();
+        let open = async { client.request_stream(http::Request::get(uri).body(Vec::new()).map_err(kube::Error::HttpError)?).await };
+        let mut lines = match tokio::time::timeout(SILENCE_LIMIT, open).await {
+            Ok(Ok(body)) => body.lines().map_err(|error| error_chain(&error)).boxed(),
+            Ok(Err(kube::Error::Api(status))) if status.code == 410 => return Break::Expired(status.message),
+            Ok(Err(error)) => return Break::Resumable(error_chain(&error)),
+            Err(_) => return Break::Resumable("no answer".into()),
+        };
+        loop {
+            let line = match tokio::time::timeout(SILENCE_LIMIT, lines.next()).await {
+                Ok(Some(Ok(line))) => line,
+                Ok(Some(Err(cause))) => return Break::Resumable(cause),
+                Ok(None) => return Break::Resumable("it ended".into()),
+                Err(_) => return Break::Resumable("it went silent".into()),
+            };
+            let Ok(Change { r#type, object }) = serde_json::from_str(&line) else {
+                return Break::Resumable("it was cut mid-line".into());
+            };
+            if r#type == "ERROR" {
+                let message = object["message"].as_str().unwrap_or_default().to_owned();
+                return if object["code"] == 410 { Break::Expired(message) } else { Break::Resumable(message) };
+            }
+            *version = object["metadata"]["resourceVersion"].as_str().unwrap_or(version).to_owned();
+            if r#type != "BOOKMARK" {
+                self.record(object, r#type == "DELETED");
+            }
+        }
+    }
+
+    fn record(&self, mut object: Value, deleted: bool) {
+        object["apiVersion"] = self.resource.api_version().into();
+        object["kind"] = self.resource.kind.into();
+        object["metadata"]["managedFields"] = Value::Null;
+        if self.resource.kind == "Secret" {
+            object["data"] = Value::Null;
+            // kubectl keeps a copy of the data in an annotation.
+            object["metadata"]["annotations"] = Value::Null;
+        }
+        drop_nulls(&mut object);
+        self.timeline.record(Event::Object { key: self.id.key(name(&object)), deleted, object: Arc::new(object) });
+    }
+}
+
+/// Whether the timeline knows every listed object at its listed version or later, and no object that the list had lost.
+fn has_delivered(history: &History, id: &WatchId, listed: &HashMap<&str, u64>, list_version: u64) -> bool {
+    let latest = |name| history.versions(&id.key(name), usize::MAX).next_back().and_then(stored).map(|object| version(object));
+    let mut live = history.live(id, usize::MAX).into_iter().filter_map(stored);
+    listed.iter().all(|(name, wanted)| latest(name) >= Some(*wanted))
+        && live.all(|object| listed.contains_key(name(object)) || version(object) > list_version)
+}
+
+fn stored(entry: &Entry) -> Option<&Arc<Value>> {
+    if let Event::Object { object, .. } = &entry.event { Some(object) } else { None }
+}
+
+fn name(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
+}
+
+fn version(object: &Value) -> u64 {
+    object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
+}
