@@ -95,7 +95,13 @@ pub fn unmet(wanted: &str, error: &redfish::Error) -> Unmet {
     }
 }
 
-fn connect(tunnel: &Tunnel, timeline: &Timeline, vm: &Vm, credentials: Credentials, auth: Auth) -> Outcome<redfish::Client> {
+fn connect(
+    tunnel: &Tunnel,
+    timeline: &Timeline,
+    vm: &Vm,
+    credentials: Credentials,
+    auth: Auth,
+) -> Outcome<redfish::Client> {
     let address = Url::parse(&format!("http://{}", tunnel.address())).map_err(Failure::error)?;
     let (timeline, vm) = (timeline.clone(), vm.clone());
     Ok(redfish::Client::new(&address, credentials, auth)?.observed_by(move |exchange| {
@@ -106,11 +112,16 @@ fn connect(tunnel: &Tunnel, timeline: &Timeline, vm: &Vm, credentials: Credentia
 fn runs(view: &View, vm: &Vm) -> Check {
     let bmc = exists(view.get::<VirtualMachineBmc>(&vm.namespace, &vm.name), &vm.name)?;
     let conditions = &bmc.status.conditions;
-    for reference in ["VirtualMachineAvailable", "SecretAvailable"].into_iter().filter(|name| conditions.is_false(name)) {
+    for reference in ["VirtualMachineAvailable", "SecretAvailable"].into_iter().filter(|name| conditions.is_false(name))
+    {
         condition(bmc, conditions, reference, true).map_err(Unmet::into_stuck)?;
     }
     // KubeVirtBMC 0.7 calls it Ready.
     condition(bmc, conditions, if conditions.get("Ready").is_some() { "Ready" } else { "ServiceReady" }, true)?;
     let is_its_ready_pod = |pod: &&Pod| pod.label(NAME_LABEL) == Some(&vm.name) && pod_is_ready(pod);
-    view.list(&vm.namespace).iter().find(|pod| is_its_ready_pod(pod)).map(drop).ok_or_else(|| not_yet("a Ready BMC pod", "none"))
+    view.list(&vm.namespace)
+        .iter()
+        .find(|pod| is_its_ready_pod(pod))
+        .map(drop)
+        .ok_or_else(|| not_yet("a Ready BMC pod", "none"))
 }

@@ -56,7 +56,11 @@ impl std::ops::Deref for Context {
 
 impl Context {
     pub(crate) fn new(run: &Arc<Run>, case: &str) -> Self {
-        Self { run: run.clone(), steps: Asserter::new(&run.timeline, run.budgets.clone(), case), watches: Mutex::default() }
+        Self {
+            run: run.clone(),
+            steps: Asserter::new(&run.timeline, run.budgets.clone(), case),
+            watches: Mutex::default(),
+        }
     }
 
     /// The scenario's name.
@@ -101,10 +105,18 @@ impl Context {
 
     /// The same for several kinds.
     pub async fn watch_all(&self, namespace: &str, resources: &[&'static Resource]) -> Result<(), ApiError> {
-        try_join_all(resources.iter().map(|resource| self.watch_in(self.kube(), Site::Management, resource, namespace))).await.map(drop)
+        try_join_all(resources.iter().map(|resource| self.watch_in(self.kube(), Site::Management, resource, namespace)))
+            .await
+            .map(drop)
     }
 
-    pub(crate) async fn watch_in(&self, kube: &Kube, site: Site, resource: &'static Resource, namespace: &str) -> Result<(), ApiError> {
+    pub(crate) async fn watch_in(
+        &self,
+        kube: &Kube,
+        site: Site,
+        resource: &'static Resource,
+        namespace: &str,
+    ) -> Result<(), ApiError> {
         let id = WatchId { site, kind: resource.kind.to_owned(), namespace: namespace.to_owned() };
         let slot = self.run.watches.lock().entry(id).or_default().clone();
         let start = || async { Watch::start(kube, self.timeline(), site, resource, namespace).await.map(Arc::new) };

@@ -37,7 +37,8 @@ pub(crate) async fn gather(cx: &Context) {
         save(name, &content);
     }
     let mut namespaces = cx.run.operator_namespaces.lock().clone();
-    namespaces.extend(cx.watch_ids().into_iter().map(|watch| watch.namespace).filter(|namespace| !namespace.is_empty()));
+    namespaces
+        .extend(cx.watch_ids().into_iter().map(|watch| watch.namespace).filter(|namespace| !namespace.is_empty()));
     let logs = async {
         let containers = containers(cx, &namespaces).await;
         let read = futures::stream::iter(containers).map(|(namespace, pod, container)| async move {
@@ -59,8 +60,12 @@ fn from_timeline(cx: &Context) -> Vec<(String, String)> {
         if watch.kind == builtin::Event::RESOURCE.kind {
             events.extend(live);
         } else if !live.is_empty() {
-            let objects = live.iter().filter_map(|entry| if let Event::Object { object, .. } = &entry.event { Some(object) } else { None });
-            let documents: Vec<_> = objects.map(|object| serde_saphyr::to_string(object).unwrap_or_else(|_| format!("{object}\n"))).collect();
+            let objects = live
+                .iter()
+                .filter_map(|entry| if let Event::Object { object, .. } = &entry.event { Some(object) } else { None });
+            let documents: Vec<_> = objects
+                .map(|object| serde_saphyr::to_string(object).unwrap_or_else(|_| format!("{object}\n")))
+                .collect();
             files.push((object_file(&watch), documents.join("---\n")));
         }
     }
@@ -68,7 +73,9 @@ fn from_timeline(cx: &Context) -> Vec<(String, String)> {
     let mut log = String::new();
     for (at, event) in events.iter().filter_map(|entry| Some((entry.at, entry.object::<builtin::Event>()?))) {
         let about = &event.involved_object;
-        let [level, kind, name, reason, message] = [&event.type_, &about.kind, &about.name, &event.reason, &event.message].map(|text| text.as_deref().unwrap_or_default());
+        let [level, kind, name, reason, message] =
+            [&event.type_, &about.kind, &about.name, &event.reason, &event.message]
+                .map(|text| text.as_deref().unwrap_or_default());
         let _ = writeln!(log, "+{at:.3}s {level} {kind} {}/{name} {reason}: {message}", event.namespace());
     }
     files.push(("events.log".into(), log));
@@ -99,7 +106,9 @@ async fn containers(cx: &Context, namespaces: &BTreeSet<String>) -> Vec<(String,
     let mut containers = Vec::new();
     for namespace in namespaces {
         for pod in cx.kube().list::<Pod>(namespace, "").await.unwrap_or_default() {
-            containers.extend(container_statuses(&pod).map(|status| (namespace.clone(), pod.name().to_owned(), status.name.clone())));
+            containers.extend(
+                container_statuses(&pod).map(|status| (namespace.clone(), pod.name().to_owned(), status.name.clone())),
+            );
         }
     }
     containers

@@ -12,7 +12,10 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String, String> {
     let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
     read.map_err(|cause| format!("cannot read {shown}: {cause}; check the path"))?;
     if bytes.len() as u64 > limit {
-        return Err(format!("{shown} is larger than the limit of {} MiB: check that it is the right file", limit >> 20));
+        return Err(format!(
+            "{shown} is larger than the limit of {} MiB: check that it is the right file",
+            limit >> 20
+        ));
     }
     let text = String::from_utf8(bytes).map_err(|_| format!("{shown} is not UTF-8 text: save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
@@ -39,7 +42,8 @@ pub enum Access {
 pub fn write_atomically(path: &Path, content: &str, access: Access) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(access as u32)).tempfile_in(folder)?;
+    let mut file =
+        tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(access as u32)).tempfile_in(folder)?;
     file.write_all(content.as_bytes())?;
     file.persist(path).map(drop).map_err(|failed| failed.error)
 }

@@ -26,7 +26,11 @@ pub fn parse(text: &str) -> Result<Vec<Value>, String> {
 
 /// An object's kind and name, for messages.
 pub fn describe(object: &Value) -> String {
-    format!("{} {}", object["kind"].as_str().unwrap_or("object"), object["metadata"]["name"].as_str().unwrap_or("without a name"))
+    format!(
+        "{} {}",
+        object["kind"].as_str().unwrap_or("object"),
+        object["metadata"]["name"].as_str().unwrap_or("without a name")
+    )
 }
 
 #[cfg(test)]

@@ -27,7 +27,9 @@ pub(crate) async fn obtain(cx: &Context) -> Outcome<String> {
         None => {
             let secret = cx.kube().get::<Secret>("openshift-config", "pull-secret").await?;
             let text = secret.and_then(|secret| secret_text(&secret, ".dockerconfigjson"));
-            text.ok_or_else(|| Failure::error("the cluster has no Secret openshift-config/pull-secret: set `pullSecret` to a file"))?
+            text.ok_or_else(|| {
+                Failure::error("the cluster has no Secret openshift-config/pull-secret: set `pullSecret` to a file")
+            })?
         }
     };
     cx.hide(&text);
@@ -38,5 +40,9 @@ pub(crate) async fn obtain(cx: &Context) -> Outcome<String> {
 fn credentials(text: &str) -> Vec<String> {
     let json: Value = serde_json::from_str(text).unwrap_or_default();
     let registries = json["auths"].as_object().into_iter().flat_map(|auths| auths.values());
-    registries.flat_map(|entry| [&entry["auth"], &entry["password"]]).filter_map(Value::as_str).map(str::to_owned).collect()
+    registries
+        .flat_map(|entry| [&entry["auth"], &entry["password"]])
+        .filter_map(Value::as_str)
+        .map(str::to_owned)
+        .collect()
 }

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use crate::api::assisted::{Agent, InfraEnv};
 use crate::api::bmc::VirtualMachineBmc;
-use crate::api::builtin::{ConfigMap, Deployment, Namespace, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service};
+use crate::api::builtin::{
+    ConfigMap, Deployment, Namespace, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service,
+};
 use crate::api::cdi::DataVolume;
 use crate::api::hypershift::{HostedCluster, NodePool};
 use crate::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
@@ -42,11 +44,14 @@ pub async fn node_pools(cx: &Context) -> Outcome {
     tokio::try_join!(watch_machines(cx), cx.watch::<Agent>(namespace))?;
     // An Agent that waits for a person counts as installing, and assisted-service refuses to unbind it for an hour.
     let waiting: Vec<_> = cx.look(|view| {
-        let agents = view.list::<Agent>(namespace).into_iter().filter(|agent| agent.state() == "installing-pending-user-action");
+        let agents =
+            view.list::<Agent>(namespace).into_iter().filter(|agent| agent.state() == "installing-pending-user-action");
         agents.map(|agent| agent.name().to_owned()).collect()
     });
     for agent in waiting {
-        cx.kube().patch::<Agent>(namespace, &agent, json!({"metadata": {"annotations": {SKIP_SPOKE_CLEANUP: "true"}}})).await?;
+        cx.kube()
+            .patch::<Agent>(namespace, &agent, json!({"metadata": {"annotations": {SKIP_SPOKE_CLEANUP: "true"}}}))
+            .await?;
         cx.kube().delete::<Agent>(namespace, &agent).await?;
     }
     release(cx, &pools).await
@@ -63,9 +68,11 @@ pub async fn hosted_cluster(cx: &Context) -> Outcome {
     }
     cx.watch::<Namespace>("").await?;
     // HyperShift deletes that namespace last, and `namespaces` waits for it together with the others.
-    cx.until("the hosted control plane is gone", Budget::Removal, |view| match view.get::<Namespace>("", &names.control_plane) {
-        Some(namespace) if !namespace.is_deleting() => gone(owned::<HostedCluster>(cx, view, &names.clusters)),
-        _ => Ok(()),
+    cx.until("the hosted control plane is gone", Budget::Removal, |view| {
+        match view.get::<Namespace>("", &names.control_plane) {
+            Some(namespace) if !namespace.is_deleting() => gone(owned::<HostedCluster>(cx, view, &names.clusters)),
+            _ => Ok(()),
+        }
     })
     .await
 }
@@ -80,7 +87,10 @@ pub async fn bare_metal_hosts(cx: &Context) -> Outcome {
     cx.until("the BareMetalHosts are gone", Budget::Removal, |view| {
         let hosts = owned::<BareMetalHost>(cx, view, namespace);
         match hosts.iter().find(|host| view.get::<VirtualMachineBmc>(namespace, host.name()).is_none()) {
-            Some(host) => Err(stuck("no BareMetalHost", format!("{}, which Metal3 cannot power off: its BMC was deleted first", host.name()))),
+            Some(host) => Err(stuck(
+                "no BareMetalHost",
+                format!("{}, which Metal3 cannot power off: its BMC was deleted first", host.name()),
+            )),
             None => gone(hosts),
         }
     })
@@ -103,7 +113,8 @@ pub async fn virtual_machines(cx: &Context) -> Outcome {
         await_gone::<Pod>(cx, namespace, &format!("the {whose} pods are gone")).await?;
         await_gone::<PersistentVolumeClaim>(cx, namespace, &format!("the {whose} claims are gone")).await
     };
-    tokio::try_join!(remove_in(&cx.names().hosts, "hosts'"), remove_in(&cx.config().probe.namespace, "probe's")).map(drop)
+    tokio::try_join!(remove_in(&cx.names().hosts, "hosts'"), remove_in(&cx.config().probe.namespace, "probe's"))
+        .map(drop)
 }
 
 /// Deletes the run's namespaces, and its Secrets in the probe's namespace.
@@ -131,7 +142,8 @@ pub async fn nothing_is_left(cx: &Context) -> Outcome {
 /// What is left of the run: anything that has its id in its name, its namespace, its label or its claim.
 pub async fn leftovers(cx: &Context) -> Result<Vec<String>, ApiError> {
     let builtin = [Namespace::RESOURCE, PersistentVolume::RESOURCE, PersistentVolumeClaim::RESOURCE, Pod::RESOURCE];
-    let builtin = builtin.into_iter().chain([Deployment::RESOURCE, Service::RESOURCE, Secret::RESOURCE, ConfigMap::RESOURCE]);
+    let builtin =
+        builtin.into_iter().chain([Deployment::RESOURCE, Service::RESOURCE, Secret::RESOURCE, ConfigMap::RESOURCE]);
     let left_of = async |resource: &'static Resource| {
         // What is in the run's own namespaces cannot outlast them.
         let items = match cx.kube().list_json(resource, &cx.config().probe.namespace, "").await {
@@ -139,10 +151,16 @@ pub async fn leftovers(cx: &Context) -> Result<Vec<String>, ApiError> {
             other => other?.0,
         };
         let is_ours = |item: &&Value| {
-            let marks = [&item["metadata"]["name"], &item["metadata"]["labels"][RUN_LABEL], &item["spec"]["claimRef"]["namespace"], &item["spec"]["claimRef"]["name"]];
+            let marks = [
+                &item["metadata"]["name"],
+                &item["metadata"]["labels"][RUN_LABEL],
+                &item["spec"]["claimRef"]["namespace"],
+                &item["spec"]["claimRef"]["name"],
+            ];
             marks.into_iter().filter_map(Value::as_str).any(|mark| cx.names().owns(mark))
         };
-        let describe = |item: &Value| format!("{} {}", resource.kind, item["metadata"]["name"].as_str().unwrap_or_default());
+        let describe =
+            |item: &Value| format!("{} {}", resource.kind, item["metadata"]["name"].as_str().unwrap_or_default());
         Ok::<Vec<_>, ApiError>(items.iter().filter(is_ours).map(describe).collect())
     };
     let resources: Vec<_> = builtin.chain(api::definitions().map(|definition| definition.resource)).collect();
@@ -154,7 +172,9 @@ fn owned<'a, K: Kind>(cx: &Context, view: &View<'a>, namespace: &str) -> Vec<&'a
 }
 
 fn is_owned<K: Kind>(cx: &Context, object: &K) -> bool {
-    [object.name(), object.namespace(), object.label(RUN_LABEL).unwrap_or_default()].iter().any(|mark| cx.names().owns(mark))
+    [object.name(), object.namespace(), object.label(RUN_LABEL).unwrap_or_default()]
+        .iter()
+        .any(|mark| cx.names().owns(mark))
 }
 
 /// The names of the run's objects of a kind, by a fresh read. If there are any, the timeline has them too.
@@ -163,7 +183,8 @@ async fn names_of<K: Kind>(cx: &Context, namespace: &str) -> Outcome<Vec<String>
         Err(error) if error.is_not_found() => Vec::new(),
         other => other?,
     };
-    let names: Vec<_> = objects.iter().filter(|object| is_owned(cx, *object)).map(|object| object.name().to_owned()).collect();
+    let names: Vec<_> =
+        objects.iter().filter(|object| is_owned(cx, *object)).map(|object| object.name().to_owned()).collect();
     if !names.is_empty() {
         cx.watch::<K>(namespace).await?;
         cx.catch_up::<K>(namespace).await?;

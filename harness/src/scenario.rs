@@ -99,7 +99,8 @@ pub fn select(catalog: &[Scenario], config: &Config) -> Result<Vec<Scenario>, Co
     }
     let suites = config.suite.or(config.scenarios.is_empty().then_some(Suites::Core));
     let is_selected = |scenario: &&Scenario| {
-        suites.is_some_and(|suites| suites.includes(scenario.suite)) || config.scenarios.iter().any(|name| name == scenario.name)
+        suites.is_some_and(|suites| suites.includes(scenario.suite))
+            || config.scenarios.iter().any(|name| name == scenario.name)
     };
     let selected: Vec<_> = catalog.iter().filter(is_selected).copied().collect();
     if selected.is_empty() {
@@ -122,7 +123,11 @@ mod tests {
 
     fn selected(config: &str) -> Result<Vec<&'static str>, String> {
         let scenario = |name, suite| Scenario::new(name, suite, "", |_| Box::pin(async { Ok(()) }));
-        let catalog = [scenario("iso-boot", Suite::Core), scenario("teardown", Suite::Core), scenario("boot-once", Suite::Extended)];
+        let catalog = [
+            scenario("iso-boot", Suite::Core),
+            scenario("teardown", Suite::Core),
+            scenario("boot-once", Suite::Extended),
+        ];
         let selection = select(&catalog, &Config::parse(config).unwrap()).map_err(|error| error.0)?;
         Ok(selection.iter().map(|scenario| scenario.name).collect())
     }

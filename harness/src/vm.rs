@@ -20,7 +20,14 @@ use crate::{Context, Outcome};
 /// A broken import never reaches `Failed`, so this many restarts of its importer end the wait.
 const IMPORT_RESTARTS: u32 = 3;
 /// What `printableStatus` shows for an error. Each is recomputed and can clear.
-const VM_ERRORS: &[&str] = &["ErrorPvcNotFound", "DataVolumeError", "ErrorUnschedulable", "ErrImagePull", "ImagePullBackOff", "CrashLoopBackOff"];
+const VM_ERRORS: &[&str] = &[
+    "ErrorPvcNotFound",
+    "DataVolumeError",
+    "ErrorUnschedulable",
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "CrashLoopBackOff",
+];
 
 /// The kinds that tell a VM's story.
 pub(crate) const VM_KINDS: &[&Resource] = &[
@@ -76,10 +83,21 @@ pub(crate) struct Shape {
 impl Vm {
     /// Creates a small, stopped VM with the probe ISO in its drive. `first` comes first in its boot order.
     pub async fn probe(cx: &Context, label: &str, disk: Disk, first: Source) -> Outcome<Self> {
-        let vm = Self { namespace: cx.config().probe.namespace.to_string(), name: format!("{}-{label}", cx.names().id), mac: None };
+        let vm = Self {
+            namespace: cx.config().probe.namespace.to_string(),
+            name: format!("{}-{label}", cx.names().id),
+            mac: None,
+        };
         let (image, size) = (json!({"http": {"url": probe::iso_url(cx)}}), probe::volume_size(cx));
         let disk = (if disk == Disk::Blank { json!({"blank": {}}) } else { image.clone() }, size);
-        let shape = Shape { cores: 1, memory: Size::mib(128), first, disk, cd: Some((image, size)), terminate_on_reboot: false };
+        let shape = Shape {
+            cores: 1,
+            memory: Size::mib(128),
+            first,
+            disk,
+            cd: Some((image, size)),
+            terminate_on_reboot: false,
+        };
         vm.create(cx, &shape).await?;
         Ok(vm)
     }
@@ -103,7 +121,10 @@ impl Vm {
 
     fn values(&self, cx: &Context, shape: &Shape) -> Value {
         let volume = |device, (source, size): &(Value, Size)| json!({"device": device, "source": source, "size": size});
-        let volumes: Vec<_> = [Some(volume("disk", &shape.disk)), shape.cd.as_ref().map(|cd| volume("cd", cd))].into_iter().flatten().collect();
+        let volumes: Vec<_> = [Some(volume("disk", &shape.disk)), shape.cd.as_ref().map(|cd| volume("cd", cd))]
+            .into_iter()
+            .flatten()
+            .collect();
         json!({
             "namespace": self.namespace,
             "name": self.name,
@@ -174,7 +195,10 @@ impl Vm {
 
     /// What the probe has reported on its console, each with the UID of the VMI.
     pub fn reports<'a>(&self, view: &View<'a>) -> Vec<(&'a str, Report)> {
-        view.console(&self.namespace, &self.name).into_iter().filter_map(|line| Some((line.vmi.as_str(), Report::parse(&line.line)?))).collect()
+        view.console(&self.namespace, &self.name)
+            .into_iter()
+            .filter_map(|line| Some((line.vmi.as_str(), Report::parse(&line.line)?)))
+            .collect()
     }
 
     /// The probe's boots, each with the UID of the VMI.
@@ -185,7 +209,8 @@ impl Vm {
 
     /// Waits for its volumes. Call it after the start: on `WaitForFirstConsumer` storage nothing is imported before.
     pub async fn imports(&self, cx: &Context) -> Outcome {
-        cx.until(&format!("the volumes of {} are imported", self.label(cx)), Budget::Import, |view| self.imported(view)).await
+        cx.until(&format!("the volumes of {} are imported", self.label(cx)), Budget::Import, |view| self.imported(view))
+            .await
     }
 
     /// Met when every DataVolume of the VM has succeeded.
@@ -206,24 +231,37 @@ impl Vm {
         let place = if instance == Instance::New { "a new VMI" } else { "the same VMI" };
         let wanted = format!("a boot from the {source} in {place}");
         let booted = |view: &View| {
-            let Some((vmi, boot)) = self.boots(view).into_iter().nth(earlier_boots) else { return Err(self.why_no_boot(view, &wanted, &earlier_vmis)?) };
+            let Some((vmi, boot)) = self.boots(view).into_iter().nth(earlier_boots) else {
+                return Err(self.why_no_boot(view, &wanted, &earlier_vmis)?);
+            };
             let is_in_place = match instance {
                 Instance::New => !earlier_vmis.iter().any(|earlier| earlier == vmi),
                 Instance::Same => vmi_at_mark.as_deref() == Some(vmi),
             };
             if boot.source != source || !is_in_place {
-                return Err(hopeless(&wanted, format!("a boot from the {} in {}", boot.source, if is_in_place { place } else { "the wrong VMI" })));
+                return Err(hopeless(
+                    &wanted,
+                    format!("a boot from the {} in {}", boot.source, if is_in_place { place } else { "the wrong VMI" }),
+                ));
             }
             Ok(vmi.to_owned())
         };
-        cx.eventually(mark, &format!("{} boots from the {source} in {place}", self.label(cx)), Budget::FirstBoot, booted).await
+        cx.eventually(
+            mark,
+            &format!("{} boots from the {source} in {place}", self.label(cx)),
+            Budget::FirstBoot,
+            booted,
+        )
+        .await
     }
 
     fn why_no_boot(&self, view: &View, wanted: &str, earlier_vmis: &[String]) -> Check<crate::assert::Unmet> {
         let status = &self.object(view)?.status.printable_status;
         let vmi = match self.instance(view) {
             None => "no new VMI".to_owned(),
-            Some(vmi) if earlier_vmis.iter().any(|uid| uid == vmi.uid()) => format!("the old VMI is {}", vmi.status.phase),
+            Some(vmi) if earlier_vmis.iter().any(|uid| uid == vmi.uid()) => {
+                format!("the old VMI is {}", vmi.status.phase)
+            }
             Some(vmi) => format!("a new VMI is {}", vmi.status.phase),
         };
         let saw = format!("no new boot; the VM is {status} and {vmi}");
@@ -240,17 +278,27 @@ fn import_succeeded(view: &View, namespace: &str, name: &str) -> Check {
     let wanted = format!("DataVolume {name} Succeeded");
     if status.phase != "Succeeded" && (status.phase == "Failed" || status.restart_count >= IMPORT_RESTARTS) {
         let error = last_import_error(view, namespace, name).unwrap_or("no message");
-        return Err(hopeless(wanted, format!("{} after {} restarts of the importer: {error}", status.phase, status.restart_count)));
+        return Err(hopeless(
+            wanted,
+            format!("{} after {} restarts of the importer: {error}", status.phase, status.restart_count),
+        ));
     }
     match status.conditions.get("Bound") {
-        Some(bound) if matches!(bound.reason.as_str(), "ErrClaimNotValid" | "ErrExceededQuota") => Err(stuck(wanted, bound)),
+        Some(bound) if matches!(bound.reason.as_str(), "ErrClaimNotValid" | "ErrExceededQuota") => {
+            Err(stuck(wanted, bound))
+        }
         _ => equal(&format!("DataVolume {name}"), "Succeeded", &status.phase),
     }
 }
 
 /// The importer's last complaint. `Running` turns True on each new attempt, so the current state may not have it.
 pub(crate) fn last_import_error<'a>(view: &View<'a>, namespace: &str, name: &str) -> Option<&'a str> {
-    let mut conditions = view.versions::<DataVolume>(namespace, name).into_iter().filter_map(|volume| volume.status.conditions.get("Running"));
+    let mut conditions = view
+        .versions::<DataVolume>(namespace, name)
+        .into_iter()
+        .filter_map(|volume| volume.status.conditions.get("Running"));
     let is_error = |reason| matches!(reason, "Error" | "ImagePullFailed" | "Unschedulable" | "OOMKilled");
-    conditions.rfind(|running| running.status == "False" && is_error(running.reason.as_str())).map(|running| running.message.as_str())
+    conditions
+        .rfind(|running| running.status == "False" && is_error(running.reason.as_str()))
+        .map(|running| running.message.as_str())
 }

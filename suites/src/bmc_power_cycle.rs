@@ -51,7 +51,10 @@ async fn run(cx: &Context) -> Outcome {
 
     let mark = cx.mark().await?;
     bmc.reset(cx, Reset::GracefulShutdown).await?;
-    cx.eventually(mark, "the guest of powered sees its power button", Budget::Power, |view| saw_power_button(view, &vm, &vmi)).await?;
+    cx.eventually(mark, "the guest of powered sees its power button", Budget::Power, |view| {
+        saw_power_button(view, &vm, &vmi)
+    })
+    .await?;
     is_off(cx, mark, &vm, &bmc).await
 }
 

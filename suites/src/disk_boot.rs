@@ -28,7 +28,14 @@ async fn run(cx: &Context) -> Outcome {
     let mark = cx.mark().await?;
     Pool::create(cx, "one", 1, &[host.selector()], PoolOf::SharedHosts).await?;
     let state = |view: &View| agent_state(host.agent(view)?, JOINED).map(str::to_owned);
-    cx.in_order(mark, &format!("the Agent of {name} passes its install states in order"), Budget::Install, INSTALL_STAGES, state).await?;
+    cx.in_order(
+        mark,
+        &format!("the Agent of {name} passes its install states in order"),
+        Budget::Install,
+        INSTALL_STAGES,
+        state,
+    )
+    .await?;
     let running = |view: &View| {
         let boot_id = node_boot_id(hosted.ready_node(view, name)?).to_owned();
         Ok((boot_id, exists(host.vm.instance(view), name)?.uid().to_owned()))
@@ -41,9 +48,11 @@ async fn run(cx: &Context) -> Outcome {
     .await?;
 
     let mark = cx.mark().await?;
-    let (first_boot_id, first_vmi) = cx.until(&format!("note the boot id of {name}"), Budget::NodeReady, running).await?;
+    let (first_boot_id, first_vmi) =
+        cx.until(&format!("note the boot id of {name}"), Budget::NodeReady, running).await?;
     host.bmc.reset(cx, Reset::ForceOff).await?;
-    cx.eventually(mark, &format!("the VMI of {name} is gone"), Budget::Power, |view| gone(host.vm.instance(view))).await?;
+    cx.eventually(mark, &format!("the VMI of {name} is gone"), Budget::Power, |view| gone(host.vm.instance(view)))
+        .await?;
     host.bmc.reset(cx, Reset::On).await?;
     cx.eventually(mark, &format!("Node {name} comes back with a new boot id"), Budget::NodeReady, |view| {
         state(view)?;
@@ -53,5 +62,8 @@ async fn run(cx: &Context) -> Outcome {
         }
     })
     .await?;
-    cx.never(mark, &format!("the Agent of {name} never leaves {JOINED}"), |view| equal("Agent", JOINED, host.agent(view)?.state())).await
+    cx.never(mark, &format!("the Agent of {name} never leaves {JOINED}"), |view| {
+        equal("Agent", JOINED, host.agent(view)?.state())
+    })
+    .await
 }

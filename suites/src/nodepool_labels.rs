@@ -42,7 +42,10 @@ async fn run(cx: &Context) -> Outcome {
 async fn a_pool_joins_its_hosts(cx: &Context, hosted: &Hosted, role: &str, hosts: &[&Host]) -> Outcome {
     let mark = cx.mark().await?;
     let pool = Pool::create(cx, role, hosts.len(), &[(ROLE_LABEL, role)], PoolOf::SharedHosts).await?;
-    cx.eventually(mark, &format!("the {role} pool takes exactly the {role} Agents"), Budget::Binding, |view| takes_exactly(view, &pool, hosts)).await?;
+    cx.eventually(mark, &format!("the {role} pool takes exactly the {role} Agents"), Budget::Binding, |view| {
+        takes_exactly(view, &pool, hosts)
+    })
+    .await?;
 
     let joins = async |host: &&Host| {
         host.is_installed(cx).await?;
@@ -62,13 +65,20 @@ fn takes_exactly(view: &View, pool: &Pool, hosts: &[&Host]) -> Check {
     let mut taken: Vec<_> = pool.agents(view).iter().map(|agent| agent.hostname()).collect();
     wanted.sort_unstable();
     taken.sort_unstable();
-    let (is_wrong, wanted, taken) = (taken.iter().any(|name| !wanted.contains(name)), wanted.join(", "), taken.join(", "));
-    if is_wrong { Err(hopeless(format!("Agents [{wanted}]"), format!("[{taken}]"))) } else { equal("Agents", wanted, taken) }
+    let (is_wrong, wanted, taken) =
+        (taken.iter().any(|name| !wanted.contains(name)), wanted.join(", "), taken.join(", "));
+    if is_wrong {
+        Err(hopeless(format!("Agents [{wanted}]"), format!("[{taken}]")))
+    } else {
+        equal("Agents", wanted, taken)
+    }
 }
 
 fn is_its_node(view: &View, hosted: &Hosted, pool: &Pool, host: &Host) -> Check {
     let node = hosted.ready_node(view, host.name())?;
-    for (key, value) in host.labels.iter().map(|(key, value)| (key.as_str(), value)).chain([(NODE_POOL_KEY, &pool.name)]) {
+    for (key, value) in
+        host.labels.iter().map(|(key, value)| (key.as_str(), value)).chain([(NODE_POOL_KEY, &pool.name)])
+    {
         equal(&format!("label {key}"), value.as_str(), node.label(key).unwrap_or_default())?;
     }
     equal("provider id", format!("agent://{}", host.agent(view)?.name()).as_str(), node_provider_id(node))

@@ -42,7 +42,8 @@ async fn there_is_something_to_remove(cx: &Context) -> Outcome {
     // The import runs on a timer, and could otherwise come after the check that nothing is left.
     if cx.look(|view| view.watches::<ManagedCluster>("")) {
         let name = &cx.names().hosted_cluster;
-        let imported = |view: &bootproof_harness::timeline::View| exists(view.get::<ManagedCluster>("", name), name).map(drop);
+        let imported =
+            |view: &bootproof_harness::timeline::View| exists(view.get::<ManagedCluster>("", name), name).map(drop);
         cx.until("the multicluster engine has imported the hosted cluster", Budget::Binding, imported).await?;
     }
     Ok(())

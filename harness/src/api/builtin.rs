@@ -56,7 +56,9 @@ pub fn pod_is_ready(pod: &Pod) -> bool {
 
 /// The status of every container, sidecars included.
 pub fn container_statuses(pod: &Pod) -> impl Iterator<Item = &k8s_openapi::api::core::v1::ContainerStatus> {
-    pod.status.iter().flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses).flatten())
+    pod.status
+        .iter()
+        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses).flatten())
 }
 
 pub fn node_is_ready(node: &Node) -> bool {

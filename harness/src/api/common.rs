@@ -85,7 +85,8 @@ mod tests {
     #[test]
     fn a_selector_needs_every_term() {
         let labels = Labels::from([("role".into(), "db".into())]);
-        let expression = |operator, key| json!({"matchExpressions": [{"key": key, "operator": operator, "values": ["db"]}]});
+        let expression =
+            |operator, key| json!({"matchExpressions": [{"key": key, "operator": operator, "values": ["db"]}]});
         for (selector, matches) in [
             (json!({}), true),
             (json!({"matchLabels": {"role": "db"}}), true),

@@ -75,7 +75,9 @@ pub fn exists<'a, K: Kind>(object: Option<&'a K>, name: &str) -> Check<&'a K> {
 /// Met when there are no such objects. The reason names what holds each one.
 pub fn gone<'a, K: Kind>(objects: impl IntoIterator<Item = &'a K>) -> Check {
     let describe = |object: &K| match object.finalizers() {
-        finalizers if object.is_deleting() && !finalizers.is_empty() => format!("{} (held by {})", object.name(), finalizers.join(", ")),
+        finalizers if object.is_deleting() && !finalizers.is_empty() => {
+            format!("{} (held by {})", object.name(), finalizers.join(", "))
+        }
         _ => object.name().to_owned(),
     };
     let left: Vec<_> = objects.into_iter().map(describe).collect();

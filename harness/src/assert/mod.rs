@@ -45,13 +45,26 @@ impl Asserter {
     }
 
     /// Waits until a change after `mark` meets the predicate, however briefly. The state at the mark does not count.
-    pub async fn eventually<T>(&self, mark: Mark, goal: &str, budget: Budget, predicate: impl Fn(&View) -> Check<T>) -> Outcome<T> {
+    pub async fn eventually<T>(
+        &self,
+        mark: Mark,
+        goal: &str,
+        budget: Budget,
+        predicate: impl Fn(&View) -> Check<T>,
+    ) -> Outcome<T> {
         self.replay(mark, AtMark::IsIgnored, Step::start(self, goal, budget), predicate).await
     }
 
     /// Waits until the state that `observe` reports has passed through `stages` after `mark`. Going back, or skipping
     /// a required stage, fails at once.
-    pub async fn in_order(&self, mark: Mark, goal: &str, budget: Budget, stages: &[Stage], observe: impl Fn(&View) -> Check<String>) -> Outcome {
+    pub async fn in_order(
+        &self,
+        mark: Mark,
+        goal: &str,
+        budget: Budget,
+        stages: &[Stage],
+        observe: impl Fn(&View) -> Check<String>,
+    ) -> Outcome {
         let mut sequence = order::Sequence::new(stages);
         let mut at_mark = true;
         let advance = move |view: &View| {
@@ -65,7 +78,13 @@ impl Asserter {
     ///
     /// `catch_up` must bring the timeline up to date. A gap in a watch that the predicate reads is an error, since
     /// the forbidden state may have come and gone in it.
-    pub(crate) async fn holds_throughout(&self, mark: Mark, goal: &str, catch_up: impl Future<Output = Outcome<Mark>>, holds: impl Fn(&View) -> Check) -> Outcome {
+    pub(crate) async fn holds_throughout(
+        &self,
+        mark: Mark,
+        goal: &str,
+        catch_up: impl Future<Output = Outcome<Mark>>,
+        holds: impl Fn(&View) -> Check,
+    ) -> Outcome {
         let step = Step::start(self, goal, Budget::NeverWindow);
         let violated = |unmet: Unmet| Failure::failed(format!("\"{goal}\" did not hold")).with(unmet.wanted, unmet.saw);
         let (mut cursor, mut reads) = (mark, {
@@ -92,7 +111,10 @@ impl Asserter {
                     continue;
                 }
                 if let Event::Gap { watch, cause } = &entry.event {
-                    return Err(Failure::error(format!("\"{goal}\" cannot be proved: the watch on {} had a gap ({cause})", watch.kind)));
+                    return Err(Failure::error(format!(
+                        "\"{goal}\" cannot be proved: the watch on {} had a gap ({cause})",
+                        watch.kind
+                    )));
                 }
                 let view = history.view_at(cursor);
                 holds(&view).map_err(violated)?;
@@ -103,7 +125,12 @@ impl Asserter {
     }
 
     /// Does something within a budget, as a step of its own.
-    pub async fn act<T, E: Into<Failure>>(&self, goal: &str, budget: Budget, action: impl Future<Output = Result<T, E>>) -> Outcome<T> {
+    pub async fn act<T, E: Into<Failure>>(
+        &self,
+        goal: &str,
+        budget: Budget,
+        action: impl Future<Output = Result<T, E>>,
+    ) -> Outcome<T> {
         let step = Step::start(self, goal, budget);
         match tokio::time::timeout(step.limit, action).await {
             Ok(Ok(value)) => step.pass(value),
@@ -116,11 +143,18 @@ impl Asserter {
     }
 
     /// Tries until it is met. This is for what cannot be watched, such as a BMC.
-    pub async fn poll<T, F: Future<Output = Check<T>>>(&self, goal: &str, budget: Budget, attempt: impl Fn() -> F) -> Outcome<T> {
+    pub async fn poll<T, F: Future<Output = Check<T>>>(
+        &self,
+        goal: &str,
+        budget: Budget,
+        attempt: impl Fn() -> F,
+    ) -> Outcome<T> {
         let mut step = Step::start(self, goal, budget);
         let mut pause = POLL_PAUSES.0;
         loop {
-            let Ok(answer) = tokio::time::timeout(step.time_left(), attempt()).await else { return Err(step.timed_out()) };
+            let Ok(answer) = tokio::time::timeout(step.time_left(), attempt()).await else {
+                return Err(step.timed_out());
+            };
             match answer {
                 Ok(value) => return step.pass(value),
                 Err(unmet) => step.note(unmet, self.timeline.elapsed())?,
@@ -135,7 +169,13 @@ impl Asserter {
     }
 
     /// Evaluates the predicate at the mark, and again after each entry that can change its answer.
-    async fn replay<T>(&self, mark: Mark, at_mark: AtMark, mut step: Step<'_>, mut predicate: impl FnMut(&View) -> Check<T>) -> Outcome<T> {
+    async fn replay<T>(
+        &self,
+        mark: Mark,
+        at_mark: AtMark,
+        mut step: Step<'_>,
+        mut predicate: impl FnMut(&View) -> Check<T>,
+    ) -> Outcome<T> {
         let mut evaluate = |at: Mark| {
             let history = self.timeline.history();
             let view = history.view_at(at);
@@ -144,7 +184,9 @@ impl Asserter {
         let (answer, mut reads) = evaluate(mark);
         match (answer, at_mark) {
             (Ok(value), AtMark::Counts) => return step.pass(value),
-            (Ok(_), AtMark::IsIgnored) => step.note(not_yet("a change after the action", "only the state from before it"), step.started)?,
+            (Ok(_), AtMark::IsIgnored) => {
+                step.note(not_yet("a change after the action", "only the state from before it"), step.started)?
+            }
             (Err(unmet), AtMark::Counts) => step.note(unmet, step.started)?,
             (Err(unmet), AtMark::IsIgnored) => step.note(unmet.not_hopeless(), step.started)?,
         }

@@ -57,7 +57,9 @@ impl<'a> Sequence<'a> {
     }
 
     fn wanted(&self) -> String {
-        let describe = |stage: &Stage| if stage.is_required { stage.states.join("|") } else { format!("[{}]", stage.states.join("|")) };
+        let describe = |stage: &Stage| {
+            if stage.is_required { stage.states.join("|") } else { format!("[{}]", stage.states.join("|")) }
+        };
         self.stages.iter().map(describe).collect::<Vec<_>>().join(" > ")
     }
 }

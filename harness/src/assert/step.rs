@@ -33,7 +33,18 @@ impl<'a> Step<'a> {
             budget_seconds: limit.as_secs_f64(),
         });
         let started = asserter.timeline.elapsed();
-        Self { asserter, goal, budget, seq, limit, started, reason: None, is_published: true, stuck_since: None, passed: false }
+        Self {
+            asserter,
+            goal,
+            budget,
+            seq,
+            limit,
+            started,
+            reason: None,
+            is_published: true,
+            stuck_since: None,
+            passed: false,
+        }
     }
 
     pub(super) fn pass<T>(mut self, value: T) -> Outcome<T> {
@@ -45,7 +56,11 @@ impl<'a> Step<'a> {
     pub(super) fn note(&mut self, unmet: Unmet, at: Duration) -> Outcome {
         match unmet.outlook {
             Outlook::Hopeless => {
-                let summary = format!("\"{}\" cannot happen, so the wait of {} ended early", self.goal, within(self.limit, self.budget));
+                let summary = format!(
+                    "\"{}\" cannot happen, so the wait of {} ended early",
+                    self.goal,
+                    within(self.limit, self.budget)
+                );
                 return Err(Failure::failed(summary).with(unmet.wanted, unmet.saw));
             }
             Outlook::Stuck => self.stuck_since = self.stuck_since.or(Some(at.max(self.started))),
@@ -63,7 +78,11 @@ impl<'a> Step<'a> {
         if let Some((reason, _)) = &self.reason
             && !std::mem::replace(&mut self.is_published, true)
         {
-            self.asserter.timeline.record(Event::StepWaiting { step: self.seq, wanted: reason.wanted.clone(), saw: reason.saw.clone() });
+            self.asserter.timeline.record(Event::StepWaiting {
+                step: self.seq,
+                wanted: reason.wanted.clone(),
+                saw: reason.saw.clone(),
+            });
         }
     }
 

@@ -134,7 +134,10 @@ async fn waiting_for_what_is_already_gone_succeeds() {
     let script = Script::new();
     script.phases(&["Running"]);
     let is_gone = |view: &View| gone(view.get::<Vmi>("ns", "vm"));
-    assert_eq!(script.steps.until("gone", Budget::Power, is_gone).await.unwrap_err().wanted.unwrap(), "no VirtualMachineInstance");
+    assert_eq!(
+        script.steps.until("gone", Budget::Power, is_gone).await.unwrap_err().wanted.unwrap(),
+        "no VirtualMachineInstance"
+    );
     script.write("vm", true, json!({}));
     script.steps.until("gone", Budget::Power, is_gone).await.unwrap();
 }
@@ -167,7 +170,10 @@ async fn order_allows_optional_stages_and_refuses_skips_and_returns() {
     Script::new().ordered(&["x", "a", "d"]).await.unwrap();
     Script::new().ordered(&["a", "b", "c", "b", "d"]).await.unwrap();
     assert_eq!(Script::new().ordered(&["b", "d"]).await.unwrap_err().saw.unwrap(), "b, which skips a");
-    assert_eq!(Script::new().ordered(&["a", "b", "a", "d"]).await.unwrap_err().saw.unwrap(), "a > b > a, which goes back");
+    assert_eq!(
+        Script::new().ordered(&["a", "b", "a", "d"]).await.unwrap_err().saw.unwrap(),
+        "a > b > a, which goes back"
+    );
 }
 
 #[tokio::test(start_paused = true)]

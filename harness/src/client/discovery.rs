@@ -17,7 +17,11 @@ impl Kube {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
         let (api_version, kind, name) = (text("/apiVersion"), text("/kind"), text("/metadata/name"));
         if [api_version, kind, name].contains(&"") {
-            return Err(ApiError::refused("apply an object", 400, "it needs apiVersion, kind and metadata.name".into()));
+            return Err(ApiError::refused(
+                "apply an object",
+                400,
+                "it needs apiVersion, kind and metadata.name".into(),
+            ));
         }
         let root = format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" });
         let key = (api_version.to_owned(), kind.to_owned());

@@ -27,7 +27,9 @@ impl ApiError {
     pub(super) fn from_kube(action: &str, cause: kube::Error) -> Self {
         match cause {
             kube::Error::Api(status) => Self::refused(action, status.code, status.message),
-            kube::Error::HyperError(_) | kube::Error::Service(_) => Self { unreachable: true, ..Self::other(action, &cause) },
+            kube::Error::HyperError(_) | kube::Error::Service(_) => {
+                Self { unreachable: true, ..Self::other(action, &cause) }
+            }
             _ => Self::other(action, &cause),
         }
     }

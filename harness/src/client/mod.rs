@@ -38,12 +38,14 @@ pub fn use_ring_for_tls() {
 impl Kube {
     /// Connects with the current context of a kubeconfig, given as text.
     pub async fn from_kubeconfig(text: &str) -> Result<Self, ApiError> {
-        Self::connect(Kubeconfig::from_yaml(text).map_err(|cause| ApiError::other("read the kubeconfig", &cause))?).await
+        Self::connect(Kubeconfig::from_yaml(text).map_err(|cause| ApiError::other("read the kubeconfig", &cause))?)
+            .await
     }
 
     /// Connects with the current context of a kubeconfig file.
     pub async fn from_file(path: &std::path::Path) -> Result<Self, ApiError> {
-        Self::connect(Kubeconfig::read_from(path).map_err(|cause| ApiError::other("read the kubeconfig", &cause))?).await
+        Self::connect(Kubeconfig::read_from(path).map_err(|cause| ApiError::other("read the kubeconfig", &cause))?)
+            .await
     }
 
     async fn connect(kubeconfig: Kubeconfig) -> Result<Self, ApiError> {
@@ -66,7 +68,12 @@ impl Kube {
     }
 
     /// One request, with no retry. Returns the body.
-    pub async fn call_once(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<String, ApiError> {
+    pub async fn call_once(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<String, ApiError> {
         let action = format!("{method} {}", path.split('?').next().unwrap_or(path));
         let mut request = http::Request::builder().method(method).uri(path);
         if let Some((content_type, _)) = body {
@@ -113,7 +120,12 @@ impl Kube {
     }
 
     /// Lists a kind as JSON, with the resource version of the list.
-    pub async fn list_json(&self, resource: &Resource, namespace: &str, labels: &str) -> Result<(Vec<Value>, String), ApiError> {
+    pub async fn list_json(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<(Vec<Value>, String), ApiError> {
         let query = url::form_urlencoded::Serializer::new(String::new()).append_pair("labelSelector", labels).finish();
         let listed = self.get_path(&format!("{}?{query}", resource.path(namespace))).await;
         let mut list = listed.map_err(|error| error.explain_missing(&resource.full_name()))?;
@@ -183,7 +195,13 @@ impl Kube {
     }
 
     /// The same, with `DeleteOptions`.
-    pub async fn delete_with(&self, resource: &Resource, namespace: &str, name: &str, options: Value) -> Result<(), ApiError> {
+    pub async fn delete_with(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+        options: Value,
+    ) -> Result<(), ApiError> {
         // Without a name the path is the collection, and deleting that removes every member.
         if name.is_empty() {
             return Ok(());
@@ -203,7 +221,12 @@ impl Kube {
     }
 
     /// A container's log from its first line, for as long as the container runs.
-    pub async fn follow_log(&self, namespace: &str, pod: &str, container: &str) -> Result<impl AsyncBufRead + use<>, ApiError> {
+    pub async fn follow_log(
+        &self,
+        namespace: &str,
+        pod: &str,
+        container: &str,
+    ) -> Result<impl AsyncBufRead + use<>, ApiError> {
         let action = format!("follow the log of {namespace}/{pod}");
         let request = http::Request::get(format!("{}&follow=true", log_path(namespace, pod, container)));
         let request = request.body(Vec::new()).map_err(|cause| ApiError::other(&action, &cause))?;

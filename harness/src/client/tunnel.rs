@@ -24,7 +24,8 @@ impl Tunnel {
         let failed = |cause| ApiError::other("listen on loopback", &cause);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
-        let target = Target { kube: kube.clone(), namespace: namespace.into(), labels: labels.into(), port: port.into() };
+        let target =
+            Target { kube: kube.clone(), namespace: namespace.into(), labels: labels.into(), port: port.into() };
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((connection, _)) = listener.accept().await {
@@ -58,8 +59,10 @@ impl Target {
     async fn carry(&self, mut connection: TcpStream) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         let pods = self.kube.list::<Pod>(&self.namespace, &self.labels).await?;
         let pod = pods.iter().find(|pod| pod_is_ready(pod)).ok_or("no such pod is Ready")?;
-        let mut ports = pod.spec.iter().flat_map(|spec| &spec.containers).flat_map(|container| container.ports.iter().flatten());
-        let port = ports.find(|port| port.name.as_ref() == Some(&self.port)).ok_or("the pod has no port of that name")?;
+        let mut ports =
+            pod.spec.iter().flat_map(|spec| &spec.containers).flat_map(|container| container.ports.iter().flatten());
+        let port =
+            ports.find(|port| port.name.as_ref() == Some(&self.port)).ok_or("the pod has no port of that name")?;
         let number = u16::try_from(port.container_port)?;
 
         let api = kube::Api::<Pod>::namespaced(self.kube.client(), &self.namespace);

@@ -72,10 +72,17 @@ impl StateFolder {
         if !path.exists() {
             return Ok(None);
         }
-        let damaged = |cause: serde_json::Error| ConfigError(format!("{} is not a bootproof state file ({cause}): give `--state` another folder", path.display()));
+        let damaged = |cause: serde_json::Error| {
+            ConfigError(format!(
+                "{} is not a bootproof state file ({cause}): give `--state` another folder",
+                path.display()
+            ))
+        };
         let json: Value = serde_json::from_str(&read_text(&path, SIZE_LIMIT).map_err(ConfigError)?).map_err(damaged)?;
         if let Some(format) = json["format"].as_u64().filter(|format| *format > FORMAT.into()) {
-            return Err(ConfigError(format!("{folder} has state format {format}, and this bootproof reads format {FORMAT}: upgrade bootproof")));
+            return Err(ConfigError(format!(
+                "{folder} has state format {format}, and this bootproof reads format {FORMAT}: upgrade bootproof"
+            )));
         }
         serde_json::from_value(json).map(Some).map_err(damaged)
     }
@@ -83,7 +90,10 @@ impl StateFolder {
     /// Refuses to begin a state here if that would overwrite a kubeconfig that is not ours.
     pub fn check_is_free(&self) -> Result<(), ConfigError> {
         if self.kubeconfig().exists() {
-            return Err(ConfigError(format!("{} exists, and bootproof did not write it: give `--state` another folder", self.kubeconfig().display())));
+            return Err(ConfigError(format!(
+                "{} exists, and bootproof did not write it: give `--state` another folder",
+                self.kubeconfig().display()
+            )));
         }
         Ok(())
     }

@@ -34,9 +34,12 @@ impl Config {
         if let Ok(Versioned { format }) = serde_saphyr::from_str(text)
             && format != FORMAT
         {
-            return Err(ConfigError(format!("it has format {format}, and this bootproof reads format {FORMAT}: upgrade bootproof, or correct `format`")));
+            return Err(ConfigError(format!(
+                "it has format {format}, and this bootproof reads format {FORMAT}: upgrade bootproof, or correct `format`"
+            )));
         }
-        let config: Option<Self> = serde_saphyr::from_str(text).map_err(|error| ConfigError(error.to_string().trim_start_matches("error: ").to_owned()))?;
+        let config: Option<Self> = serde_saphyr::from_str(text)
+            .map_err(|error| ConfigError(error.to_string().trim_start_matches("error: ").to_owned()))?;
         let config = config.unwrap_or_default();
         config.check()?;
         Ok(config)
@@ -47,18 +50,25 @@ impl Config {
             Location::Path(path) => Some(path),
             Location::Url(_) => None,
         });
-        [&mut self.out, &mut self.state, &mut self.pull_secret, &mut self.local.qemu].into_iter().flatten().chain(manifests)
+        [&mut self.out, &mut self.state, &mut self.pull_secret, &mut self.local.qemu]
+            .into_iter()
+            .flatten()
+            .chain(manifests)
     }
 
     /// Checks what no single value can show.
     pub fn check(&self) -> Result<(), ConfigError> {
         let refuse = |message: String| Err(ConfigError(message));
         if self.hosts.0.is_empty() {
-            return refuse("`hosts` is empty: list at least one host, or leave the key out for the default three".into());
+            return refuse(
+                "`hosts` is empty: list at least one host, or leave the key out for the default three".into(),
+            );
         }
         for (index, host) in self.hosts.0.iter().enumerate() {
             if &*host.name == UNMANAGED_HOST {
-                return refuse(format!("the host name {UNMANAGED_HOST} is taken by agent-approval's own host: choose another"));
+                return refuse(format!(
+                    "the host name {UNMANAGED_HOST} is taken by agent-approval's own host: choose another"
+                ));
             }
             for earlier in &self.hosts.0[..index] {
                 if earlier.name == host.name {
@@ -73,7 +83,11 @@ impl Config {
             }
         }
         if let Some(scale) = self.budget_scale.filter(|scale| !BUDGET_SCALES.contains(scale)) {
-            return refuse(format!("`budgetScale` is {scale}: give a factor from {} to {}", BUDGET_SCALES.start(), BUDGET_SCALES.end()));
+            return refuse(format!(
+                "`budgetScale` is {scale}: give a factor from {} to {}",
+                BUDGET_SCALES.start(),
+                BUDGET_SCALES.end()
+            ));
         }
         for (key, operator) in [("cnv", &self.install.cnv), ("mce", &self.install.mce)] {
             if operator.catalog.is_some() && operator.catalog_image.is_some() {
@@ -89,7 +103,9 @@ impl Config {
             if let Location::Path(path) = location
                 && !path.exists()
             {
-                return Err(ConfigError(format!("`install.manifests.{bundle}` names {location}, which does not exist: correct the path")));
+                return Err(ConfigError(format!(
+                    "`install.manifests.{bundle}` names {location}, which does not exist: correct the path"
+                )));
             }
         }
         self.pull_secret.as_deref().map(crate::pull_secret::read_file).transpose().map(drop).map_err(ConfigError)

@@ -73,8 +73,19 @@ pub struct Config {
 }
 
 /// Where the management cluster comes from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, serde::Serialize)]
-#[derive(strum::Display, strum::EnumString, strum::VariantNames)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Deserialize,
+    serde::Serialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
@@ -119,8 +130,17 @@ pub struct Host {
 
 impl Default for Hosts {
     fn default() -> Self {
-        let host = |(name, role, zone)| Host { name: Name::known(name), role: Name::known(role), zone: Name::known(zone), mac: None };
-        Self([("worker-0", "database", "zone-a"), ("worker-1", "compute", "zone-b"), ("worker-2", "compute", "zone-c")].map(host).into())
+        let host = |(name, role, zone)| Host {
+            name: Name::known(name),
+            role: Name::known(role),
+            zone: Name::known(zone),
+            mac: None,
+        };
+        Self(
+            [("worker-0", "database", "zone-a"), ("worker-1", "compute", "zone-b"), ("worker-2", "compute", "zone-c")]
+                .map(host)
+                .into(),
+        )
     }
 }
 
@@ -137,7 +157,11 @@ pub struct HostSize {
 
 impl Default for HostSize {
     fn default() -> Self {
-        Self { cores: std::num::NonZeroU32::MIN.saturating_add(1), memory: Size::mib(8 << 10), disk: Size::mib(120 << 10) }
+        Self {
+            cores: std::num::NonZeroU32::MIN.saturating_add(1),
+            memory: Size::mib(8 << 10),
+            disk: Size::mib(120 << 10),
+        }
     }
 }
 
@@ -165,7 +189,11 @@ pub struct Probe {
 
 impl Default for Probe {
     fn default() -> Self {
-        Self { namespace: Name::known("bootproof"), image: "registry.k8s.io/e2e-test-images/busybox:1.36.1-1".into(), size: None }
+        Self {
+            namespace: Name::known("bootproof"),
+            image: "registry.k8s.io/e2e-test-images/busybox:1.36.1-1".into(),
+            size: None,
+        }
     }
 }
 
@@ -182,7 +210,10 @@ pub struct HostedCluster {
 
 impl Default for HostedCluster {
     fn default() -> Self {
-        Self { release_image: "quay.io/openshift-release-dev/ocp-release:4.21.0-x86_64".into(), base_domain: "bootproof.test".into() }
+        Self {
+            release_image: "quay.io/openshift-release-dev/ocp-release:4.21.0-x86_64".into(),
+            base_domain: "bootproof.test".into(),
+        }
     }
 }
 

@@ -18,7 +18,10 @@ fn an_empty_file_gives_the_walkthroughs_three_hosts() {
 #[test]
 fn an_unknown_key_gets_its_line_and_the_known_keys() {
     let message = refusal("format: 1\nprobe:\n  imag: x\n");
-    assert!(message.contains("line 3") && message.contains("imag") && message.contains("namespace, image, size"), "{message}");
+    assert!(
+        message.contains("line 3") && message.contains("imag") && message.contains("namespace, image, size"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -62,7 +65,8 @@ fn an_unquoted_version_keeps_its_zero() {
 fn a_windows_file_with_anchors_loads_and_its_paths_start_from_its_folder() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("config.yaml");
-    std::fs::write(&path, "\u{feff}out: runs # here\r\nbudgets:\r\n  power: &long 1h30m\r\n  install: *long\r\n").unwrap();
+    std::fs::write(&path, "\u{feff}out: runs # here\r\nbudgets:\r\n  power: &long 1h30m\r\n  install: *long\r\n")
+        .unwrap();
     let config = Config::load(&path).unwrap();
     assert_eq!(config.out.unwrap(), folder.path().join("runs"));
     assert_eq!(config.budgets[&Budget::Install].0, Duration::from_mins(90));

@@ -32,7 +32,10 @@ impl TryFrom<String> for Name {
         if is_valid {
             return Ok(Self(text));
         }
-        Err(format!("{text:?} is not a valid name: use up to {} lower-case letters, digits and dashes, and begin with a letter", Self::LONGEST))
+        Err(format!(
+            "{text:?} is not a valid name: use up to {} lower-case letters, digits and dashes, and begin with a letter",
+            Self::LONGEST
+        ))
     }
 }
 
@@ -59,7 +62,8 @@ impl TryFrom<String> for Mac {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let octet = |pair: &str| u8::from_str_radix(pair, 16).ok().filter(|_| pair.len() == 2 && !pair.starts_with('+'));
+        let octet =
+            |pair: &str| u8::from_str_radix(pair, 16).ok().filter(|_| pair.len() == 2 && !pair.starts_with('+'));
         let octets: Option<Vec<u8>> = text.split([':', '-']).map(octet).collect();
         match octets.and_then(|octets| <[u8; 6]>::try_from(octets).ok()) {
             Some(octets) if octets[0] & 1 == 0 => Ok(Self(octets)),
@@ -97,7 +101,9 @@ impl TryFrom<String> for Size {
 
     fn try_from(text: String) -> Result<Self, String> {
         let size = quantity::bytes(&text).map(Self).filter(|size| *size >= Self::mib(1));
-        size.ok_or_else(|| format!("{text:?} is not a size of 1Mi or more: write a number and a unit, as in 512Mi, 16Gi or 100G"))
+        size.ok_or_else(|| {
+            format!("{text:?} is not a size of 1Mi or more: write a number and a unit, as in 512Mi, 16Gi or 100G")
+        })
     }
 }
 
@@ -120,7 +126,9 @@ impl TryFrom<String> for Span {
         // The upper bound also catches `5M`, which reads as months.
         match humantime::parse_duration(&text) {
             Ok(duration) if !duration.is_zero() && duration <= Duration::from_hours(7 * 24) => Ok(Self(duration)),
-            _ => Err(format!("{text:?} is not a duration above zero and within a week: write it as in 90s, 15m or 1h30m")),
+            _ => Err(format!(
+                "{text:?} is not a duration above zero and within a week: write it as in 90s, 15m or 1h30m"
+            )),
         }
     }
 }
@@ -143,7 +151,11 @@ pub enum Location {
 
 impl From<String> for Location {
     fn from(text: String) -> Self {
-        if text.starts_with("http://") || text.starts_with("https://") { Self::Url(text) } else { Self::Path(text.into()) }
+        if text.starts_with("http://") || text.starts_with("https://") {
+            Self::Url(text)
+        } else {
+            Self::Path(text.into())
+        }
     }
 }
 

@@ -25,7 +25,11 @@ pub struct Diagnosis {
 /// The cause of the failure of `case`, which ended at `end`, if a rule fits.
 pub fn diagnose(history: &History, case: &str, end: Mark) -> Option<Diagnosis> {
     let view = history.view_at(end);
-    let mut vms = subjects_of(history, case).into_iter().map(|subject| Vm { namespace: subject.namespace, name: subject.vm, mac: subject.mac });
+    let mut vms = subjects_of(history, case).into_iter().map(|subject| Vm {
+        namespace: subject.namespace,
+        name: subject.vm,
+        mac: subject.mac,
+    });
     vms.find_map(|vm| boot_loop(&view, &vm))
 }
 
@@ -36,11 +40,16 @@ fn boot_loop(view: &View, vm: &Vm) -> Option<Diagnosis> {
         return None;
     }
     let boots = vm.boots(view);
-    let quoted = boots.iter().rev().take(2).rev().map(|(vmi, boot)| format!("; VMI {vmi} booted from the {}", boot.source));
+    let quoted =
+        boots.iter().rev().take(2).rev().map(|(vmi, boot)| format!("; VMI {vmi} booted from the {}", boot.source));
     Some(Diagnosis {
         id: "boot-loop",
         component: "kubevirt",
-        message: format!("{} booted the discovery ISO again after its install: \"{info}\"{}", vm.name, quoted.collect::<String>()),
+        message: format!(
+            "{} booted the discovery ISO again after its install: \"{info}\"{}",
+            vm.name,
+            quoted.collect::<String>()
+        ),
         remedy: "A guest's reboot keeps the boot order that its VMI started with. Use the converged flow, or KubeVirt 1.8 or later with `install.rebootPolicyGate: true`.",
     })
 }

@@ -18,7 +18,9 @@ pub const INSTALL_STAGES: &[Stage] = &[
 pub fn find_agent<'a>(view: &View<'a>, vm: &Vm) -> Check<&'a Agent> {
     let mac = vm.mac.as_deref().unwrap_or_default();
     let agents = view.list::<Agent>(&vm.namespace).into_iter().filter(|agent| agent.has_mac(mac));
-    agents.max_by_key(|agent| &agent.metadata.creation_timestamp).ok_or_else(|| not_yet(format!("an Agent with MAC {mac}"), "none"))
+    agents
+        .max_by_key(|agent| &agent.metadata.creation_timestamp)
+        .ok_or_else(|| not_yet(format!("an Agent with MAC {mac}"), "none"))
 }
 
 /// The Agent's state, unless it is in trouble on the way to `wanted`.
@@ -32,7 +34,8 @@ pub fn agent_state<'a>(agent: &'a Agent, wanted: &str) -> Check<&'a str> {
         "error" | "cancelled" => Err(hopeless(wanted, explained())),
         "installing-pending-user-action" | "disconnected" | "disconnected-unbound" => Err(stuck(wanted, explained())),
         "insufficient" | "insufficient-unbound" if agent.failed_validations().next().is_some() => {
-            let failed: Vec<_> = agent.failed_validations().map(|check| format!("{} ({})", check.id, check.message)).collect();
+            let failed: Vec<_> =
+                agent.failed_validations().map(|check| format!("{} ({})", check.id, check.message)).collect();
             Err(stuck(wanted, format!("{state}: {}", failed.join("; "))))
         }
         _ => Ok(state),

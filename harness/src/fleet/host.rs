@@ -85,7 +85,10 @@ impl Host {
                 return Err(import);
             }
             if !status.error_type.is_empty() {
-                return Err(stuck("a BareMetalHost with no error", format!("{}: {}", status.error_type, status.error_message)));
+                return Err(stuck(
+                    "a BareMetalHost with no error",
+                    format!("{}: {}", status.error_type, status.error_message),
+                ));
             }
             let so_far = |_| not_yet("an Agent", format!("none; the BareMetalHost is {:?}", status.provisioning.state));
             let agent = self.agent(view).map_err(so_far)?;
@@ -97,7 +100,9 @@ impl Host {
 }
 
 async fn watch_metal3(cx: &Context) -> Outcome {
-    Ok(cx.watch_all(&cx.names().hosts, &[BareMetalHost::RESOURCE, PreprovisioningImage::RESOURCE, InfraEnv::RESOURCE]).await?)
+    Ok(cx
+        .watch_all(&cx.names().hosts, &[BareMetalHost::RESOURCE, PreprovisioningImage::RESOURCE, InfraEnv::RESOURCE])
+        .await?)
 }
 
 /// Creates every configured host, and waits until each is an approved Agent.
@@ -116,7 +121,8 @@ pub(super) async fn create_all(cx: &Context) -> Outcome<Vec<Host>> {
 async fn create(cx: &Context, host: &config::Host, index: u16, shape: &Shape) -> Outcome<Host> {
     let vm = vm(cx, &host.name, host.mac.unwrap_or(cx.names().mac(index)));
     vm.create(cx, shape).await?;
-    let labels = [(ROLE_LABEL, &host.role), (ZONE_LABEL, &host.zone)].map(|(key, value)| (key.to_owned(), value.to_string()));
+    let labels =
+        [(ROLE_LABEL, &host.role), (ZONE_LABEL, &host.zone)].map(|(key, value)| (key.to_owned(), value.to_string()));
     Ok(Host { bmc: Arc::new(Bmc::create(cx, &vm).await?), vm, labels: labels.into() })
 }
 
@@ -151,7 +157,8 @@ async fn enrol(cx: &Context, host: &Host) -> Outcome {
 /// carries the scenario's label, and the role [`UNMANAGED_HOST`].
 pub async fn unmanaged_host(cx: &Context) -> Outcome<Vm> {
     cx.fleet_namespaces().await?;
-    let url = infra_env::create(cx, UNMANAGED_HOST, json!({SCENARIO_LABEL: cx.name(), ROLE_LABEL: UNMANAGED_HOST})).await?;
+    let url =
+        infra_env::create(cx, UNMANAGED_HOST, json!({SCENARIO_LABEL: cx.name(), ROLE_LABEL: UNMANAGED_HOST})).await?;
     let vm = vm(cx, UNMANAGED_HOST, cx.names().mac(0));
     vm.create(cx, &shape(cx, Some(infra_env::iso_source(cx, &url).await?))).await?;
     Ok(vm)

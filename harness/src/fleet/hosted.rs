@@ -15,8 +15,13 @@ use crate::timeline::{Site, View};
 use crate::{Context, Failure, Outcome, pull_secret};
 
 /// When one of these is False, only other input helps.
-const VALIDITY: &[&str] =
-    &["ValidConfiguration", "ValidReleaseImage", "SupportedHostedCluster", "ValidHostedControlPlaneConfiguration", "PlatformCredentialsFound"];
+const VALIDITY: &[&str] = &[
+    "ValidConfiguration",
+    "ValidReleaseImage",
+    "SupportedHostedCluster",
+    "ValidHostedControlPlaneConfiguration",
+    "PlatformCredentialsFound",
+];
 
 /// A hosted cluster with an available control plane. Its Nodes are on the timeline.
 #[derive(Clone)]
@@ -38,19 +43,26 @@ impl Hosted {
         });
         cx.create("create the HostedCluster", manifests::HOSTED_CLUSTER, values).await?;
         let available = |view: &View| {
-            let cluster = exists(view.get::<HostedCluster>(&names.clusters, &names.hosted_cluster), &names.hosted_cluster)?;
+            let cluster =
+                exists(view.get::<HostedCluster>(&names.clusters, &names.hosted_cluster), &names.hosted_cluster)?;
             let conditions = &cluster.status.conditions;
             for name in VALIDITY.iter().filter(|name| conditions.is_false(name)) {
                 condition(cluster, conditions, name, true).map_err(Unmet::into_stuck)?;
             }
             condition(cluster, conditions, "Available", true)?;
-            cluster.status.kubeconfig.as_ref().map(|secret| secret.name.clone()).ok_or_else(|| not_yet("a kubeconfig", "none"))
+            cluster
+                .status
+                .kubeconfig
+                .as_ref()
+                .map(|secret| secret.name.clone())
+                .ok_or_else(|| not_yet("a kubeconfig", "none"))
         };
         let secret_name = cx.until("the hosted control plane is available", Budget::ControlPlane, available).await?;
 
         let secret = cx.kube().get::<Secret>(&names.clusters, &secret_name).await?;
         let kubeconfig = secret.and_then(|secret| secret_text(&secret, "kubeconfig"));
-        let kubeconfig = kubeconfig.ok_or_else(|| Failure::failed(format!("Secret {secret_name} has no key `kubeconfig`")))?;
+        let kubeconfig =
+            kubeconfig.ok_or_else(|| Failure::failed(format!("Secret {secret_name} has no key `kubeconfig`")))?;
         Ok(Self { kube: Kube::from_kubeconfig(&kubeconfig).await? })
     }
 

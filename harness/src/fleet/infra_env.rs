@@ -23,7 +23,9 @@ pub(super) async fn create(cx: &Context, name: &str, mut agent_labels: Value) ->
         condition(infra_env, conditions, "ImageCreated", true)
             .map_err(|unmet| if conditions.is_false("ImageCreated") { unmet.into_stuck() } else { unmet })?;
         // The condition can be set before there is a URL.
-        Some(infra_env.status.iso_download_url.clone()).filter(|url| !url.is_empty()).ok_or_else(|| not_yet("an isoDownloadURL", "none"))
+        Some(infra_env.status.iso_download_url.clone())
+            .filter(|url| !url.is_empty())
+            .ok_or_else(|| not_yet("an isoDownloadURL", "none"))
     })
     .await
 }

@@ -12,10 +12,10 @@ use tokio::sync::{Mutex, OnceCell};
 
 pub use self::agent::{INSTALL_STAGES, agent_state, find_agent};
 pub use self::host::{Host, unmanaged_host};
-pub(crate) use self::hosted::watch_machines;
 pub use self::hosted::Hosted;
-pub use self::pool::{Pool, PoolOf};
+pub(crate) use self::hosted::watch_machines;
 pub(crate) use self::pool::release;
+pub use self::pool::{Pool, PoolOf};
 use crate::api::Kind;
 use crate::api::assisted::Agent;
 use crate::api::hypershift::NodePool;
@@ -108,7 +108,11 @@ impl Context {
             Outcome::Ok(())
         };
         self.run.fleet.namespaces.get_or_try_init(create).await?;
-        tokio::try_join!(self.watch::<Agent>(&names.hosts), self.watch::<NodePool>(&names.clusters), watch_machines(self))?;
+        tokio::try_join!(
+            self.watch::<Agent>(&names.hosts),
+            self.watch::<NodePool>(&names.clusters),
+            watch_machines(self)
+        )?;
         Ok(())
     }
 }

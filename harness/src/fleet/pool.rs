@@ -39,9 +39,19 @@ pub struct Pool {
 
 impl Pool {
     /// Creates a pool that selects Agents by `labels`, among those that carry this scenario's label.
-    pub async fn create(cx: &Context, suffix: &str, replicas: usize, labels: &[(&str, &str)], of: PoolOf) -> Outcome<Self> {
+    pub async fn create(
+        cx: &Context,
+        suffix: &str,
+        replicas: usize,
+        labels: &[(&str, &str)],
+        of: PoolOf,
+    ) -> Outcome<Self> {
         let pool = Self::named(cx, &format!("{}-{suffix}", cx.name()));
-        let selector: Labels = labels.iter().chain(&[(SCENARIO_LABEL, cx.name())]).map(|&(key, value)| (key.into(), value.into())).collect();
+        let selector: Labels = labels
+            .iter()
+            .chain(&[(SCENARIO_LABEL, cx.name())])
+            .map(|&(key, value)| (key.into(), value.into()))
+            .collect();
         let values = json!({
             "namespace": pool.namespace,
             "name": pool.name,
@@ -57,7 +67,12 @@ impl Pool {
 
     fn named(cx: &Context, name: &str) -> Self {
         let names = cx.names();
-        Self { name: name.to_owned(), namespace: names.clusters.clone(), agents_namespace: names.hosts.clone(), machines_namespace: names.control_plane.clone() }
+        Self {
+            name: name.to_owned(),
+            namespace: names.clusters.clone(),
+            agents_namespace: names.hosts.clone(),
+            machines_namespace: names.control_plane.clone(),
+        }
     }
 
     /// Sets the number of replicas.
@@ -69,13 +84,18 @@ impl Pool {
     /// Its Machines, found as HyperShift finds them.
     pub fn machines<'a>(&self, view: &View<'a>) -> Vec<&'a Machine> {
         let key = format!("{}/{}", self.namespace, self.name);
-        view.list::<Machine>(&self.machines_namespace).into_iter().filter(|machine| machine.annotation(NODE_POOL_KEY) == Some(&key)).collect()
+        view.list::<Machine>(&self.machines_namespace)
+            .into_iter()
+            .filter(|machine| machine.annotation(NODE_POOL_KEY) == Some(&key))
+            .collect()
     }
 
     /// The Agents that its Machines have taken.
     pub fn agents<'a>(&self, view: &View<'a>) -> Vec<&'a Agent> {
         let machines = self.machines(view);
-        let is_taken = |agent: &&Agent| machines.iter().any(|machine| agent.label(MACHINE_LABEL) == Some(&machine.spec.infrastructure_ref.name));
+        let is_taken = |agent: &&Agent| {
+            machines.iter().any(|machine| agent.label(MACHINE_LABEL) == Some(&machine.spec.infrastructure_ref.name))
+        };
         view.list(&self.agents_namespace).into_iter().filter(is_taken).collect()
     }
 
@@ -83,28 +103,40 @@ impl Pool {
     pub fn finds_no_agent(&self, view: &View) -> Check {
         let machines = self.machines(view).into_iter();
         let reasons: Vec<_> = machines
-            .filter_map(|machine| view.get::<AgentMachine>(&self.machines_namespace, &machine.spec.infrastructure_ref.name))
-            .map(|machine| machine.status.conditions.get("AgentReserved").map_or("no answer yet".into(), ToString::to_string))
+            .filter_map(|machine| {
+                view.get::<AgentMachine>(&self.machines_namespace, &machine.spec.infrastructure_ref.name)
+            })
+            .map(|machine| {
+                machine.status.conditions.get("AgentReserved").map_or("no answer yet".into(), ToString::to_string)
+            })
             .collect();
         if reasons.iter().any(|reason| reason.contains("NoSuitableAgents")) {
             return Ok(());
         }
-        Err(not_yet("AgentReserved=False NoSuitableAgents", if reasons.is_empty() { "no Machine".into() } else { reasons.join("; ") }))
+        Err(not_yet(
+            "AgentReserved=False NoSuitableAgents",
+            if reasons.is_empty() { "no Machine".into() } else { reasons.join("; ") },
+        ))
     }
 
     /// Met when the pool counts all its replicas and calls them healthy.
     pub fn is_ready(&self, view: &View) -> Check {
         let pool = exists(view.get::<NodePool>(&self.namespace, &self.name), &self.name)?;
         equal("available replicas", pool.spec.replicas, pool.status.replicas)?;
-        ["Ready", "AllMachinesReady", "AllNodesHealthy"].iter().try_for_each(|name| condition(pool, &pool.status.conditions, name, true))
+        ["Ready", "AllMachinesReady", "AllNodesHealthy"]
+            .iter()
+            .try_for_each(|name| condition(pool, &pool.status.conditions, name, true))
     }
 
     /// Met when it has no Machines. The reason names what holds each one.
     pub fn is_empty(&self, view: &View) -> Check {
         let describe = |machine: &&Machine| {
             let annotations = machine.metadata.annotations.iter().flat_map(|annotations| annotations.keys());
-            let hooks = annotations.filter(|key| key.contains(".delete.hook.machine.cluster.x-k8s.io/")).map(|hook| format!(", hook {hook}"));
-            let deleting = machine.status.conditions.get("Deleting").map(|deleting| format!(", {deleting}")).unwrap_or_default();
+            let hooks = annotations
+                .filter(|key| key.contains(".delete.hook.machine.cluster.x-k8s.io/"))
+                .map(|hook| format!(", hook {hook}"));
+            let deleting =
+                machine.status.conditions.get("Deleting").map(|deleting| format!(", {deleting}")).unwrap_or_default();
             format!("{} is {}{deleting}{}", machine.name(), machine.status.phase, hooks.collect::<String>())
         };
         let left: Vec<_> = self.machines(view).iter().map(describe).collect();
@@ -126,14 +158,21 @@ pub(crate) async fn release(cx: &Context, pools: &[String]) -> Outcome {
             pool.is_empty(view)?;
             let mut agents = agents.iter().filter_map(|name| view.get::<Agent>(&pool.agents_namespace, name));
             // A Machine lets go before its Agent is usable again, and the Agent's state follows its spec.
-            match agents.find(|agent| agent.spec.cluster_deployment_name.is_some() || agent.state() == "added-to-existing-cluster") {
-                Some(agent) => Err(not_yet("unbound Agents", format!("{} is still bound and {}", agent.hostname(), agent.state()))),
+            match agents.find(|agent| {
+                agent.spec.cluster_deployment_name.is_some() || agent.state() == "added-to-existing-cluster"
+            }) {
+                Some(agent) => {
+                    Err(not_yet("unbound Agents", format!("{} is still bound and {}", agent.hostname(), agent.state())))
+                }
                 None => Ok(()),
             }
         })
         .await?;
         cx.kube().delete::<NodePool>(&pool.namespace, name).await?;
-        cx.until(&format!("NodePool {name} is gone"), Budget::Removal, |view| gone(view.get::<NodePool>(&pool.namespace, name))).await
+        cx.until(&format!("NodePool {name} is gone"), Budget::Removal, |view| {
+            gone(view.get::<NodePool>(&pool.namespace, name))
+        })
+        .await
     };
     try_join_all(pools.iter().map(release_one)).await.map(drop)
 }

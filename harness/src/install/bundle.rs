@@ -14,8 +14,12 @@ const SIZE_LIMIT: u64 = 32 << 20;
 
 fn pinned(bundle: Bundle) -> Location {
     Location::Url(match bundle {
-        Bundle::CertManager => "https://github.com/cert-manager/cert-manager/releases/download/v1.19.2/cert-manager.yaml".into(),
-        Bundle::Kubevirtbmc => "https://github.com/kubevirtbmc/kubevirtbmc/releases/download/v0.11.0/kubevirtbmc-install.yaml".into(),
+        Bundle::CertManager => {
+            "https://github.com/cert-manager/cert-manager/releases/download/v1.19.2/cert-manager.yaml".into()
+        }
+        Bundle::Kubevirtbmc => {
+            "https://github.com/kubevirtbmc/kubevirtbmc/releases/download/v0.11.0/kubevirtbmc-install.yaml".into()
+        }
     })
 }
 
@@ -26,8 +30,14 @@ pub(super) async fn install(cx: &Context, bundle: Bundle) -> Outcome<String> {
     let mut objects = cx.act(&format!("read the manifests of {bundle}"), Budget::Api, read(&location)).await?;
     objects.sort_by_key(|object| !matches!(object["kind"].as_str(), Some("Namespace" | "CustomResourceDefinition")));
 
-    let place = |object: &Value| Some((object["metadata"]["namespace"].as_str().unwrap_or("default").to_owned(), object["metadata"]["name"].as_str()?.to_owned()));
-    let deployments: Vec<_> = objects.iter().filter(|object| object["kind"] == "Deployment").filter_map(place).collect();
+    let place = |object: &Value| {
+        Some((
+            object["metadata"]["namespace"].as_str().unwrap_or("default").to_owned(),
+            object["metadata"]["name"].as_str()?.to_owned(),
+        ))
+    };
+    let deployments: Vec<_> =
+        objects.iter().filter(|object| object["kind"] == "Deployment").filter_map(place).collect();
     for (namespace, _) in &deployments {
         watch_operator(cx, namespace).await?;
     }
@@ -35,7 +45,9 @@ pub(super) async fn install(cx: &Context, bundle: Bundle) -> Outcome<String> {
     cx.mark().await?;
     let runs = |view: &View| {
         all(deployments.iter().map(|(namespace, name)| rolled_out(view, namespace, name).map(drop)))?;
-        deployments.first().map_or(Ok("unknown".into()), |(namespace, name)| rolled_out(view, namespace, name).map(image_version))
+        deployments
+            .first()
+            .map_or(Ok("unknown".into()), |(namespace, name)| rolled_out(view, namespace, name).map(image_version))
     };
     cx.until(&format!("{bundle} runs"), Budget::OperatorInstall, runs).await
 }
@@ -43,9 +55,12 @@ pub(super) async fn install(cx: &Context, bundle: Bundle) -> Outcome<String> {
 async fn read(location: &Location) -> Outcome<Vec<Value>> {
     let text = match location {
         Location::Path(path) => read_text(path, SIZE_LIMIT),
-        Location::Url(url) => download(url).await.map_err(|cause| format!("cannot fetch {url}: {cause}; name a local copy under `install.manifests`")),
+        Location::Url(url) => download(url)
+            .await
+            .map_err(|cause| format!("cannot fetch {url}: {cause}; name a local copy under `install.manifests`")),
     };
-    let objects = manifest::parse(&text.map_err(Failure::error)?).map_err(|cause| Failure::error(format!("{location}: {cause}")))?;
+    let objects = manifest::parse(&text.map_err(Failure::error)?)
+        .map_err(|cause| Failure::error(format!("{location}: {cause}")))?;
     if objects.is_empty() { Err(Failure::error(format!("{location} holds no objects"))) } else { Ok(objects) }
 }
 

@@ -25,10 +25,13 @@ pub(super) async fn install(cx: &Context) -> Outcome {
     let namespace = &package.namespace;
     package.install(cx).await?;
 
-    cx.apply("create the HyperConverged", &render(manifests::HYPERCONVERGED, &json!({"namespace": namespace}))?).await?;
+    cx.apply("create the HyperConverged", &render(manifests::HYPERCONVERGED, &json!({"namespace": namespace}))?)
+        .await?;
     cx.watch_all(namespace, &[HyperConverged::RESOURCE, KubeVirt::RESOURCE]).await?;
     cx.watch::<Cdi>("").await?;
-    let (kubevirt, cdi) = cx.until("the HyperConverged is ready", Budget::OperandReady, |view| versions_once_ready(view, namespace)).await?;
+    let (kubevirt, cdi) = cx
+        .until("the HyperConverged is ready", Budget::OperandReady, |view| versions_once_ready(view, namespace))
+        .await?;
     record_version(cx, "kubevirt", kubevirt.status.observed_kube_virt_version.as_str());
     record_version(cx, "cdi", &cdi);
 
@@ -41,7 +44,9 @@ pub(super) async fn install(cx: &Context) -> Outcome {
 /// `Available` alone is not enough: it is also True in the middle of a change.
 fn versions_once_ready(view: &View, namespace: &str) -> Check<(KubeVirt, String)> {
     let hco = exists(view.get::<HyperConverged>(namespace, NAME), NAME)?;
-    for (name, status) in [("Available", true), ("ReconcileComplete", true), ("Progressing", false), ("Degraded", false)] {
+    for (name, status) in
+        [("Available", true), ("ReconcileComplete", true), ("Progressing", false), ("Degraded", false)]
+    {
         condition(hco, &hco.status.conditions, name, status)?;
     }
     let kubevirt = *view.list::<KubeVirt>(namespace).first().ok_or_else(|| not_yet("a KubeVirt", "none"))?;
@@ -62,10 +67,14 @@ async fn enable_reboot_policy(cx: &Context, kubevirt: &KubeVirt) -> Outcome {
     let disabled = &kubevirt.spec.configuration.developer_configuration.disabled_feature_gates;
     if let Some(index) = disabled.iter().position(|gate| gate == REBOOT_POLICY) {
         let path = format!("{gates}/disabledFeatureGates/{index}");
-        patch.extend([json!({"op": "test", "path": path, "value": REBOOT_POLICY}), json!({"op": "remove", "path": path})]);
+        patch.extend([
+            json!({"op": "test", "path": path, "value": REBOOT_POLICY}),
+            json!({"op": "remove", "path": path}),
+        ]);
     }
     let annotate = json!({"metadata": {"annotations": {PATCH_ANNOTATION: json!(patch).to_string()}}});
-    cx.act("turn on the RebootPolicy gate", Budget::Api, cx.kube().patch::<HyperConverged>(namespace, NAME, annotate)).await?;
+    cx.act("turn on the RebootPolicy gate", Budget::Api, cx.kube().patch::<HyperConverged>(namespace, NAME, annotate))
+        .await?;
     cx.until("KubeVirt has the RebootPolicy gate", Budget::OperandReady, |view| {
         equal("the gate listed:", true, has_reboot_policy(&versions_once_ready(view, namespace)?.0))
     })

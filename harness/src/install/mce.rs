@@ -28,12 +28,17 @@ pub(super) async fn install(cx: &Context) -> Outcome {
         cx.apply("create the MultiClusterEngine", &engine).await?;
     }
     let available = |view: &View| {
-        let status = &view.list::<MultiClusterEngine>("").first().ok_or_else(|| not_yet("a MultiClusterEngine", "none"))?.status;
+        let status =
+            &view.list::<MultiClusterEngine>("").first().ok_or_else(|| not_yet("a MultiClusterEngine", "none"))?.status;
         if status.phase != "Available" {
             let behind = status.components.iter().filter(|component| component.status != "True");
             let behind: Vec<_> = behind.map(|component| format!("{} {}", component.name, component.message)).collect();
             let saw = format!("{:?}; waiting on: {}", status.phase, behind.join(", "));
-            return Err(if status.phase == "Error" { stuck("phase Available", saw) } else { not_yet("phase Available", saw) });
+            return Err(if status.phase == "Error" {
+                stuck("phase Available", saw)
+            } else {
+                not_yet("phase Available", saw)
+            });
         }
         equal("version", &status.desired_version, &status.current_version).map(|()| status.current_version.clone())
     };

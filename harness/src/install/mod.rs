@@ -52,7 +52,8 @@ impl Install {
             Need::Bmc => &[Self::Kubevirtbmc],
             Need::Hosts => &[Self::Kubevirtbmc, Self::Assisted, Self::Hypershift],
         };
-        let (mut planned, mut open) = (BTreeSet::new(), needs.into_iter().flat_map(direct).copied().collect::<Vec<_>>());
+        let (mut planned, mut open) =
+            (BTreeSet::new(), needs.into_iter().flat_map(direct).copied().collect::<Vec<_>>());
         while let Some(install) = open.pop() {
             if planned.insert(install) {
                 open.extend(install.after());
@@ -66,7 +67,9 @@ impl Install {
             Self::Cnv => cnv::install(cx).await,
             Self::Probe => probe::install(cx).await,
             Self::CertManager => bundle::install(cx, Bundle::CertManager).await.map(drop),
-            Self::Kubevirtbmc => bundle::install(cx, Bundle::Kubevirtbmc).await.map(|version| record_version(cx, "kubevirtbmc", &version)),
+            Self::Kubevirtbmc => bundle::install(cx, Bundle::Kubevirtbmc)
+                .await
+                .map(|version| record_version(cx, "kubevirtbmc", &version)),
             Self::Metal3 => metal3::install(cx).await,
             Self::Mce => mce::install(cx).await,
             Self::Assisted => mce::install_assisted(cx).await,
@@ -90,7 +93,9 @@ fn rolled_out<'a>(view: &View<'a>, namespace: &str, name: &str) -> Check<&'a Dep
     let wanted = format!("Deployment {name} rolled out");
     let pods = view.list::<Pod>(namespace).into_iter().filter(|pod| pod.name().starts_with(&format!("{name}-")));
     for waiting in pods.flat_map(container_statuses).filter_map(|status| status.state.as_ref()?.waiting.as_ref()) {
-        if let Some(reason @ ("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "CrashLoopBackOff")) = waiting.reason.as_deref() {
+        if let Some(reason @ ("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "CrashLoopBackOff")) =
+            waiting.reason.as_deref()
+        {
             return Err(stuck(wanted, format!("{reason}: {}", waiting.message.as_deref().unwrap_or_default())));
         }
     }
@@ -100,7 +105,8 @@ fn rolled_out<'a>(view: &View<'a>, namespace: &str, name: &str) -> Check<&'a Dep
 
 /// The tag or digest of a Deployment's first image.
 fn image_version(deployment: &Deployment) -> String {
-    let image = deployment.spec.as_ref().and_then(|spec| spec.template.spec.as_ref()?.containers.first()?.image.as_deref());
+    let image =
+        deployment.spec.as_ref().and_then(|spec| spec.template.spec.as_ref()?.containers.first()?.image.as_deref());
     let last = image.unwrap_or_default().rsplit('/').next().unwrap_or_default();
     last.split_once('@').or(last.split_once(':')).map_or("latest", |(_, version)| version).to_owned()
 }

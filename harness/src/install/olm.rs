@@ -49,14 +49,17 @@ impl Package {
         match (&self.config.catalog_image, &self.config.catalog) {
             (Some(_), _) => (format!("bootproof-{}", self.name), &self.namespace),
             (None, Some(catalog)) => (catalog.clone(), GLOBAL_CATALOGS),
-            (None, None) => (if self.is_community() { "community-operators" } else { "redhat-operators" }.into(), GLOBAL_CATALOGS),
+            (None, None) => {
+                (if self.is_community() { "community-operators" } else { "redhat-operators" }.into(), GLOBAL_CATALOGS)
+            }
         }
     }
 
     /// Subscribes, and waits until the CSV has succeeded.
     pub(super) async fn install(&self, cx: &Context) -> Outcome {
         let (name, namespace, (catalog, catalog_namespace)) = (&self.name, &self.namespace, self.catalog());
-        let kinds = [OperatorGroup::RESOURCE, Subscription::RESOURCE, InstallPlan::RESOURCE, ClusterServiceVersion::RESOURCE];
+        let kinds =
+            [OperatorGroup::RESOURCE, Subscription::RESOURCE, InstallPlan::RESOURCE, ClusterServiceVersion::RESOURCE];
         cx.watch_all(namespace, &kinds).await?;
         cx.watch::<CatalogSource>(catalog_namespace).await?;
         watch_operator(cx, namespace).await?;
@@ -64,17 +67,28 @@ impl Package {
         record_version(cx, "olm", olm.as_ref().and_then(ClusterOperator::version).unwrap_or("unknown"));
 
         let mut objects = render(manifests::NAMESPACE, &json!({"namespace": namespace}))?;
-        match cx.look(|view| view.list::<OperatorGroup>(namespace).iter().map(|group| group.name().to_owned()).collect::<Vec<_>>())[..] {
+        match cx.look(|view| {
+            view.list::<OperatorGroup>(namespace).iter().map(|group| group.name().to_owned()).collect::<Vec<_>>()
+        })[..]
+        {
             // The community package supports no other mode.
-            [] => objects.extend(render(manifests::OPERATOR_GROUP, &json!({"namespace": namespace, "all_namespaces": self.is_community()}))?),
+            [] => objects.extend(render(
+                manifests::OPERATOR_GROUP,
+                &json!({"namespace": namespace, "all_namespaces": self.is_community()}),
+            )?),
             [_] => {}
             ref groups => {
                 let groups = groups.join(", ");
-                return Err(Failure::error(format!("namespace {namespace} has several OperatorGroups ({groups}), and OLM needs exactly one: delete the others")));
+                return Err(Failure::error(format!(
+                    "namespace {namespace} has several OperatorGroups ({groups}), and OLM needs exactly one: delete the others"
+                )));
             }
         }
         if let Some(image) = &self.config.catalog_image {
-            objects.extend(render(manifests::CATALOG_SOURCE, &json!({"name": catalog, "namespace": namespace, "image": image}))?);
+            objects.extend(render(
+                manifests::CATALOG_SOURCE,
+                &json!({"name": catalog, "namespace": namespace, "image": image}),
+            )?);
         }
         let values = json!({
             "package": name,
@@ -89,8 +103,9 @@ impl Package {
         cx.apply(&format!("subscribe to {name}"), &objects).await?;
 
         if let Some(csv) = &self.config.csv {
-            let planned = cx.until(&format!("OLM plans the pinned CSV of {name}"), Budget::OperatorInstall, |view| self.plan_to_approve(view, csv));
-            if let Some(plan) = planned.await? {
+            let goal = format!("OLM plans the pinned CSV of {name}");
+            if let Some(plan) = cx.until(&goal, Budget::OperatorInstall, |view| self.plan_to_approve(view, csv)).await?
+            {
                 cx.kube().patch::<InstallPlan>(namespace, &plan, json!({"spec": {"approved": true}})).await?;
             }
         }
@@ -101,7 +116,9 @@ impl Package {
     fn plan_to_approve(&self, view: &View, csv: &str) -> Check<Option<String>> {
         let subscription = self.subscription(view)?;
         if !subscription.status.installed_csv.is_empty() {
-            return equal("CSV", csv, &subscription.status.installed_csv).map(|()| None).map_err(crate::assert::Unmet::into_hopeless);
+            return equal("CSV", csv, &subscription.status.installed_csv)
+                .map(|()| None)
+                .map_err(crate::assert::Unmet::into_hopeless);
         }
         self.is_making_progress(view, subscription)?;
         let plan = self.plan(view, subscription).ok_or_else(|| not_yet("an InstallPlan", "none"))?;
@@ -116,7 +133,10 @@ impl Package {
         let subscription = self.subscription(view)?;
         let Some(csv) = view.get::<ClusterServiceVersion>(&self.namespace, &subscription.status.installed_csv) else {
             self.is_making_progress(view, subscription)?;
-            return Err(not_yet("an installed CSV", format!("none; the Subscription is {:?}", subscription.status.state)));
+            return Err(not_yet(
+                "an installed CSV",
+                format!("none; the Subscription is {:?}", subscription.status.state),
+            ));
         };
         let (status, wanted) = (&csv.status, format!("CSV {} Succeeded", csv.name()));
         let saw = format!("{} {}: {}", status.phase, status.reason, status.message);
@@ -145,7 +165,10 @@ impl Package {
         }
         let Some(unresolved) = raised("ResolutionFailed") else { return Ok(()) };
         let (catalog, catalog_namespace) = self.catalog();
-        match view.get::<CatalogSource>(catalog_namespace, &catalog).map(|source| source.status.connection_state.last_observed_state.as_str()) {
+        match view
+            .get::<CatalogSource>(catalog_namespace, &catalog)
+            .map(|source| source.status.connection_state.last_observed_state.as_str())
+        {
             None => Err(stuck(wanted, format!("no CatalogSource {catalog_namespace}/{catalog}; {unresolved}"))),
             Some("READY") if unresolved.reason == "ConstraintsNotSatisfiable" => Err(stuck(wanted, unresolved)),
             Some(state) => Err(not_yet(wanted, format!("CatalogSource {catalog} is {state:?}; {unresolved}"))),

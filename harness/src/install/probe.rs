@@ -44,7 +44,14 @@ pub(super) async fn install(cx: &Context) -> Outcome {
         "user": (!assigns_users).then_some(NOBODY),
     });
     watch_operator(cx, &config.namespace).await?;
-    cx.apply("create the probe's server", &[render(manifests::NAMESPACE, &values)?, render(manifests::PROBE_SERVER, &values)?].concat()).await?;
+    cx.apply(
+        "create the probe's server",
+        &[render(manifests::NAMESPACE, &values)?, render(manifests::PROBE_SERVER, &values)?].concat(),
+    )
+    .await?;
     cx.mark().await?;
-    cx.until("the probe's server runs", Budget::OperatorInstall, |view| rolled_out(view, &config.namespace, "probe").map(drop)).await
+    cx.until("the probe's server runs", Budget::OperatorInstall, |view| {
+        rolled_out(view, &config.namespace, "probe").map(drop)
+    })
+    .await
 }

@@ -10,7 +10,11 @@ pub(crate) async fn declare_sources(cx: &Context) -> Outcome {
     let (namespace, name) = SOURCES_CONFIG_MAP;
     let declared = cx.kube().get::<ConfigMap>(namespace, name).await?;
     for (component, source) in declared.and_then(|map| map.data).unwrap_or_default() {
-        let unknown = |_| Failure::error(format!("ConfigMap {namespace}/{name} says that {component} is {source:?}: it must be real, attached or model"));
+        let unknown = |_| {
+            Failure::error(format!(
+                "ConfigMap {namespace}/{name} says that {component} is {source:?}: it must be real, attached or model"
+            ))
+        };
         let source = source.parse().map_err(unknown)?;
         cx.timeline().record(Event::Component(Component { name: component, source, version: "not used".into() }));
     }

@@ -52,13 +52,17 @@ impl Client {
 
     /// Asks for a power action. The BMC's acceptance says nothing of its effect.
     pub async fn reset(&self, system: &System, reset: Reset) -> Result<(), Error> {
-        let target = system.reset_target.as_deref().ok_or_else(|| Error::missing(&system.path, "a target for ComputerSystem.Reset"))?;
+        let target = system
+            .reset_target
+            .as_deref()
+            .ok_or_else(|| Error::missing(&system.path, "a target for ComputerSystem.Reset"))?;
         self.transport.send(Method::POST, target, Some(json!({"ResetType": reset.to_string()}))).await.map(drop)
     }
 
     /// Chooses the device for the next boot, or for all of them.
     pub async fn override_boot(&self, system: &System, target: BootTarget, span: BootOverride) -> Result<(), Error> {
-        let boot = json!({"BootSourceOverrideTarget": target.to_string(), "BootSourceOverrideEnabled": span.to_string()});
+        let boot =
+            json!({"BootSourceOverrideTarget": target.to_string(), "BootSourceOverrideEnabled": span.to_string()});
         self.patch_boot(system, boot).await
     }
 

@@ -99,7 +99,8 @@ impl Transport {
     pub(super) fn new(base: &Url, credentials: Credentials, auth: Auth) -> Result<Self, Error> {
         use_ring_for_tls();
         // A redirect could carry the token to another host. A pooled connection could be a port-forward that broke.
-        let mut builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).pool_max_idle_per_host(0);
+        let mut builder =
+            reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).pool_max_idle_per_host(0);
         if base.scheme() == "http" {
             // Loading the system's roots takes longer than most calls.
             builder = builder.tls_certs_only([]);
@@ -126,7 +127,9 @@ impl Transport {
     pub(super) async fn log_out(&self) -> Result<(), Error> {
         let login = self.login.lock().await.take();
         match &login {
-            Some(session @ Login::Session { path: Some(path), .. }) => self.send_as(session, Method::DELETE, path, None).await.map(drop),
+            Some(session @ Login::Session { path: Some(path), .. }) => {
+                self.send_as(session, Method::DELETE, path, None).await.map(drop)
+            }
             _ => Ok(()),
         }
     }
@@ -166,18 +169,31 @@ impl Transport {
         Ok(self.exchange(method, path, body, authorize).await?.1)
     }
 
-    async fn exchange(&self, method: Method, link: &str, body: Option<&Value>, finish: impl FnOnce(RequestBuilder) -> RequestBuilder) -> Result<(HeaderMap, Value), Error> {
+    async fn exchange(
+        &self,
+        method: Method,
+        link: &str,
+        body: Option<&Value>,
+        finish: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<(HeaderMap, Value), Error> {
         // Only a link's path is taken: behind a port-forward its host is unreachable, and credentials stay here.
         let mut url = self.base.clone();
         url.set_path(self.base.join(link).map_err(|cause| unanswered(link, &cause))?.path());
         let call = format!("{method} {}", url.path());
-        let mut exchange = Exchange { method: method.to_string(), path: url.path().into(), request: body.cloned(), status: None, answer: None };
+        let mut exchange = Exchange {
+            method: method.to_string(),
+            path: url.path().into(),
+            request: body.cloned(),
+            status: None,
+            answer: None,
+        };
         let request = self.http.request(method, url);
         let request = finish(if let Some(body) = body { request.json(body) } else { request });
         let result = match receive(request).await {
             Ok((status, headers, bytes)) => {
                 exchange.status = Some(status.as_u16());
-                let json = serde_json::from_slice(&bytes).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&bytes)));
+                let json =
+                    serde_json::from_slice(&bytes).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&bytes)));
                 if status.is_success() {
                     exchange.answer = json["PowerState"].as_str().map(str::to_owned);
                     Ok((headers, json))
@@ -211,7 +227,8 @@ async fn receive(request: RequestBuilder) -> Result<(StatusCode, HeaderMap, Vec<
 /// The words in a Redfish error object, or in the bare string that KubeVirtBMC sometimes sends instead.
 fn refusal_message(json: &Value) -> String {
     let error = &json["error"];
-    let words = [&error["@Message.ExtendedInfo"][0]["Message"], &error["message"], json].into_iter().find_map(Value::as_str);
+    let words =
+        [&error["@Message.ExtendedInfo"][0]["Message"], &error["message"], json].into_iter().find_map(Value::as_str);
     words.map_or_else(|| json.to_string(), |words| words.trim().to_owned()).chars().take(500).collect()
 }
 

@@ -24,7 +24,10 @@ pub(super) fn explain(history: &History, info: &RunInfo, case: &Case, end: Mark)
     let mut subjects = subjects_of(history, &case.name);
     let is_named = |subject: &Subject| {
         let label = subject.vm.trim_start_matches(&format!("{}-", info.id));
-        failure.to_string().split(|letter: char| !letter.is_alphanumeric() && letter != '-').any(|word| word == label || word == subject.vm)
+        failure
+            .to_string()
+            .split(|letter: char| !letter.is_alphanumeric() && letter != '-')
+            .any(|word| word == label || word == subject.vm)
     };
     if subjects.iter().any(is_named) {
         subjects.retain(is_named);
@@ -33,14 +36,19 @@ pub(super) fn explain(history: &History, info: &RunInfo, case: &Case, end: Mark)
         lines.extend(last_bmc_call(history, subject, end));
         let console = history.view_at(end).console(&subject.namespace, &subject.vm);
         lines.push(format!("  console of {}:{}", subject.vm, if console.is_empty() { " nothing" } else { "" }));
-        lines.extend(console[console.len().saturating_sub(CONSOLE_LINES)..].iter().map(|line| format!("    | {}", line.line)));
+        lines.extend(
+            console[console.len().saturating_sub(CONSOLE_LINES)..].iter().map(|line| format!("    | {}", line.line)),
+        );
     }
     let has_evidence = |entry: &std::sync::Arc<crate::timeline::Entry>| matches!(&entry.event, Event::Watching(_));
     if !info.out.is_empty() && history.entries()[..end.0].iter().any(has_evidence) {
         let folder = Path::new(&info.out).join(evidence::folder_of(&case.name));
         lines.push(format!("  evidence: {} (objects/, events.log, logs/, consoles/)", folder.display()));
     }
-    let selected = info.scenarios.iter().filter(|planned| planned.selected && (case.kind != CaseKind::Scenario || planned.name == case.name));
+    let selected = info
+        .scenarios
+        .iter()
+        .filter(|planned| planned.selected && (case.kind != CaseKind::Scenario || planned.name == case.name));
     let selection: String = selected.map(|planned| format!(" --scenario {}", shell_word(&planned.name))).collect();
     lines.push(format!("  run again: {}{selection}", info.command));
     lines.join("\n")
@@ -50,9 +58,14 @@ pub(super) fn explain(history: &History, info: &RunInfo, case: &Case, end: Mark)
 fn last_bmc_call(history: &History, subject: &Subject, end: Mark) -> Option<String> {
     history.entries()[..end.0].iter().rev().find_map(|entry| {
         let Event::Redfish(call) = &entry.event else { return None };
-        let request = call.exchange.request.as_ref().filter(|_| call.vm == subject.vm && call.namespace == subject.namespace)?;
+        let request =
+            call.exchange.request.as_ref().filter(|_| call.vm == subject.vm && call.namespace == subject.namespace)?;
         let action = call.exchange.path.rsplit('/').next().unwrap_or_default();
         let answer = call.exchange.status.map_or("not answered".into(), |status| format!("answered {status}"));
-        Some(format!("  last BMC call: {} {action} {request}, {answer} at +{}", call.exchange.method, brief_seconds(entry.at)))
+        Some(format!(
+            "  last BMC call: {} {action} {request}, {answer} at +{}",
+            call.exchange.method,
+            brief_seconds(entry.at)
+        ))
     })
 }

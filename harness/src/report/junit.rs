@@ -21,7 +21,10 @@ pub(super) fn render(summary: &Summary) -> io::Result<String> {
         suite.add_property(("verdict".to_owned(), summary.verdict().to_string()));
         suite.add_property(("cluster", summary.info.cluster.as_str()));
         for component in &summary.components {
-            suite.add_property((format!("component.{}", component.name), legal(&format!("{} {}", component.source, component.version))));
+            suite.add_property((
+                format!("component.{}", component.name),
+                legal(&format!("{} {}", component.source, component.version)),
+            ));
         }
         suite.set_time(duration(summary.cases_of(kind).map(|case| case.seconds).sum()));
         suite.add_test_cases(summary.cases_of(kind).map(|case| test_case(case, &name)));
@@ -48,7 +51,12 @@ fn test_case(case: &Case, classname: &str) -> TestCase {
     }
     let steps = case.steps.iter().map(|step| {
         let (used, limit) = (brief_seconds(step.seconds), brief_seconds(step.budget_seconds));
-        format!("{} {} ({used} of {limit}, budget {})\n", if step.passed { "ok    " } else { "not ok" }, step.name, step.budget)
+        format!(
+            "{} {} ({used} of {limit}, budget {})\n",
+            if step.passed { "ok    " } else { "not ok" },
+            step.name,
+            step.budget
+        )
     });
     let mut test = TestCase::new(legal(&case.name), status);
     test.set_classname(classname).set_time(duration(case.seconds)).set_system_out(legal(&steps.collect::<String>()));

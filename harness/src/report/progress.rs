@@ -8,10 +8,10 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::Summary;
+use crate::CaseResult;
 use crate::budget::brief_seconds;
 use crate::redact::Redactor;
 use crate::timeline::{CaseKind, Entry, Event, Mark, Timeline};
-use crate::CaseResult;
 
 /// In a pipe, a step says what it waits for once it has taken this long, and then whenever that changes.
 const QUIET_FOR: f64 = 5.0;
@@ -58,14 +58,27 @@ impl Progress {
     fn take(&mut self, entry: &Entry) {
         let is_plain = progress_bars().is_hidden();
         match &entry.event {
-            Event::RunStarted(info) => self.print(entry.at, &format!("bootproof {}, run {}, cluster {}", info.version, info.id, info.cluster)),
+            Event::RunStarted(info) => {
+                self.print(entry.at, &format!("bootproof {}, run {}, cluster {}", info.version, info.id, info.cluster))
+            }
             Event::CaseStarted { case, .. } if is_plain => self.print(entry.at, &format!("{case}: started")),
             Event::CaseStarted { case, .. } => {
-                let style = ProgressStyle::with_template("{spinner:.cyan} {prefix:.bold} {wide_msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
-                self.cases.insert(case.clone(), progress_bars().add(ProgressBar::new_spinner().with_style(style).with_prefix(case.clone())));
+                let style = ProgressStyle::with_template("{spinner:.cyan} {prefix:.bold} {wide_msg}")
+                    .unwrap_or_else(|_| ProgressStyle::default_spinner());
+                self.cases.insert(
+                    case.clone(),
+                    progress_bars().add(ProgressBar::new_spinner().with_style(style).with_prefix(case.clone())),
+                );
             }
             Event::StepStarted { case, name, budget_seconds, .. } => {
-                let step = OpenStep { case: case.clone(), name: name.clone(), started: entry.at, budget_seconds: *budget_seconds, reason: None, is_reported: false };
+                let step = OpenStep {
+                    case: case.clone(),
+                    name: name.clone(),
+                    started: entry.at,
+                    budget_seconds: *budget_seconds,
+                    reason: None,
+                    is_reported: false,
+                };
                 self.steps.insert(entry.seq, step);
             }
             Event::StepWaiting { step, wanted, saw } => {
@@ -82,12 +95,21 @@ impl Progress {
                 self.cases.remove(case).inspect(|bar| bar.finish_and_clear());
                 let summary = Summary::of(&self.timeline.history());
                 let Some(case) = summary.cases.iter().rfind(|known| known.name == *case) else { return };
-                let result = if case.went_wrong() { case.result().to_string().to_uppercase() } else { case.result().to_string() };
+                let result = if case.went_wrong() {
+                    case.result().to_string().to_uppercase()
+                } else {
+                    case.result().to_string()
+                };
                 let account = if case.failure.is_some() { format!("\n{}", case.explanation) } else { String::new() };
                 self.print(entry.at, &format!("{}: {result} in {}{account}", case.name, brief_seconds(case.seconds)));
             }
-            Event::Gap { watch, cause } => self.print(entry.at, &format!("the watch on {} had a gap: {cause}", watch.kind)),
-            Event::Interrupted { signal } => self.print(entry.at, &format!("{signal}: writing the reports and cleaning up; a second signal leaves at once")),
+            Event::Gap { watch, cause } => {
+                self.print(entry.at, &format!("the watch on {} had a gap: {cause}", watch.kind))
+            }
+            Event::Interrupted { signal } => self.print(
+                entry.at,
+                &format!("{signal}: writing the reports and cleaning up; a second signal leaves at once"),
+            ),
             _ => {}
         }
     }
@@ -96,7 +118,8 @@ impl Progress {
         let now = self.timeline.elapsed().as_secs_f64();
         for (case, bar) in &self.cases {
             let oldest = self.steps.values().find(|step| step.case == *case);
-            let line = oldest.map(|step| format!("{}  {}", step.timed(now), step.reason.as_deref().unwrap_or_default()));
+            let line =
+                oldest.map(|step| format!("{}  {}", step.timed(now), step.reason.as_deref().unwrap_or_default()));
             bar.set_message(self.redactor.apply(&line.unwrap_or_default()).replace('\n', " "));
             bar.tick();
         }
@@ -104,7 +127,12 @@ impl Progress {
             let slow = self.steps.values_mut().filter(|step| now - step.started > QUIET_FOR && !step.is_reported);
             let line = |step: &mut OpenStep| {
                 step.is_reported = true;
-                format!("{}: waiting: {}{}", step.case, step.name, step.reason.as_ref().map(|reason| format!("; {reason}")).unwrap_or_default())
+                format!(
+                    "{}: waiting: {}{}",
+                    step.case,
+                    step.name,
+                    step.reason.as_ref().map(|reason| format!("; {reason}")).unwrap_or_default()
+                )
             };
             slow.map(line).collect::<Vec<_>>().iter().for_each(|line| self.print(now, line));
         }
@@ -114,9 +142,12 @@ impl Progress {
         self.cases.values().for_each(ProgressBar::finish_and_clear);
         let summary = Summary::of(&self.timeline.history());
         let mut lines: Vec<_> = summary.leftovers.iter().map(|what| format!("left behind: {what}")).collect();
-        let counts = [CaseResult::Passed, CaseResult::Failed, CaseResult::Error, CaseResult::Skipped, CaseResult::NotRun]
-            .map(|result| (summary.cases_of(CaseKind::Scenario).filter(|case| case.result() == result).count(), result));
-        let counts: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(count, result)| format!("{count} {result}")).collect();
+        let counts =
+            [CaseResult::Passed, CaseResult::Failed, CaseResult::Error, CaseResult::Skipped, CaseResult::NotRun].map(
+                |result| (summary.cases_of(CaseKind::Scenario).filter(|case| case.result() == result).count(), result),
+            );
+        let counts: Vec<_> =
+            counts.iter().filter(|(count, _)| *count > 0).map(|(count, result)| format!("{count} {result}")).collect();
         if !counts.is_empty() {
             lines.push(format!("verdict: {} ({})", summary.verdict(), counts.join(", ")));
         }

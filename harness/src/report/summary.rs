@@ -10,7 +10,9 @@ use crate::timeline::{CaseKind, Component, Event, History, Mark, RunInfo, Source
 use crate::{CaseResult, Failure, Suite};
 
 /// How far a run can be trusted, from least to most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Verdict {
@@ -85,7 +87,16 @@ pub struct Step {
 impl Case {
     fn unfinished(name: &str, kind: CaseKind, started: f64, failure: Failure) -> Self {
         let explanation = format!("{name}: {failure}");
-        Self { name: name.to_owned(), kind, started, seconds: 0.0, steps: Vec::new(), failure: Some(failure), diagnosis: None, explanation }
+        Self {
+            name: name.to_owned(),
+            kind,
+            started,
+            seconds: 0.0,
+            steps: Vec::new(),
+            failure: Some(failure),
+            diagnosis: None,
+            explanation,
+        }
     }
 
     /// How it ended.
@@ -111,11 +122,19 @@ impl Summary {
                     run.components.retain(|known| known.name != component.name);
                     run.components.push(component.clone());
                 }
-                Event::CaseStarted { case, kind } => run.cases.push(Case::unfinished(case, *kind, entry.at, Failure::error("it did not finish"))),
+                Event::CaseStarted { case, kind } => {
+                    run.cases.push(Case::unfinished(case, *kind, entry.at, Failure::error("it did not finish")))
+                }
                 Event::StepStarted { case, name, budget, budget_seconds } => {
                     let Some(index) = run.position(case) else { continue };
                     steps.insert(entry.seq, (index, run.cases[index].steps.len(), entry.at));
-                    let step = Step { name: name.clone(), seconds: 0.0, budget: budget.clone(), budget_seconds: *budget_seconds, passed: false };
+                    let step = Step {
+                        name: name.clone(),
+                        seconds: 0.0,
+                        budget: budget.clone(),
+                        budget_seconds: *budget_seconds,
+                        passed: false,
+                    };
                     run.cases[index].steps.push(step);
                 }
                 Event::StepEnded { step, passed } => {
@@ -153,7 +172,12 @@ impl Summary {
         };
         for planned in self.info.scenarios.iter().filter(|planned| planned.selected) {
             if self.position(&planned.name).is_none() {
-                self.cases.push(Case::unfinished(&planned.name, CaseKind::Scenario, self.seconds, Failure::not_run(&reason)));
+                self.cases.push(Case::unfinished(
+                    &planned.name,
+                    CaseKind::Scenario,
+                    self.seconds,
+                    Failure::not_run(&reason),
+                ));
             }
         }
         let place = |case: &Case| self.info.scenarios.iter().position(|planned| planned.name == case.name);
@@ -167,13 +191,19 @@ impl Summary {
 
     /// The components that were models.
     pub fn models(&self) -> Vec<&str> {
-        self.components.iter().filter(|component| component.source == Source::Model).map(|component| component.name.as_str()).collect()
+        self.components
+            .iter()
+            .filter(|component| component.source == Source::Model)
+            .map(|component| component.name.as_str())
+            .collect()
     }
 
     /// The verdict.
     pub fn verdict(&self) -> Verdict {
         let any = |result| self.cases.iter().any(|case| case.result() == result);
-        let passed = |name: &str| self.cases_of(CaseKind::Scenario).any(|case| case.name == name && case.result() == CaseResult::Passed);
+        let passed = |name: &str| {
+            self.cases_of(CaseKind::Scenario).any(|case| case.name == name && case.result() == CaseResult::Passed)
+        };
         let mut core = self.info.scenarios.iter().filter(|planned| planned.suite == Suite::Core).peekable();
         if any(CaseResult::Failed) || !self.leftovers.is_empty() {
             Verdict::Failed

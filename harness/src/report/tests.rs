@@ -1,14 +1,27 @@
 //! Reports from scripted timelines.
 
 use super::*;
-use crate::timeline::{CaseKind, Component, ConsoleLine, Event, Planned, RunInfo, Site, Source, Subject, Timeline, WatchId};
+use crate::timeline::{
+    CaseKind, Component, ConsoleLine, Event, Planned, RunInfo, Site, Source, Subject, Timeline, WatchId,
+};
 use crate::{CaseResult, Failure, Suite};
 
 fn run(selected: &[&str], source: Source) -> Timeline {
     let timeline = Timeline::default();
-    let planned = |name: &str| Planned { name: name.into(), suite: Suite::Core, claim: String::new(), selected: selected.contains(&name) };
+    let planned = |name: &str| Planned {
+        name: name.into(),
+        suite: Suite::Core,
+        claim: String::new(),
+        selected: selected.contains(&name),
+    };
     let scenarios = vec![planned("iso-boot"), planned("teardown")];
-    timeline.record(Event::RunStarted(RunInfo { id: "bp-1".into(), scenarios, command: "bootproof run".into(), out: "out".into(), ..RunInfo::default() }));
+    timeline.record(Event::RunStarted(RunInfo {
+        id: "bp-1".into(),
+        scenarios,
+        command: "bootproof run".into(),
+        out: "out".into(),
+        ..RunInfo::default()
+    }));
     timeline.record(Event::Component(Component { name: "kubevirt".into(), source, version: "v1".into() }));
     timeline
 }
@@ -54,7 +67,10 @@ fn a_failed_install_is_one_error_with_its_cause_and_the_scenarios_are_not_run() 
     let cause = Failure::error("\"subscribe\" was stuck").with("it accepted", "its CRD is missing");
     case(&timeline, "install cnv", CaseKind::Setup, Some(cause));
     let summary = summary(&timeline);
-    assert_eq!(summary.cases.iter().map(Case::result).collect::<Vec<_>>(), [CaseResult::Error, CaseResult::NotRun, CaseResult::NotRun]);
+    assert_eq!(
+        summary.cases.iter().map(Case::result).collect::<Vec<_>>(),
+        [CaseResult::Error, CaseResult::NotRun, CaseResult::NotRun]
+    );
 
     let xml = junit::render(&summary).unwrap();
     let document = roxmltree::Document::parse(&xml).unwrap();
@@ -69,11 +85,22 @@ fn a_failure_tells_the_whole_story_and_console_bytes_do_not_break_the_xml() {
     let timeline = run(&["iso-boot"], Source::Model);
     timeline.record(Event::Watching(WatchId { site: Site::Management, kind: "Pod".into(), namespace: "ns".into() }));
     for vm in ["bp-1-blank", "bp-1-other"] {
-        timeline.record(Event::Involves { case: "iso-boot".into(), subject: Subject { namespace: "ns".into(), vm: vm.into(), mac: None } });
+        timeline.record(Event::Involves {
+            case: "iso-boot".into(),
+            subject: Subject { namespace: "ns".into(), vm: vm.into(), mac: None },
+        });
     }
-    let print = |line: &str| timeline.record(Event::Console(ConsoleLine { namespace: "ns".into(), vm: "bp-1-blank".into(), vmi: "1".into(), line: line.into() }));
+    let print = |line: &str| {
+        timeline.record(Event::Console(ConsoleLine {
+            namespace: "ns".into(),
+            vm: "bp-1-blank".into(),
+            vmi: "1".into(),
+            line: line.into(),
+        }))
+    };
     print("No bootable device.");
-    let failure = Failure::failed("\"blank boots from the cd\" did not happen within 5m (budget first-boot)").with("a boot", "none");
+    let failure = Failure::failed("\"blank boots from the cd\" did not happen within 5m (budget first-boot)")
+        .with("a boot", "none");
     case(&timeline, "iso-boot", CaseKind::Scenario, Some(failure.clone()));
     insta::assert_snapshot!(summary(&timeline).cases[0].explanation, @r#"
     iso-boot: "blank boots from the cd" did not happen within 5m (budget first-boot)

@@ -11,7 +11,12 @@ use crate::timeline::{CaseKind, Event, Timeline};
 use crate::{CaseResult, Context, Failure, Outcome, evidence};
 
 /// Runs `body` as a case. A panic costs only this case.
-pub(super) async fn case<T>(timeline: &Timeline, name: &str, kind: CaseKind, body: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+pub(super) async fn case<T>(
+    timeline: &Timeline,
+    name: &str,
+    kind: CaseKind,
+    body: impl Future<Output = Outcome<T>>,
+) -> Outcome<T> {
     timeline.record(Event::CaseStarted { case: name.to_owned(), kind });
     let outcome = AssertUnwindSafe(body).catch_unwind().await.unwrap_or_else(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
@@ -28,7 +33,12 @@ pub(super) async fn case<T>(timeline: &Timeline, name: &str, kind: CaseKind, bod
 }
 
 /// The same with a [`Context`], and with evidence gathered if it goes wrong.
-pub(super) async fn case_on_cluster(run: &Arc<Run>, name: &str, kind: CaseKind, body: impl for<'a> FnOnce(&'a Context) -> BoxFuture<'a, Outcome>) -> Outcome {
+pub(super) async fn case_on_cluster(
+    run: &Arc<Run>,
+    name: &str,
+    kind: CaseKind,
+    body: impl for<'a> FnOnce(&'a Context) -> BoxFuture<'a, Outcome>,
+) -> Outcome {
     let cx = Context::new(run, name);
     let outcome = case(&run.timeline, name, kind, async { body(&cx).await }).await;
     if outcome.as_ref().is_err_and(|failure| matches!(failure.result, CaseResult::Failed | CaseResult::Error)) {

@@ -17,7 +17,10 @@ pub(super) struct Interrupts {
 
 impl Interrupts {
     pub(super) fn listen() -> std::io::Result<Self> {
-        Ok(Self { interrupt: unix::signal(SignalKind::interrupt())?, terminate: unix::signal(SignalKind::terminate())? })
+        Ok(Self {
+            interrupt: unix::signal(SignalKind::interrupt())?,
+            terminate: unix::signal(SignalKind::terminate())?,
+        })
     }
 
     pub(super) async fn next(&mut self) -> Signal {

@@ -31,13 +31,18 @@ impl ClusterLease {
         let chosen = || Some(etcetera::choose_base_strategy().ok()?.data_dir().join("bootproof").join(run_id));
         let path = config.state.clone().or_else(|| chosen().filter(|_| config.keep != Keep::Never));
         if path.is_none() && config.keep != Keep::Never {
-            return Err(ConfigError("there is no home folder in which to record a kept cluster: give `--state DIR`".into()));
+            return Err(ConfigError(
+                "there is no home folder in which to record a kept cluster: give `--state DIR`".into(),
+            ));
         }
         let folder = path.as_deref().map(StateFolder::new);
         let found = folder.as_ref().map(StateFolder::read).transpose()?.flatten();
         let kind = found.as_ref().map(|state| state.cluster).or(config.cluster).unwrap_or_default();
         if let (Some(asked), Some(folder)) = (config.cluster.filter(|asked| *asked != kind), &folder) {
-            return Err(ConfigError(format!("{} names a cluster of kind {kind}, not {asked}: drop `--cluster`, or use another folder", folder.path().display())));
+            return Err(ConfigError(format!(
+                "{} names a cluster of kind {kind}, not {asked}: drop `--cluster`, or use another folder",
+                folder.path().display()
+            )));
         }
         if found.is_none() {
             folder.iter().try_for_each(StateFolder::check_is_free)?;
@@ -80,7 +85,9 @@ impl ClusterLease {
     }
 
     async fn reach(&self, folder: &StateFolder) -> Outcome<(Kube, Settings)> {
-        let unusable = |cause: &dyn std::fmt::Display| Failure::error(format!("{cause}; remove the cluster with `{}`, and boot another", down_command(folder)));
+        let unusable = |cause: &dyn std::fmt::Display| {
+            Failure::error(format!("{cause}; remove the cluster with `{}`, and boot another", down_command(folder)))
+        };
         let settings = self.state.settings.clone().ok_or_else(|| unusable(&"the cluster has not finished booting"))?;
         let kube = Kube::from_file(&folder.kubeconfig()).await.map_err(|error| unusable(&error))?;
         kube.call_once(http::Method::GET, "/version", None).await.map_err(|error| unusable(&error))?;
@@ -89,7 +96,12 @@ impl ClusterLease {
 
     async fn boot(&self, config: &Config) -> Outcome<(Kube, Settings)> {
         let store = |write: &dyn Fn(&StateFolder) -> std::io::Result<()>| {
-            let unwritable = |folder: &StateFolder, cause| Failure::error(format!("cannot write to {}: {cause}; give `--state` another folder", folder.path().display()));
+            let unwritable = |folder: &StateFolder, cause| {
+                Failure::error(format!(
+                    "cannot write to {}: {cause}; give `--state` another folder",
+                    folder.path().display()
+                ))
+            };
             self.folder.iter().try_for_each(|folder| write(folder).map_err(|cause| unwritable(folder, cause)))
         };
         store(&|folder| folder.write(&self.state))?;
@@ -102,7 +114,8 @@ impl ClusterLease {
 
     /// Lets the cluster outlive this process. Returns whether there is one that will.
     pub(super) fn keep(&self) -> bool {
-        let is_kept = self.has_booted() && self.provider.keep().inspect_err(|cause| say(&format!("the cluster cannot be kept: {cause}"))).is_ok();
+        let is_kept = self.has_booted()
+            && self.provider.keep().inspect_err(|cause| say(&format!("the cluster cannot be kept: {cause}"))).is_ok();
         self.is_kept.store(is_kept, Ordering::Relaxed);
         is_kept
     }
@@ -128,7 +141,11 @@ impl ClusterLease {
 
     pub(super) fn say_how_to_remove(&self) {
         if let Some(folder) = self.folder.as_ref().filter(|_| self.is_kept.load(Ordering::Relaxed)) {
-            say(&format!("The cluster is still running.\n  use it:    export KUBECONFIG={}\n  remove it: {}", shell_word(folder.kubeconfig()), down_command(folder)));
+            say(&format!(
+                "The cluster is still running.\n  use it:    export KUBECONFIG={}\n  remove it: {}",
+                shell_word(folder.kubeconfig()),
+                down_command(folder)
+            ));
         }
     }
 }
@@ -140,7 +157,10 @@ fn down_command(folder: &StateFolder) -> String {
 /// Removes what a state folder says was created. Doing so twice is no error.
 pub async fn down(path: &Path, providers: Providers) -> Result<Exit, ConfigError> {
     if !path.exists() {
-        return Err(ConfigError(format!("there is no folder {}: give the one that `up` or `run` was given", path.display())));
+        return Err(ConfigError(format!(
+            "there is no folder {}: give the one that `up` or `run` was given",
+            path.display()
+        )));
     }
     let folder = StateFolder::new(path);
     let Some(state) = folder.read()? else {
@@ -148,14 +168,17 @@ pub async fn down(path: &Path, providers: Providers) -> Result<Exit, ConfigError
         return Ok(Exit::Passed);
     };
     let deleted = providers(state.cluster).delete(&state.plan).await;
-    Ok(match deleted.and_then(|()| folder.clear().map_err(|cause| format!("cannot clear {}: {cause}", path.display()))) {
-        Ok(()) => {
-            say(&format!("the {} cluster is gone", state.cluster));
-            Exit::Passed
-        }
-        Err(cause) => {
-            say(&format!("error: {cause}"));
-            Exit::Failed
-        }
-    })
+    Ok(
+        match deleted.and_then(|()| folder.clear().map_err(|cause| format!("cannot clear {}: {cause}", path.display())))
+        {
+            Ok(()) => {
+                say(&format!("the {} cluster is gone", state.cluster));
+                Exit::Passed
+            }
+            Err(cause) => {
+                say(&format!("error: {cause}"));
+                Exit::Failed
+            }
+        },
+    )
 }

@@ -14,8 +14,8 @@ use tokio_util::task::AbortOnDropHandle;
 use self::cases::{case, case_on_cluster};
 pub use self::exit::Exit;
 use self::interrupts::Interrupts;
-pub use self::lease::down;
 use self::lease::ClusterLease;
+pub use self::lease::down;
 use self::output::Output;
 use crate::budget::Budgets;
 use crate::cluster::Provider;
@@ -47,12 +47,27 @@ impl Runner {
     /// A run of `selected`, out of `catalog`. With none selected it is `up`: it installs everything and leaves it running.
     ///
     /// `command` repeats the run once `--scenario NAME` is added to it.
-    pub fn new(config: Config, catalog: &[Scenario], selected: Vec<Scenario>, command: String, providers: Providers) -> Result<Self, ConfigError> {
+    pub fn new(
+        config: Config,
+        catalog: &[Scenario],
+        selected: Vec<Scenario>,
+        command: String,
+        providers: Providers,
+    ) -> Result<Self, ConfigError> {
         config.check()?;
         config.check_files()?;
         let names = Names::new(&Names::new_id());
         let lease = ClusterLease::new(&config, &names.id, providers)?;
-        Ok(Self { config, catalog: catalog.to_vec(), selected, command, names, lease, timeline: Timeline::default(), redactor: Redactor::default() })
+        Ok(Self {
+            config,
+            catalog: catalog.to_vec(),
+            selected,
+            command,
+            names,
+            lease,
+            timeline: Timeline::default(),
+            redactor: Redactor::default(),
+        })
     }
 
     /// The timeline that the run will write.
@@ -67,7 +82,8 @@ impl Runner {
 
     /// Does the run. An error means that its folder could not be used, and that nothing was started.
     pub async fn run(self) -> Result<Exit, ConfigError> {
-        let mut interrupts = Interrupts::listen().map_err(|cause| ConfigError(format!("cannot listen for signals: {cause}")))?;
+        let mut interrupts =
+            Interrupts::listen().map_err(|cause| ConfigError(format!("cannot listen for signals: {cause}")))?;
         let mut info = self.info();
         let output = Output::open(&self.config, &mut info, !self.selected.is_empty(), &self.timeline, &self.redactor)?;
         self.timeline.record(Event::RunStarted(info));
@@ -75,7 +91,11 @@ impl Runner {
         let (mut run, mut consoles) = (None, None);
         let work = async {
             let run = run.insert(self.boot(&output).await?);
-            consoles = Some(AbortOnDropHandle::new(tokio::spawn(follow_consoles(run.kube.clone(), run.timeline.clone(), run.names.id.clone()))));
+            consoles = Some(AbortOnDropHandle::new(tokio::spawn(follow_consoles(
+                run.kube.clone(),
+                run.timeline.clone(),
+                run.names.id.clone(),
+            ))));
             schedule::install(run, self.installs()).await?;
             schedule::scenarios(run, &self.selected).await;
             Outcome::Ok(())
@@ -107,7 +127,9 @@ impl Runner {
         let is_written = output.close().await;
         let verdict = self.verdict();
         let exit = signal.map_or_else(|| Exit::of(verdict, self.config.require), Exit::from);
-        if let Some(required) = self.config.require.filter(|required| verdict >= Verdict::Rehearsal && verdict < *required) {
+        if let Some(required) =
+            self.config.require.filter(|required| verdict >= Verdict::Rehearsal && verdict < *required)
+        {
             output::say(&format!("the verdict {verdict} is lower than the required {required}"));
         }
         self.lease.say_how_to_remove();
@@ -117,7 +139,12 @@ impl Runner {
     fn info(&self) -> RunInfo {
         let is_selected = |scenario: &Scenario| self.selected.iter().any(|selected| selected.name == scenario.name);
         let counted = self.catalog.iter().filter(|scenario| scenario.suite == Suite::Core || is_selected(scenario));
-        let plan = |scenario: &Scenario| Planned { name: scenario.name.into(), suite: scenario.suite, claim: scenario.claim.into(), selected: is_selected(scenario) };
+        let plan = |scenario: &Scenario| Planned {
+            name: scenario.name.into(),
+            suite: scenario.suite,
+            claim: scenario.claim.into(),
+            selected: is_selected(scenario),
+        };
         RunInfo {
             format: timeline::FORMAT,
             id: self.names.id.clone(),
@@ -174,7 +201,8 @@ impl Runner {
         let unfinished = cases::unfinished(&self.timeline);
         self.timeline.record(Event::Interrupted { signal: signal.to_string() });
         for case in unfinished {
-            self.timeline.record(Event::CaseEnded { case, failure: Some(Failure::error(format!("interrupted by {signal}"))) });
+            self.timeline
+                .record(Event::CaseEnded { case, failure: Some(Failure::error(format!("interrupted by {signal}"))) });
         }
     }
 
@@ -207,7 +235,11 @@ impl Runner {
 
 fn remove_objects(cx: &Context) -> futures::future::BoxFuture<'_, Outcome> {
     Box::pin(async {
-        let removed = async { removal::everything(cx).await?; removal::nothing_is_left(cx).await }.await;
+        let removed = async {
+            removal::everything(cx).await?;
+            removal::nothing_is_left(cx).await
+        }
+        .await;
         if removed.is_err() {
             for what in removal::leftovers(cx).await? {
                 cx.timeline().record(Event::Leftover { what });

@@ -22,12 +22,23 @@ pub(super) struct Output {
 
 impl Output {
     /// Opens `--out`, or a new folder under `reports` if the run `needs_folder`, and names it in `info`.
-    pub(super) fn open(config: &Config, info: &mut RunInfo, needs_folder: bool, timeline: &Timeline, redactor: &Redactor) -> Result<Self, ConfigError> {
+    pub(super) fn open(
+        config: &Config,
+        info: &mut RunInfo,
+        needs_folder: bool,
+        timeline: &Timeline,
+        redactor: &Redactor,
+    ) -> Result<Self, ConfigError> {
         let default = || config.reports.join(format!("{}-{}", info.started.strftime("%Y%m%dT%H%M%SZ"), info.id));
         let folder = config.out.clone().or_else(|| needs_folder.then(default));
         let mut journal = None;
         if let Some(folder) = &folder {
-            let unusable = |cause| ConfigError(format!("cannot write reports to {}: {cause}; choose another folder with `--out`", folder.display()));
+            let unusable = |cause| {
+                ConfigError(format!(
+                    "cannot write reports to {}: {cause}; choose another folder with `--out`",
+                    folder.display()
+                ))
+            };
             let file = start_journal(folder).map_err(unusable)?;
             journal = Some(tokio::spawn(write_journal(timeline.clone(), file.into(), redactor.clone())));
             info.out = folder.display().to_string();
@@ -63,8 +74,16 @@ impl Output {
 fn start_journal(folder: &Path) -> io::Result<std::fs::File> {
     std::fs::create_dir_all(folder)?;
     if folder.join(JOURNAL).exists() {
-        let removals = [std::fs::remove_file(folder.join("junit.xml")), std::fs::remove_file(folder.join("run.json")), std::fs::remove_dir_all(folder.join("evidence"))];
-        removals.into_iter().filter_map(Result::err).find(|error| error.kind() != io::ErrorKind::NotFound).map_or(Ok(()), Err)?;
+        let removals = [
+            std::fs::remove_file(folder.join("junit.xml")),
+            std::fs::remove_file(folder.join("run.json")),
+            std::fs::remove_dir_all(folder.join("evidence")),
+        ];
+        removals
+            .into_iter()
+            .filter_map(Result::err)
+            .find(|error| error.kind() != io::ErrorKind::NotFound)
+            .map_or(Ok(()), Err)?;
     }
     std::fs::File::create(folder.join(JOURNAL))
 }

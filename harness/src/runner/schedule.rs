@@ -27,7 +27,9 @@ pub(super) async fn install(run: &Arc<Run>, mut waiting: BTreeSet<Install>) -> O
             let outcome = case_on_cluster(run, &name, CaseKind::Setup, move |cx| {
                 Box::pin(async move {
                     let outcome = stop.run_until_cancelled(install.run(cx)).await;
-                    outcome.unwrap_or_else(|| Err(Failure::not_run("another install failed"))).inspect_err(|_| stop.cancel())
+                    outcome
+                        .unwrap_or_else(|| Err(Failure::not_run("another install failed")))
+                        .inspect_err(|_| stop.cancel())
                 })
             });
             outcome.await.map(|()| install)
@@ -35,7 +37,8 @@ pub(super) async fn install(run: &Arc<Run>, mut waiting: BTreeSet<Install>) -> O
     };
     let (mut done, mut running, mut outcome) = (BTreeSet::new(), FuturesUnordered::new(), Ok(()));
     loop {
-        let is_ready = |install: &Install| outcome.is_ok() && install.after().iter().all(|earlier| done.contains(earlier));
+        let is_ready =
+            |install: &Install| outcome.is_ok() && install.after().iter().all(|earlier| done.contains(earlier));
         running.extend(waiting.extract_if(.., is_ready).map(start));
         match running.next().await {
             Some(Ok(install)) => drop(done.insert(install)),
@@ -56,7 +59,8 @@ pub(super) async fn scenarios(run: &Arc<Run>, selected: &[Scenario]) {
         }
     };
     let (last, earlier): (Vec<_>, Vec<&Scenario>) = selected.iter().partition(|scenario| scenario.is_last);
-    let (on_hosts, independent): (Vec<_>, Vec<_>) = earlier.into_iter().partition(|scenario| scenario.needs.contains(&Need::Hosts));
+    let (on_hosts, independent): (Vec<_>, Vec<_>) =
+        earlier.into_iter().partition(|scenario| scenario.needs.contains(&Need::Hosts));
     join_all(independent.into_iter().map(|scenario| vec![scenario]).chain([on_hosts]).map(&in_turn)).await;
     in_turn(last).await;
 }

@@ -28,7 +28,8 @@ pub(crate) async fn follow_consoles(kube: Kube, timeline: Timeline, run: String)
     loop {
         for entry in timeline.next_entries(&mut cursor).await {
             let Some(pod) = entry.object::<Pod>().filter(|pod| pod.label(RUN_LABEL) == Some(&run)) else { continue };
-            if console_state(pod).is_some_and(|state| state.waiting.is_none()) && followed.insert(pod.uid().to_owned()) {
+            if console_state(pod).is_some_and(|state| state.waiting.is_none()) && followed.insert(pod.uid().to_owned())
+            {
                 followers.spawn(follow(kube.clone(), timeline.clone(), pod.clone()));
             }
         }
@@ -45,11 +46,15 @@ async fn follow(kube: Kube, timeline: Timeline, pod: Pod) {
     loop {
         // Read before the log, so that the last lines of a container that ends meanwhile get one more pass.
         let current = timeline.history().view().get::<Pod>(pod.namespace(), pod.name()).cloned();
-        let running = current.is_some_and(|now| now.uid() == pod.uid() && console_state(&now).is_some_and(|state| state.running.is_some()));
+        let running = current.is_some_and(|now| {
+            now.uid() == pod.uid() && console_state(&now).is_some_and(|state| state.running.is_some())
+        });
         match kube.follow_log(pod.namespace(), pod.name(), CONSOLE_CONTAINER).await {
             Ok(log) => {
                 let (mut log, mut read) = (Box::pin(log), 0);
-                while read < LINES_PER_VMI_LIMIT && let Some(line) = next_line(&mut log).await {
+                while read < LINES_PER_VMI_LIMIT
+                    && let Some(line) = next_line(&mut log).await
+                {
                     read += 1;
                     // A reopened log starts again from its first line.
                     if read > recorded {

@@ -57,22 +57,54 @@ impl Entry {
 pub enum Event {
     RunStarted(RunInfo),
     Component(Component),
-    CaseStarted { case: String, kind: CaseKind },
-    Involves { case: String, subject: Subject },
-    StepStarted { case: String, name: String, budget: String, budget_seconds: f64 },
+    CaseStarted {
+        case: String,
+        kind: CaseKind,
+    },
+    Involves {
+        case: String,
+        subject: Subject,
+    },
+    StepStarted {
+        case: String,
+        name: String,
+        budget: String,
+        budget_seconds: f64,
+    },
     /// `step` is the `seq` of the step's start. Recorded only when the reason changes.
-    StepWaiting { step: usize, wanted: String, saw: String },
-    StepEnded { step: usize, passed: bool },
-    CaseEnded { case: String, failure: Option<Failure> },
+    StepWaiting {
+        step: usize,
+        wanted: String,
+        saw: String,
+    },
+    StepEnded {
+        step: usize,
+        passed: bool,
+    },
+    CaseEnded {
+        case: String,
+        failure: Option<Failure>,
+    },
     /// From here on, the timeline holds every object of the watch.
     Watching(WatchId),
     /// The watch had to list again, so changes since its last entry may be missing.
-    Gap { watch: WatchId, cause: String },
-    Object { key: Key, deleted: bool, object: Arc<Value> },
+    Gap {
+        watch: WatchId,
+        cause: String,
+    },
+    Object {
+        key: Key,
+        deleted: bool,
+        object: Arc<Value>,
+    },
     Console(ConsoleLine),
     Redfish(RedfishCall),
-    Leftover { what: String },
-    Interrupted { signal: String },
+    Leftover {
+        what: String,
+    },
+    Interrupted {
+        signal: String,
+    },
     RunEnded,
 }
 

@@ -19,7 +19,9 @@ impl History {
         let seq = self.entries.len();
         match &entry.event {
             Event::Object { key, .. } => self.objects.entry(key.clone()).or_default().push(seq),
-            Event::Console(line) => self.consoles.entry((line.namespace.clone(), line.vm.clone())).or_default().push(seq),
+            Event::Console(line) => {
+                self.consoles.entry((line.namespace.clone(), line.vm.clone())).or_default().push(seq)
+            }
             Event::Watching(watch) => drop(self.watched.insert(watch.clone())),
             _ => {}
         }
@@ -51,7 +53,12 @@ impl History {
         self.before(self.objects.get(key), end)
     }
 
-    pub(super) fn console(&self, namespace: &str, vm: &str, end: usize) -> impl DoubleEndedIterator<Item = &Entry> + use<'_> {
+    pub(super) fn console(
+        &self,
+        namespace: &str,
+        vm: &str,
+        end: usize,
+    ) -> impl DoubleEndedIterator<Item = &Entry> + use<'_> {
         self.before(self.consoles.get(&(namespace.to_owned(), vm.to_owned())), end)
     }
 
@@ -62,7 +69,11 @@ impl History {
         latest.filter(|entry| !matches!(entry.event, Event::Object { deleted: true, .. })).collect()
     }
 
-    fn before<'a>(&'a self, seqs: Option<&'a Vec<usize>>, end: usize) -> impl DoubleEndedIterator<Item = &'a Entry> + use<'a> {
+    fn before<'a>(
+        &'a self,
+        seqs: Option<&'a Vec<usize>>,
+        end: usize,
+    ) -> impl DoubleEndedIterator<Item = &'a Entry> + use<'a> {
         let seqs = seqs.map_or(&[][..], Vec::as_slice);
         seqs[..seqs.partition_point(|seq| *seq < end)].iter().map(|seq| &*self.entries[*seq])
     }

@@ -27,7 +27,9 @@ impl Reads {
     pub(crate) fn depend_on(&self, event: &Event) -> bool {
         match event {
             Event::Object { key, .. } => self.objects.contains(key) || self.lists.iter().any(|list| list.covers(key)),
-            Event::Console(line) => self.consoles.iter().any(|(namespace, vm)| *namespace == line.namespace && *vm == line.vm),
+            Event::Console(line) => {
+                self.consoles.iter().any(|(namespace, vm)| *namespace == line.namespace && *vm == line.vm)
+            }
             Event::Gap { watch, .. } => self.lists.contains(watch) || self.objects.iter().any(|key| watch.covers(key)),
             _ => false,
         }
@@ -100,7 +102,11 @@ impl<'a> View<'a> {
 
     fn watch<K: Kind>(&self, site: Site, namespace: &str) -> WatchId {
         let watch = WatchId::of::<K>(site, namespace);
-        assert!(self.history.is_watched(&watch), "{} in {namespace:?} is read but not watched: call `watch` first", watch.kind);
+        assert!(
+            self.history.is_watched(&watch),
+            "{} in {namespace:?} is read but not watched: call `watch` first",
+            watch.kind
+        );
         watch
     }
 }

@@ -47,7 +47,13 @@ enum Break {
 
 impl Watch {
     /// Lists, and then watches from that list. Returns once the list is on the timeline.
-    pub(crate) async fn start(kube: &Kube, timeline: &Timeline, site: Site, resource: &'static Resource, namespace: &str) -> Result<Self, ApiError> {
+    pub(crate) async fn start(
+        kube: &Kube,
+        timeline: &Timeline,
+        site: Site,
+        resource: &'static Resource,
+        namespace: &str,
+    ) -> Result<Self, ApiError> {
         let id = WatchId { site, kind: resource.kind.to_owned(), namespace: namespace.to_owned() };
         let feed = Arc::new(Feed { id, resource, kube: kube.clone(), timeline: timeline.clone() });
         let version = feed.list().await?;
@@ -76,7 +82,8 @@ impl Watch {
 
 impl Feed {
     async fn run(self: Arc<Self>, mut version: String) {
-        let policy = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(5));
+        let policy =
+            ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(5));
         let mut pauses = policy.without_max_times().build();
         loop {
             let before = version.clone();
@@ -124,9 +131,12 @@ impl Feed {
         use futures::AsyncBufReadExt;
 
         let (path, renew) = (self.resource.path(&self.id.namespace), RENEW_AFTER.as_secs());
-        let uri = format!("{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={renew}&resourceVersion={version}");
+        let uri =
+            format!("{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={renew}&resourceVersion={version}");
         let client = self.kube.client();
-        let open = async { client.request_stream(http::Request::get(uri).body(Vec::new()).map_err(kube::Error::HttpError)?).await };
+        let open = async {
+            client.request_stream(http::Request::get(uri).body(Vec::new()).map_err(kube::Error::HttpError)?).await
+        };
         let mut lines = match tokio::time::timeout(SILENCE_LIMIT, open).await {
             Ok(Ok(body)) => body.lines().map_err(|error| error_chain(&error)).boxed(),
             Ok(Err(kube::Error::Api(status))) if status.code == 410 => return Break::Expired(status.message),
@@ -170,7 +180,8 @@ impl Feed {
 
 /// Whether the timeline knows every listed object at its listed version or later, and no object that the list had lost.
 fn has_delivered(history: &History, id: &WatchId, listed: &HashMap<&str, u64>, list_version: u64) -> bool {
-    let latest = |name| history.versions(&id.key(name), usize::MAX).next_back().and_then(stored).map(|object| version(object));
+    let latest =
+        |name| history.versions(&id.key(name), usize::MAX).next_back().and_then(stored).map(|object| version(object));
     let mut live = history.live(id, usize::MAX).into_iter().filter_map(stored);
     listed.iter().all(|(name, wanted)| latest(name) >= Some(*wanted))
         && live.all(|object| listed.contains_key(name(object)) || version(object) > list_version)

@@ -1,0 +1,118 @@
+//! The subcommands.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use bootproof_harness::Scenario;
+use bootproof_harness::config::ConfigError;
+use bootproof_harness::files::resolve;
+use bootproof_harness::runner::{self, Exit, Runner};
+use bootproof_harness::scenario::select;
+use bootproof_lab::Fault;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use serde_json::{Value, json};
+use strum::{EnumMessage, VariantArray};
+
+use crate::options::{ClusterOptions, RunOptions, working_folder};
+use crate::{block_on, provider};
+
+/// Proves that KubeVirt VMs boot a discovery ISO, obey their BMC and join a hosted cluster.
+#[derive(Parser)]
+#[command(
+    name = "bootproof",
+    version,
+    after_help = "Exit codes: 0 passed, 1 failed, 2 bad flags or config, 3 the environment failed, 130 or 143 interrupted."
+)]
+enum Command {
+    /// Boot a cluster, install the operators, run scenarios, clean up and report
+    Run(RunOptions),
+    /// Boot a cluster, install every operator, and leave it running; needs --state
+    Up(ClusterOptions),
+    /// Remove what a state folder says was created
+    Down {
+        /// The folder that `up` or `run` was given
+        #[arg(long, env = "BOOTPROOF_STATE", value_name = "DIR")]
+        state: PathBuf,
+    },
+    /// List the scenarios
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the ways in which --fault can break the lab
+    Faults {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
+    let matches = Command::command().get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let (matches, here) = (matches.subcommand().map_or(&matches, |(_, matches)| matches), working_folder(false));
+    match command {
+        Command::Run(options) => {
+            let config = options.config(matches, &here)?;
+            let selected = select(catalog, &config)?;
+            block_on(
+                Runner::new(
+                    config,
+                    catalog,
+                    selected,
+                    format!("{} run{}", program(), options.cluster.typed()),
+                    provider,
+                )?
+                .run(),
+            )
+        }
+        Command::Up(options) => {
+            let config = options.config(matches, &here)?;
+            config.state.as_ref().ok_or_else(|| {
+                ConfigError("`up` needs a folder in which to record the cluster: give `--state DIR`".into())
+            })?;
+            block_on(
+                Runner::new(config, catalog, Vec::new(), format!("{} up{}", program(), options.typed()), provider)?
+                    .run(),
+            )
+        }
+        Command::Down { state } => block_on(runner::down(&resolve(&state, &here), provider)),
+        Command::List { json } => {
+            let rows = catalog
+                .iter()
+                .map(|scenario| json!({"name": scenario.name, "suite": scenario.suite, "claim": scenario.claim}));
+            Ok(print_rows(rows.collect(), &["name", "suite", "claim"], json))
+        }
+        Command::Faults { json } => {
+            let rows = Fault::VARIANTS
+                .iter()
+                .map(|fault| json!({"name": fault.to_string(), "description": fault.get_documentation()}));
+            Ok(print_rows(rows.collect(), &["name", "description"], json))
+        }
+    }
+}
+
+/// This program, as it was typed.
+fn program() -> String {
+    std::env::args_os().next().map_or("bootproof".into(), bootproof_harness::files::shell_word)
+}
+
+/// Prints JSON, or a table of `columns`.
+fn print_rows(rows: Vec<Value>, columns: &[&str], as_json: bool) -> Exit {
+    let cell = |row: &Value, column: &str| row[column].as_str().unwrap_or_default().to_owned();
+    let width = |column| rows.iter().map(|row| cell(row, column).len()).max().unwrap_or(0);
+    let line = |row| {
+        columns
+            .iter()
+            .map(|column| format!("{:1$}  ", cell(row, column), width(column)))
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
+    };
+    let text =
+        if as_json { format!("{:#}", json!(rows)) } else { rows.iter().map(line).collect::<Vec<_>>().join("\n") };
+    // A reader such as `head` may close the pipe.
+    let _ = writeln!(std::io::stdout(), "{text}");
+    Exit::Passed
+}

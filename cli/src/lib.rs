@@ -1,0 +1,53 @@
+//! End-to-end conformance harness for HyperShift's Agent platform on KubeVirt.
+//!
+//! This crate only wires the harness, the scenarios and the lab together. Another crate calls [`main`] or
+//! [`test_main`] with scenarios of its own, and gets the same command line, reports and lab.
+
+mod commands;
+mod libtest;
+mod options;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+pub use bootproof_fixtures as fixtures;
+pub use bootproof_harness as harness;
+use bootproof_harness::Scenario;
+use bootproof_harness::cluster::Provider;
+use bootproof_harness::config::{ClusterKind, ConfigError};
+use bootproof_harness::runner::Exit;
+
+/// The `bootproof` command, with `extra` scenarios beside the built-in ones. It must be all that `main` does.
+pub fn main(extra: &[Scenario]) -> ExitCode {
+    enter(extra, commands::run)
+}
+
+/// The same for a test target with `harness = false`. It takes libtest's options and those of `bootproof run`.
+pub fn test_main(extra: &[Scenario]) -> ExitCode {
+    enter(extra, libtest::run)
+}
+
+fn enter(extra: &[Scenario], run: fn(&[Scenario]) -> Result<Exit, ConfigError>) -> ExitCode {
+    let filter =
+        tracing_subscriber::EnvFilter::try_from_env("BOOTPROOF_LOG").unwrap_or_else(|_| "bootproof=warn".into());
+    let _ = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).try_init();
+    if let Some(code) = bootproof_lab::supervise_if_asked() {
+        return code;
+    }
+    let mut catalog = [bootproof_suites::SCENARIOS, extra].concat();
+    catalog.sort_by_key(|scenario| scenario.is_last);
+    let exit = run(&catalog).unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "error: {error}");
+        Exit::Usage
+    });
+    exit.into()
+}
+
+fn provider(_: ClusterKind) -> Arc<dyn Provider> {
+    Arc::new(bootproof_lab::Local::default())
+}
+
+fn block_on(work: impl Future<Output = Result<Exit, ConfigError>>) -> Result<Exit, ConfigError> {
+    tokio::runtime::Runtime::new().map_err(|cause| ConfigError(format!("cannot start: {cause}")))?.block_on(work)
+}

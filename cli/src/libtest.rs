@@ -1,0 +1,76 @@
+//! The scenarios as libtest trials. One run does the work and shows its progress; then each trial gives its result.
+
+use std::io::Write;
+
+use bootproof_harness::config::ConfigError;
+use bootproof_harness::redact::Redactor;
+use bootproof_harness::report::Summary;
+use bootproof_harness::runner::{Exit, Runner};
+use bootproof_harness::scenario::select;
+use bootproof_harness::{CaseResult, Scenario};
+use clap::{CommandFactory, FromArgMatches, Parser};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+
+use crate::options::{RunOptions, working_folder};
+use crate::{block_on, provider};
+
+/// Runs bootproof's scenarios.
+#[derive(Parser)]
+#[command(name = "cargo test --", bin_name = "cargo test --")]
+struct Options {
+    #[command(flatten)]
+    run: RunOptions,
+    /// libtest's newer spelling of --nocapture
+    #[arg(long, hide = true)]
+    no_capture: bool,
+    #[command(flatten)]
+    libtest: Arguments,
+}
+
+pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
+    let matches = Options::command().get_matches();
+    let Options { run: options, mut libtest, .. } =
+        Options::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let mut config = options.config(&matches, &working_folder(true))?;
+    config.jobs = config.jobs.or(libtest.test_threads.and_then(std::num::NonZeroUsize::new));
+
+    // A filter looks through every suite, unless scenarios were chosen as well.
+    let is_open = config.scenarios.is_empty() && config.suite.is_none() && libtest.filter.is_some();
+    let offered = if is_open { catalog.to_vec() } else { select(catalog, &config)? };
+    let idle = |scenario: &Scenario| Trial::test(scenario.name, || Err("it was not meant to run".into()));
+    let is_wanted =
+        |scenario: &&Scenario| !libtest.is_filtered_out(&idle(scenario)) && !libtest.is_ignored(&idle(scenario));
+    let selected: Vec<_> = offered.iter().filter(is_wanted).copied().collect();
+    if libtest.list || selected.is_empty() {
+        if let Some(filter) = libtest.filter.as_ref().filter(|_| !libtest.list) {
+            let _ = writeln!(
+                std::io::stderr(),
+                "warning: no scenario matches {filter:?}; `cargo test -- --list` shows them"
+            );
+        }
+        let _ = libtest_mimic::run(&libtest, offered.iter().map(idle).collect());
+        return Ok(Exit::Passed);
+    }
+
+    let runner = Runner::new(config, catalog, selected, format!("cargo test --{}", options.cluster.typed()), provider)?;
+    let (timeline, redactor) = (runner.timeline(), runner.redactor());
+    let exit = block_on(runner.run())?;
+    let summary = Summary::of(&timeline.history());
+    let trial = |scenario: &Scenario| {
+        let result = result_of(scenario.name, &summary, &redactor);
+        Trial::ignorable_test(scenario.name, || result)
+    };
+    libtest.test_threads = Some(1);
+    // The run's exit code also covers the set-up, the clean-up and `--require`.
+    let _ = libtest_mimic::run(&libtest, offered.iter().map(trial).collect());
+    Ok(exit)
+}
+
+fn result_of(name: &str, summary: &Summary, redactor: &Redactor) -> Result<Completion, Failed> {
+    let case = summary.cases.iter().rfind(|case| case.name == name).ok_or("it was not selected")?;
+    match case.result() {
+        CaseResult::Passed => Ok(Completion::Completed),
+        CaseResult::Skipped => Ok(Completion::ignored_with(redactor.apply(&case.explanation))),
+        _ => Err(redactor.apply(&case.explanation).into()),
+    }
+}

@@ -1,0 +1,5 @@
+//! The `bootproof` command.
+
+fn main() -> std::process::ExitCode {
+    bootproof::main(&[])
+}

@@ -1,0 +1,132 @@
+//! The options that `run`, `up` and `cargo test` share. Flags beat variables, which beat the config file.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use bootproof_harness::config::{ClusterKind, Config, ConfigError, Keep};
+use bootproof_harness::files::{resolve, shell_word};
+use bootproof_harness::report::Verdict;
+use bootproof_harness::scenario::Suites;
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args};
+use strum::VariantNames;
+
+#[derive(Args)]
+pub(crate) struct ClusterOptions {
+    /// Where the management cluster comes from [default: local]
+    #[arg(long, env = "BOOTPROOF_CLUSTER", value_parser = one_of::<ClusterKind>(ClusterKind::VARIANTS))]
+    cluster: Option<ClusterKind>,
+    /// A YAML config file
+    #[arg(long, env = "BOOTPROOF_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where to write the reports [default for a run: a new folder in ./reports]
+    #[arg(long, env = "BOOTPROOF_OUT", value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Use the cluster that this folder names, or record there the one that is booted
+    #[arg(long, env = "BOOTPROOF_STATE", value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// Leave what was made, the cluster included
+    #[arg(long, env = "BOOTPROOF_KEEP", value_parser = BoolishValueParser::new())]
+    keep: bool,
+    /// The same, but only if something went wrong
+    #[arg(long, env = "BOOTPROOF_KEEP_ON_FAILURE", value_parser = BoolishValueParser::new())]
+    keep_on_failure: bool,
+    /// Break the lab on purpose; `bootproof faults` lists the ways
+    #[arg(long = "fault", env = "BOOTPROOF_FAULT", value_name = "NAME", value_delimiter = ',')]
+    faults: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct RunOptions {
+    /// A scenario to run; give it again for more
+    #[arg(long = "scenario", env = "BOOTPROOF_SCENARIO", value_name = "NAME", value_delimiter = ',')]
+    scenarios: Vec<String>,
+    /// A suite to run [default: core, unless scenarios are named]
+    #[arg(long, env = "BOOTPROOF_SUITE", value_parser = one_of::<Suites>(Suites::VARIANTS))]
+    suite: Option<Suites>,
+    /// Exit 1 on any lower verdict
+    #[arg(long, env = "BOOTPROOF_REQUIRE", value_name = "VERDICT", value_parser = one_of::<Verdict>(&["conformant", "partial", "rehearsal"]))]
+    require: Option<Verdict>,
+    /// How many scenarios may run at once [default: 4]
+    #[arg(long, env = "BOOTPROOF_JOBS", value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub(crate) cluster: ClusterOptions,
+}
+
+fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
+}
+
+/// The folder that the user typed the command in. Cargo runs a test in its package's folder instead.
+pub(crate) fn working_folder(is_under_cargo: bool) -> PathBuf {
+    let shell = std::env::var_os("PWD")
+        .map(PathBuf::from)
+        .filter(|folder| is_under_cargo && folder.is_absolute() && folder.is_dir());
+    shell.or_else(|| std::env::current_dir().ok()).unwrap_or_default()
+}
+
+fn is_flag(matches: &ArgMatches, id: &str) -> bool {
+    matches.value_source(id) == Some(ValueSource::CommandLine)
+}
+
+impl ClusterOptions {
+    pub(crate) fn config(&self, matches: &ArgMatches, here: &Path) -> Result<Config, ConfigError> {
+        let path = |path: &Option<PathBuf>| path.as_deref().map(|path| resolve(path, here));
+        let mut config = path(&self.config).map(|file| Config::load(&file)).transpose()?.unwrap_or_default();
+        config.reports = here.join("reports");
+        config.cluster = self.cluster.or(config.cluster);
+        config.out = path(&self.out).or(config.out);
+        config.state = path(&self.state).or(config.state);
+        config.keep = match (self.keep, self.keep_on_failure) {
+            (true, true) if is_flag(matches, "keep") == is_flag(matches, "keep_on_failure") => {
+                return Err(ConfigError("`--keep` and `--keep-on-failure` exclude each other: give one".into()));
+            }
+            (true, true) if is_flag(matches, "keep_on_failure") => Keep::OnFailure,
+            (true, _) => Keep::Always,
+            (false, true) => Keep::OnFailure,
+            (false, false) if matches.value_source("keep") == Some(ValueSource::EnvVariable) => Keep::Never,
+            (false, false) => config.keep,
+        };
+        if !self.faults.is_empty() {
+            config.local.faults.clone_from(&self.faults);
+        }
+        Ok(config)
+    }
+
+    /// The options that decide what a run meets, as they would be typed again.
+    pub(crate) fn typed(&self) -> String {
+        let paths = [("config", &self.config), ("state", &self.state)]
+            .into_iter()
+            .filter_map(|(flag, path)| Some((flag, shell_word(path.as_ref()?))));
+        let faults = self.faults.iter().map(|fault| ("fault", shell_word(fault)));
+        let options =
+            self.cluster.map(|cluster| ("cluster", cluster.to_string())).into_iter().chain(paths).chain(faults);
+        options.map(|(flag, value)| format!(" --{flag} {value}")).collect()
+    }
+}
+
+impl RunOptions {
+    pub(crate) fn config(&self, matches: &ArgMatches, here: &Path) -> Result<Config, ConfigError> {
+        let mut config = self.cluster.config(matches, here)?;
+        // The choice of scenarios is one setting: `--scenario` must not add to a suite from a weaker source.
+        let has_flag = is_flag(matches, "scenarios") || is_flag(matches, "suite");
+        if self.has_selection() {
+            config.scenarios =
+                if has_flag && !is_flag(matches, "scenarios") { Vec::new() } else { self.scenarios.clone() };
+            config.suite = self.suite.filter(|_| !has_flag || is_flag(matches, "suite"));
+        }
+        config.require = self.require.or(config.require);
+        config.jobs = self.jobs.or(config.jobs);
+        Ok(config)
+    }
+
+    fn has_selection(&self) -> bool {
+        !self.scenarios.is_empty() || self.suite.is_some()
+    }
+}

@@ -1,0 +1,1 @@
+//! Tests of bootproof as a whole

@@ -1,0 +1,140 @@
+//! Downloads, verifies and unpacks a pinned package.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bootproof_harness::client::use_ring_for_tls;
+use bootproof_harness::report::progress_bars;
+use indicatif::{ProgressBar, ProgressStyle};
+use rattler_conda_types::{Channel, ChannelConfig, Subdir};
+use sha2::{Digest, Sha256};
+use url::Url;
+
+use super::Package;
+
+const CHANNEL_VARIABLE: &str = "BOOTPROOF_CONDA_CHANNEL";
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+const SIZE_LIMIT: u64 = 512 << 20;
+
+/// The URL of conda-forge's linux-64 packages, or of the mirror that the environment names.
+pub(super) fn channel() -> Result<Url> {
+    let name = std::env::var(CHANNEL_VARIABLE).unwrap_or_else(|_| "conda-forge".into());
+    let channel = Channel::from_str(&name, &ChannelConfig::default_with_root_dir("/".into()));
+    Ok(channel.with_context(|| format!("{CHANNEL_VARIABLE} is not a channel's URL"))?.platform_url(Subdir::Linux64))
+}
+
+/// Puts the package's programs into `folder`, whole or not at all.
+pub(super) async fn fetch(package: Package, channel: &Url, folder: &Path) -> Result<()> {
+    let cache = folder.parent().context("the cache has no parent folder")?;
+    std::fs::create_dir_all(cache).with_context(|| format!("cannot create the cache {}", cache.display()))?;
+    let _lock = lock(&cache.join(format!("{}.lock", package.file))).await?;
+    if package.is_in(folder) {
+        return Ok(());
+    }
+    // The name is fixed, so that what a killed download left is cleared by the next one.
+    let scratch_name = format!("{}.partial", package.file);
+    let _ = std::fs::remove_dir_all(cache.join(&scratch_name));
+    let scratch = tempfile::Builder::new().prefix(&scratch_name).rand_bytes(0).tempdir_in(cache)?;
+
+    let (archive, url) = (scratch.path().join(package.file), channel.join(package.file)?);
+    let digest =
+        download(&url, &archive, package.file).await.with_context(|| format!("the download of {url} failed"))?;
+    ensure!(
+        digest == package.sha256,
+        "{url} has SHA-256 {digest}, and not the pinned {}, so it was discarded",
+        package.sha256
+    );
+
+    let folder = folder.to_owned();
+    let unpack = move || {
+        let (unpacked, kept) = (scratch.path().join("unpacked"), scratch.path().join("kept"));
+        rattler_package_streaming::fs::extract(&archive, &unpacked)
+            .with_context(|| format!("cannot unpack {}", package.file))?;
+        std::fs::create_dir(&kept)?;
+        package
+            .programs
+            .iter()
+            .try_for_each(|program| std::fs::rename(unpacked.join("bin").join(program), kept.join(program)))?;
+        let _ = std::fs::remove_dir_all(&folder);
+        Ok(std::fs::rename(kept, folder)?)
+    };
+    tokio::task::spawn_blocking(unpack).await?
+}
+
+/// Waits for another process that is fetching the same package.
+async fn lock(path: &Path) -> Result<File> {
+    let file = File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(std::fs::TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(100)).await,
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+/// Returns the SHA-256 of what it wrote.
+async fn download(url: &Url, path: &Path, name: &str) -> Result<String> {
+    use_ring_for_tls();
+    if progress_bars().is_hidden() {
+        let _ = writeln!(std::io::stderr(), "downloading {name}, once for this machine");
+    }
+    let client = reqwest::Client::builder().connect_timeout(SILENCE_LIMIT).read_timeout(SILENCE_LIMIT).build()?;
+    let mut response = client
+        .get(url.clone())
+        .send()
+        .await
+        .and_then(reqwest::Response::error_for_status)
+        .map_err(reqwest::Error::without_url)?;
+    let style = ProgressStyle::with_template("  {prefix} {bar:30.cyan} {bytes}/{total_bytes} {eta}")?;
+    let bar = ProgressBar::new(response.content_length().unwrap_or(0)).with_style(style).with_prefix(name.to_owned());
+    let bar = progress_bars().add(bar.with_finish(indicatif::ProgressFinish::AndClear));
+    let (mut file, mut digest) = (File::create(path)?, Sha256::new());
+    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+        file.write_all(&chunk)?;
+        digest.update(&chunk);
+        bar.inc(chunk.len() as u64);
+        ensure!(bar.position() <= SIZE_LIMIT, "it is larger than {} MiB", SIZE_LIMIT >> 20);
+    }
+    Ok(hex::encode(digest.finalize()))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+    use crate::assets::ETCD;
+
+    /// Fetches etcd from a server that gives `answer`, and returns the error and what is left in the cache.
+    async fn fetch_from(answer: &'static str) -> (String, Vec<String>) {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let channel = Url::parse(&format!("http://{}/", listener.local_addr().unwrap())).unwrap();
+        tokio::spawn(async move {
+            let (mut connection, _) = listener.accept().await.unwrap();
+            assert_ne!(connection.read(&mut [0; 4096]).await.unwrap(), 0);
+            connection.write_all(answer.as_bytes()).await.unwrap();
+        });
+        let cache = tempfile::tempdir().unwrap();
+        let error = fetch(ETCD, &channel, &ETCD.folder_in(cache.path())).await.unwrap_err();
+        let left =
+            std::fs::read_dir(cache.path()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        (format!("{error:#}"), left.filter(|name| !name.ends_with(".lock")).collect())
+    }
+
+    #[tokio::test]
+    async fn a_wrong_cut_or_missing_download_leaves_nothing_in_the_cache() {
+        for (answer, cause) in [
+            ("HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nother", "not the pinned"),
+            ("HTTP/1.1 200 OK\r\ncontent-length: 500\r\n\r\ncut", "the download of"),
+            ("HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n", "404"),
+        ] {
+            let (error, left) = fetch_from(answer).await;
+            assert!(error.contains(cause), "{error}");
+            assert_eq!(left, [""; 0]);
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! The real etcd, kube-apiserver and kube-controller-manager, on loopback, with TLS and fresh credentials.
+
+mod pki;
+mod process;
+
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use base64::Engine;
+use bootproof_harness::client::Kube;
+use serde_json::json;
+
+pub(crate) use self::pki::{Authority, Identity};
+pub(crate) use self::process::{Process, command, tail};
+use self::process::{free_port, with_free_ports};
+use crate::lab::Options;
+
+const LOOPBACK: Ipv4Addr = Ipv4Addr::LOCALHOST;
+/// Nothing routes Service addresses. With these, even a mistake cannot send traffic off the machine.
+const SERVICE_ADDRESSES: &str = "127.96.0.0/16";
+const CONTROLLERS: &str = "garbagecollector,namespace,deployment,replicaset,serviceaccount,clusterrole-aggregation,\
+    persistentvolume-binder,pv-protection,pvc-protection";
+
+/// Where etcd listens.
+pub(crate) struct Etcd {
+    url: String,
+}
+
+impl Etcd {
+    pub(crate) async fn start(options: &Options, authority: &Authority) -> Result<(Self, Process)> {
+        let folder = options.data.join("etcd");
+        let (certificate, key) = authority.issue("etcd", None, &[LOOPBACK.into()])?.save(&folder, "etcd")?;
+        let trusted = authority.save(&folder, "clients")?;
+        with_free_ports(|| async {
+            let (port, peer_port) = (free_port()?, free_port()?);
+            let (url, peer_url) = (format!("https://{LOOPBACK}:{port}"), format!("https://{LOOPBACK}:{peer_port}"));
+            let mut flags = vec![
+                flag("data-dir", &folder.join("data")),
+                format!("--listen-client-urls={url}"),
+                format!("--advertise-client-urls={url}"),
+                format!("--listen-peer-urls={peer_url}"),
+                format!("--initial-advertise-peer-urls={peer_url}"),
+                format!("--initial-cluster=default={peer_url}"),
+                // The data is thrown away, and a lone member has nobody to wait for in its election.
+                "--unsafe-no-fsync".into(),
+                "--heartbeat-interval=10".into(),
+                "--election-timeout=50".into(),
+                "--logger=zap".into(),
+                "--log-level=warn".into(),
+            ];
+            for side in ["", "peer-"] {
+                let files = [("cert-file", &certificate), ("key-file", &key), ("trusted-ca-file", &trusted)];
+                flags.extend(files.map(|(name, path)| flag(&format!("{side}{name}"), path)));
+                flags.push(format!("--{side}client-cert-auth"));
+            }
+            let mut process = Process::start(&options.programs.etcd, &flags, &folder.join("etcd.log"))?;
+            process.until(|| async { tokio::net::TcpStream::connect((LOOPBACK, port)).await.is_ok() }).await?;
+            Ok((Self { url }, process))
+        })
+        .await
+    }
+}
+
+/// A kube-apiserver that is ready. Several share one etcd, each under its own prefix.
+pub(crate) struct ApiServer {
+    pub(crate) kube: Kube,
+    pub(crate) kubeconfig: String,
+    pub(crate) process: Process,
+    folder: PathBuf,
+}
+
+impl ApiServer {
+    pub(crate) async fn start(
+        options: &Options,
+        name: &str,
+        etcd: &Etcd,
+        authority: &Authority,
+        backends: &Authority,
+    ) -> Result<Self> {
+        let folder = options.data.join(name);
+        let (serving_certificate, serving_key) =
+            authority.issue("kube-apiserver", None, &[LOOPBACK.into()])?.save(&folder, "serving")?;
+        let (client_certificate, client_key) = backends.issue("kube-apiserver", None, &[])?.save(&folder, "client")?;
+        let (users, backends) = (authority.save(&folder, "ca")?, backends.save(&folder, "backends")?);
+        let (signing_key, public_key) = pki::save_signing_key(&folder)?;
+        let admin = authority.issue("admin", Some("system:masters"), &[])?;
+        let files = [
+            ("cert-dir", &folder),
+            ("tls-cert-file", &serving_certificate),
+            ("tls-private-key-file", &serving_key),
+            ("client-ca-file", &users),
+            ("etcd-cafile", &backends),
+            ("etcd-certfile", &client_certificate),
+            ("etcd-keyfile", &client_key),
+            ("kubelet-certificate-authority", &users),
+            ("kubelet-client-certificate", &client_certificate),
+            ("kubelet-client-key", &client_key),
+            ("proxy-client-cert-file", &client_certificate),
+            ("proxy-client-key-file", &client_key),
+            ("service-account-key-file", &public_key),
+            ("service-account-signing-key-file", &signing_key),
+        ];
+        let (kube, kubeconfig, process) = with_free_ports(|| async {
+            let port = free_port()?;
+            let mut flags = Vec::from(files.map(|(name, path)| flag(name, path)));
+            flags.extend([
+                format!("--bind-address={LOOPBACK}"),
+                format!("--advertise-address={LOOPBACK}"),
+                format!("--secure-port={port}"),
+                format!("--etcd-servers={}", etcd.url),
+                format!("--etcd-prefix=/{name}"),
+                format!("--service-cluster-ip-range={SERVICE_ADDRESSES}"),
+                "--service-account-issuer=https://kubernetes.default.svc".into(),
+                "--authorization-mode=RBAC".into(),
+                "--anonymous-auth=false".into(),
+                "--allow-privileged".into(),
+                "--kubelet-preferred-address-types=InternalIP".into(),
+                // An Endpoints object may not hold a loopback address.
+                "--endpoint-reconciler-type=none".into(),
+                // No pod mounts a token, and nothing would lift a new Node's taint.
+                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition".into(),
+                "--enable-priority-and-fairness=false".into(),
+                "--profiling=false".into(),
+            ]);
+            let kubeconfig = kubeconfig(name, port, authority, &admin);
+            let kube = Kube::from_kubeconfig(&kubeconfig).await?;
+            let mut process = Process::start(&options.programs.apiserver, &flags, &folder.join("kube-apiserver.log"))?;
+            process.until(|| async { kube.call_once(http::Method::GET, "/readyz", None).await.is_ok() }).await?;
+            Ok((kube, kubeconfig, process))
+        })
+        .await?;
+        Ok(Self { kube, kubeconfig, process, folder })
+    }
+}
+
+/// Starts the controllers that Kubernetes' own objects need. Its work waits in the API server until it is up.
+pub(crate) fn start_controller_manager(options: &Options, server: &ApiServer) -> Result<Process> {
+    let kubeconfig = server.folder.join("kubeconfig");
+    std::fs::write(&kubeconfig, &server.kubeconfig)?;
+    let flags = [
+        flag("kubeconfig", &kubeconfig),
+        format!("--controllers={CONTROLLERS}"),
+        "--secure-port=0".into(),
+        "--leader-elect=false".into(),
+        "--kube-api-qps=2000".into(),
+        "--kube-api-burst=4000".into(),
+        // A binding that lost a race is tried again only at this interval.
+        "--pvclaimbinder-sync-period=1s".into(),
+    ];
+    Process::start(&options.programs.controller_manager, &flags, &server.folder.join("kube-controller-manager.log"))
+}
+
+fn flag(name: &str, path: &Path) -> String {
+    format!("--{name}={}", path.display())
+}
+
+fn kubeconfig(name: &str, port: u16, authority: &Authority, user: &Identity) -> String {
+    let encode = |pem: &str| base64::engine::general_purpose::STANDARD.encode(pem);
+    let name = format!("bootproof-{name}");
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": name,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "clusters": [{"name": name, "cluster": {"server": format!("https://{LOOPBACK}:{port}"), "certificate-authority-data": encode(&authority.pem())}}],
+        "users": [{"name": name, "user": {"client-certificate-data": encode(&user.certificate), "client-key-data": encode(&user.key)}}],
+    });
+    format!("{config:#}\n")
+}

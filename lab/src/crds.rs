@@ -1,0 +1,104 @@
+//! The lab's CRDs, generated from the harness's typed subset of each API.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bootproof_harness::api::{self, Definition, Scope, StatusWrite};
+use futures::future::try_join_all;
+use serde_json::{Value, json};
+
+use crate::lab::Lab;
+
+const COLLECTION: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
+/// Creates every CRD, and waits until each is served.
+pub(crate) async fn install(lab: &Lab) -> Result<()> {
+    let crds: Vec<_> = api::definitions().map(generate).collect();
+    lab.kube.path_of(&crds[0]).await?;
+    try_join_all(crds.iter().map(|crd| lab.kube.create(crd))).await?;
+    let established = async {
+        loop {
+            let list = lab.kube.get_path(COLLECTION).await?;
+            let is_established = |crd: &Value| {
+                crd["status"]["conditions"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .any(|condition| condition["type"] == "Established" && condition["status"] == "True")
+            };
+            if list["items"].as_array().into_iter().flatten().all(is_established) {
+                return anyhow::Ok(());
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(120), established)
+        .await
+        .context("the CRDs were not established in time")?
+}
+
+fn generate(definition: &Definition) -> Value {
+    let resource = definition.resource;
+    let properties = json!({"spec": structural(&(definition.spec)()), "status": structural(&(definition.status)())});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": resource.full_name(), "annotations": {"bootproof.io/source": "model"}},
+        "spec": {
+            "group": resource.group,
+            "scope": if resource.scope == Scope::Cluster { "Cluster" } else { "Namespaced" },
+            "names": {"kind": resource.kind, "plural": resource.plural, "shortNames": definition.short_names},
+            "versions": [{
+                "name": resource.version,
+                "served": true,
+                "storage": true,
+                "subresources": if resource.status == StatusWrite::Subresource { json!({"status": {}}) } else { json!({}) },
+                "additionalPrinterColumns": columns(resource.kind),
+                "schema": {"openAPIV3Schema": {"type": "object", "properties": properties}},
+            }],
+        },
+    })
+}
+
+/// Keeps the types, and lets through the fields that the subset does not have.
+fn structural(schema: &Value) -> Value {
+    match schema["type"].as_str() {
+        Some("array") => json!({"type": "array", "items": structural(&schema["items"])}),
+        Some("object") if !schema["additionalProperties"].is_null() => {
+            json!({"type": "object", "additionalProperties": structural(&schema["additionalProperties"])})
+        }
+        Some("object") => {
+            let properties = schema["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, property)| (name.clone(), structural(property)));
+            json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": Value::Object(properties.collect())})
+        }
+        Some(scalar) => json!({"type": scalar}),
+        None => json!({"x-kubernetes-int-or-string": true}),
+    }
+}
+
+/// What `kubectl get` shows.
+fn columns(kind: &str) -> Vec<Value> {
+    let columns: &[(&str, &str)] = match kind {
+        "VirtualMachine" => &[("Status", ".status.printableStatus")],
+        "VirtualMachineBMC" => &[("VM", ".spec.virtualMachineRef.name")],
+        "BareMetalHost" => &[
+            ("State", ".status.provisioning.state"),
+            ("Status", ".status.operationalStatus"),
+            ("Error", ".status.errorType"),
+        ],
+        "Agent" => {
+            &[("Hostname", ".spec.hostname"), ("Approved", ".spec.approved"), ("State", ".status.debugInfo.state")]
+        }
+        "NodePool" => &[("Desired", ".spec.replicas"), ("Current", ".status.replicas")],
+        "VirtualMachineInstance" | "DataVolume" | "Machine" | "ClusterServiceVersion" | "MultiClusterEngine" => {
+            &[("Phase", ".status.phase")]
+        }
+        _ => &[],
+    };
+    let columns = columns.iter().map(|(name, path)| json!({"name": name, "type": "string", "jsonPath": path}));
+    columns.chain([json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"})]).collect()
+}

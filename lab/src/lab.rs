@@ -1,0 +1,113 @@
+//! What the parts of a running lab share, and the order in which they start.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use bootproof_harness::api::Kind;
+use bootproof_harness::api::builtin::{Secret, secret_text};
+use bootproof_harness::client::Kube;
+use bootproof_harness::cluster::Settings;
+use bootproof_harness::config::Accelerator;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::assets::Programs;
+use crate::control_plane::{ApiServer, Authority, Etcd, Process, start_controller_manager};
+use crate::network::Network;
+use crate::wire::Wire;
+use crate::{Fault, crds, node, platform};
+
+/// What the supervisor is told.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Options {
+    pub(crate) data: PathBuf,
+    pub(crate) programs: Programs,
+    pub(crate) qemu: PathBuf,
+    pub(crate) accelerator: Accelerator,
+    pub(crate) faults: Vec<Fault>,
+}
+
+/// The lab, as a model sees it.
+pub(crate) struct Lab {
+    pub(crate) options: Options,
+    /// Where the lab's own servers listen, and what certificates, the Node and URLs call them.
+    pub(crate) address: IpAddr,
+    pub(crate) kube: Kube,
+    /// Signs the lab's servers. The API server trusts it.
+    pub(crate) authority: Authority,
+    /// Signs the API server as a client of etcd, the kubelet and the aggregated API, so that no user can pass for it.
+    pub(crate) backend_authority: Authority,
+    pub(crate) etcd: Etcd,
+    pub(crate) network: Network,
+    pub(crate) wire: Wire,
+    hosted_clients: Mutex<HashMap<String, Kube>>,
+}
+
+/// A lab that is up. Dropping it ends the control plane.
+pub(crate) struct Running {
+    pub(crate) kubeconfig: String,
+    pub(crate) settings: Settings,
+    processes: Vec<Process>,
+}
+
+impl Lab {
+    pub(crate) async fn boot(options: Options) -> Result<Running> {
+        let (authority, backend_authority) =
+            (Authority::new("bootproof-lab")?, Authority::new("bootproof-lab-backends")?);
+        let (etcd, etcd_process) = Etcd::start(&options, &backend_authority).await?;
+        let server = ApiServer::start(&options, "management", &etcd, &authority, &backend_authority).await?;
+        let lab = Arc::new(Self {
+            address: Ipv4Addr::LOCALHOST.into(),
+            kube: server.kube.clone(),
+            options,
+            authority,
+            backend_authority,
+            etcd,
+            network: Network::default(),
+            wire: Wire::default(),
+            hosted_clients: Mutex::default(),
+        });
+        // The garbage collector takes half a minute to notice a kind that comes after it has started.
+        crds::install(&lab).await?;
+        let controller_manager = start_controller_manager(&lab.options, &server)?;
+        let (settings, ()) = tokio::try_join!(platform::install(&lab), node::start(&lab))?;
+        Ok(Running {
+            kubeconfig: server.kubeconfig,
+            settings,
+            processes: vec![controller_manager, server.process, etcd_process],
+        })
+    }
+
+    pub(crate) fn has(&self, fault: Fault) -> bool {
+        self.options.faults.contains(&fault)
+    }
+
+    /// A client of the hosted cluster whose kubeconfig is in that Secret, if the Secret exists.
+    pub(crate) async fn hosted(&self, namespace: &str, secret: &str) -> Result<Option<Kube>> {
+        let Some(secret) = self.kube.get::<Secret>(namespace, secret).await?.filter(|secret| !secret.is_deleting())
+        else {
+            return Ok(None);
+        };
+        let kubeconfig = secret_text(&secret, "kubeconfig").context("the Secret has no kubeconfig")?;
+        if let Some(known) = self.hosted_clients.lock().get(&kubeconfig) {
+            return Ok(Some(known.clone()));
+        }
+        let kube = Kube::from_kubeconfig(&kubeconfig).await?;
+        self.hosted_clients.lock().insert(kubeconfig, kube.clone());
+        Ok(Some(kube))
+    }
+}
+
+impl Running {
+    /// Logs any part of the control plane that ends. It never returns: the lab's data may still explain the crash.
+    pub(crate) async fn supervise(mut self) {
+        futures::future::join_all(
+            self.processes.iter_mut().map(async |process| eprintln!("{:#}", process.ended().await)),
+        )
+        .await;
+        std::future::pending().await
+    }
+}

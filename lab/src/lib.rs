@@ -1,0 +1,26 @@
+//! A local cluster for bootproof: a real control plane, real QEMU guests and models of the operators.
+//!
+//! The harness gets a kubeconfig and ordinary settings from [`Local`], and nothing else. Each model runs as the pod of
+//! its operator's Deployment on the lab's one Node, so it acts only once that operator is installed.
+
+pub mod assets;
+mod control_plane;
+mod controller;
+mod crds;
+mod fault;
+mod lab;
+mod models;
+mod network;
+mod node;
+mod objects;
+mod platform;
+mod provider;
+mod qemu;
+mod serve;
+mod supervisor;
+mod webhook;
+mod wire;
+
+pub use self::fault::Fault;
+pub use self::provider::Local;
+pub use self::supervisor::supervise_if_asked;

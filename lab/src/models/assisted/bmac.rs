@@ -1,0 +1,121 @@
+//! BMAC: gives a BareMetalHost its InfraEnv's ISO, and approves the Agent that has the host's MAC.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use bootproof_harness::api::assisted::{Agent, BMH_LABEL, INFRA_ENV_LABEL, InfraEnv};
+use bootproof_harness::api::metal3::{BareMetalHost, DETACHED_ANNOTATION, PreprovisioningImage};
+use bootproof_harness::api::{Kind, Labels};
+use serde_json::{Value, json};
+
+use super::Service;
+use crate::Fault;
+use crate::controller::{Action, done};
+use crate::models::metal3::host::PAUSED_ANNOTATION;
+use crate::objects::{amend, hold, let_go};
+
+const PREFIX: &str = "bmac.agent-install.openshift.io";
+const FINALIZER: &str = "bmac.agent-install.openshift.io/deprovision";
+const OWNER: &str = "assisted-service-controller";
+
+pub(super) async fn reconcile(service: Arc<Service>, host: BareMetalHost) -> Result<Action> {
+    let kube = &service.task.kube;
+    let Some(infra_env) = host.label(INFRA_ENV_LABEL) else { return done() };
+    if host.is_deleting() {
+        // The Agent stays.
+        if !amend(kube, &host, annotations(json!({PAUSED_ANNOTATION: null}))).await? {
+            let_go(kube, &host, FINALIZER).await?;
+        }
+        return done();
+    }
+    if hold(kube, &host, FINALIZER).await? {
+        return done();
+    }
+    let agents = kube
+        .list::<Agent>(host.namespace(), "")
+        .await?
+        .into_iter()
+        .filter(|agent| agent.has_mac(&host.spec.boot_mac_address) && !agent.is_deleting());
+    let agent = agents.max_by_key(|agent| agent.metadata.creation_timestamp.clone());
+    if let Some(agent) = &agent {
+        amend(kube, agent, agent_changes(&service, &host)).await?;
+    }
+    let must_rediscover = agent.as_ref().is_some_and(|agent| agent.state() == "unbinding-pending-user-action");
+    if !must_rediscover {
+        service.rebooting_into_discovery.lock().remove(host.uid());
+    } else if !service.rebooting_into_discovery.lock().contains(host.uid()) {
+        // With nothing to deploy, Metal3 deprovisions the host. Then it is given the ISO again.
+        let mut undo = annotations(json!({DETACHED_ANNOTATION: null, PAUSED_ANNOTATION: null}));
+        undo["spec"] = json!({"image": null, "customDeploy": null});
+        amend(kube, &host, undo).await?;
+        service.rebooting_into_discovery.lock().insert(host.uid().to_owned());
+        return done();
+    }
+    let infra_env = kube.get::<InfraEnv>(host.namespace(), infra_env).await?.unwrap_or_default();
+    let stage = agent.as_ref().filter(|_| !must_rediscover).map_or("", |agent| &agent.status.progress.current_stage);
+    amend(kube, &host, host_changes(&service, &host, &infra_env.status.iso_download_url, stage).await?).await?;
+    done()
+}
+
+fn annotations(annotations: Value) -> Value {
+    json!({"metadata": {"annotations": annotations}})
+}
+
+/// The host's labels are never copied; these annotations are.
+fn agent_changes(service: &Service, host: &BareMetalHost) -> Value {
+    let annotated = |kind: &str| -> Labels {
+        let prefix = format!("{PREFIX}.{kind}.");
+        host.metadata
+            .annotations
+            .iter()
+            .flatten()
+            .filter_map(|(key, value)| Some((key.strip_prefix(&prefix)?.to_owned(), value.clone())))
+            .collect()
+    };
+    let mut labels =
+        if service.task.has(Fault::AgentLabelsNotCopied) { Labels::new() } else { annotated("agent-label") };
+    labels.insert(BMH_LABEL.into(), host.name().into());
+    let mut changes = json!({"metadata": {"labels": labels}, "spec": {"nodeLabels": annotated("node-label")}});
+    if !service.task.has(Fault::AgentNotApproved) {
+        changes["spec"]["approved"] = true.into();
+    }
+    for field in ["hostname", "role"] {
+        if let Some(value) = host.annotation(&format!("{PREFIX}/{field}")) {
+            changes["spec"][field] = value.into();
+        }
+    }
+    changes
+}
+
+async fn host_changes(service: &Service, host: &BareMetalHost, iso: &str, stage: &str) -> Result<Value> {
+    let (spec, state) = (&host.spec, host.status.provisioning.state.as_str());
+    let is_installed = match service.is_converged {
+        true => state == "provisioned" && spec.custom_deploy.is_some(),
+        false => matches!(stage, "Rebooting" | "Joined" | "Done" | "Failed"),
+    };
+    if host.annotation(DETACHED_ANNOTATION).is_some() {
+        let is_ours_and_let_go =
+            host.annotation(DETACHED_ANNOTATION) == Some(OWNER) && host.status.operational_status == "detached";
+        return Ok(if is_ours_and_let_go { annotations(json!({PAUSED_ANNOTATION: OWNER})) } else { json!({}) });
+    }
+    if is_installed {
+        return Ok(annotations(json!({DETACHED_ANNOTATION: OWNER})));
+    }
+    if service.is_converged {
+        let image = service.task.kube.get::<PreprovisioningImage>(host.namespace(), host.name()).await?;
+        let can_deploy = image.is_some_and(|image| image.status.conditions.is_true("Ready"))
+            && matches!(state, "registering" | "preparing" | "available");
+        return Ok(if can_deploy {
+            json!({"spec": {"customDeploy": {"method": "start_assisted_install"}}})
+        } else {
+            json!({})
+        });
+    }
+    Ok(match &spec.image {
+        Some(image) if image.url != iso => json!({"spec": {"image": null}}),
+        None if state == "available" && !iso.is_empty() => {
+            json!({"spec": {"online": true, "automatedCleaningMode": "disabled", "image": {"url": iso, "format": "live-iso"}}})
+        }
+        _ => json!({}),
+    })
+}

@@ -1,0 +1,47 @@
+//! A model of the infrastructure operator, which deploys assisted-service from the AgentServiceConfig.
+
+use anyhow::Result;
+use bootproof_harness::api::Kind;
+use bootproof_harness::api::assisted::{AgentServiceConfig, OVERRIDES_ANNOTATION};
+use bootproof_harness::api::builtin::{ConfigMap, Deployment, deployment_is_rolled_out};
+use serde_json::json;
+
+use crate::controller::{Action, Model, done, owns};
+use crate::models::Program;
+use crate::node::Task;
+use crate::objects::{apply, conditions, deployment, env, owned_by, set_status};
+
+pub(in crate::models) async fn run(task: Task) -> Result<()> {
+    let model = Model::new(&task).also::<Deployment>(owns).also::<ConfigMap>(|config, map| {
+        config.metadata.annotations.as_ref().and_then(|annotations| annotations.get(OVERRIDES_ANNOTATION))
+            == map.metadata.name.as_ref()
+    });
+    task.set_ready();
+    model.run(task.clone(), reconcile).await
+}
+
+async fn reconcile(task: Task, config: AgentServiceConfig) -> Result<Action> {
+    if config.name() != "agent" {
+        return done();
+    }
+    let overrides = task
+        .kube
+        .get::<ConfigMap>(task.namespace(), config.annotation(OVERRIDES_ANNOTATION).unwrap_or_default())
+        .await?;
+    let overrides = overrides.and_then(|map| map.data).unwrap_or_default();
+    let variables = env(overrides.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+    let service = deployment(
+        task.namespace(),
+        "assisted-service",
+        Program::AssistedService,
+        task.version(),
+        json!({"env": variables}),
+    );
+    let is_healthy = deployment_is_rolled_out(&apply(&task.kube, owned_by(&config, service)).await?);
+    let states = [
+        ("ReconcileCompleted", true, "ReconcileSucceeded", ""),
+        ("DeploymentsHealthy", is_healthy, if is_healthy { "DeploymentSucceeded" } else { "DeploymentFailure" }, ""),
+    ];
+    set_status(&task.kube, &config, json!({"conditions": conditions(&config.status.conditions, states)})).await?;
+    done()
+}

@@ -1,0 +1,188 @@
+//! A model of the Cluster API agent provider.
+//!
+//! Follows openshift/cluster-api-provider-agent `79696ce0`, `controllers/`. It takes the first Agent that fits and
+//! silently skips those that are not approved. A shortage of Agents waits for ever.
+
+use anyhow::Result;
+use bootproof_harness::api::Kind;
+use bootproof_harness::api::assisted::{Agent, AgentClusterInstall, ClusterDeployment, MACHINE_LABEL};
+use bootproof_harness::api::builtin::{Node, node_provider_id};
+use bootproof_harness::api::capi::{AgentCluster, AgentMachine, Machine};
+use bootproof_harness::api::hypershift::HostedControlPlane;
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
+
+use super::{HOOK_PREFIX, KUBECONFIG_SECRET};
+use crate::Fault;
+use crate::controller::{Action, Model, done, names, same_name, same_namespace};
+use crate::node::Task;
+use crate::objects::{amend, conditions, ensure, hold, let_go, object, owned_by, set_status};
+
+const FINALIZER: &str = "agentmachine.agent-install.openshift.io/deprovision";
+const NAMESPACE_ANNOTATION: &str = "agentMachineRefNamespace";
+
+pub(in crate::models) async fn run(task: Task) -> Result<()> {
+    let clusters = Model::within(&task, task.namespace())
+        .also::<HostedControlPlane>(same_name)
+        .run(task.clone(), reconcile_cluster);
+    let machines = Model::within(&task, task.namespace())
+        .also::<Agent>(may_want)
+        .also::<AgentCluster>(same_namespace)
+        .also::<Machine>(|infra, machine| names(machine, "/spec/infrastructureRef/name", infra))
+        .run(task.clone(), reconcile_machine);
+    task.set_ready();
+    tokio::try_join!(clusters, machines).map(drop)
+}
+
+/// Whether the Agent is this AgentMachine's, or could become so.
+fn may_want(machine: &DynamicObject, agent: &DynamicObject) -> bool {
+    let taken_by = agent.metadata.labels.as_ref().and_then(|labels| labels.get(MACHINE_LABEL));
+    match machine.data["status"]["agentRef"]["name"].as_str() {
+        Some(own) => agent.metadata.name.as_deref() == Some(own),
+        None => taken_by.is_none() || taken_by == machine.metadata.name.as_ref(),
+    }
+}
+
+async fn reconcile_cluster(task: Task, cluster: AgentCluster) -> Result<Action> {
+    let (kube, namespace, name) = (&task.kube, cluster.namespace(), cluster.name());
+    let Some(control_plane) = kube.get::<HostedControlPlane>(namespace, name).await? else { return done() };
+    let Some(kubeconfig) = &control_plane.status.kube_config else { return done() };
+    let deployment = json!({"spec": {
+        "installed": true,
+        "baseDomain": control_plane.spec.dns.base_domain,
+        "clusterName": name,
+        "platform": {"agentBareMetal": {"agentSelector": {}}},
+        "clusterMetadata": {"clusterID": cluster.uid(), "infraID": name, "adminKubeconfigSecretRef": {"name": kubeconfig.name}},
+    }});
+    ensure::<ClusterDeployment>(kube, owned_by(&cluster, object::<ClusterDeployment>(namespace, name, deployment)))
+        .await?;
+    let install = json!({"spec": {"clusterDeploymentRef": {"name": name}, "networking": {"userManagedNetworking": true}, "provisionRequirements": {"controlPlaneAgents": 3}}});
+    ensure::<AgentClusterInstall>(kube, owned_by(&cluster, object::<AgentClusterInstall>(namespace, name, install)))
+        .await?;
+    set_status(
+        kube,
+        &cluster,
+        json!({"ready": true, "clusterDeploymentReference": {"name": name, "namespace": namespace}}),
+    )
+    .await?;
+    done()
+}
+
+async fn reconcile_machine(task: Task, infra: AgentMachine) -> Result<Action> {
+    let (kube, hook) = (&task.kube, format!("{HOOK_PREFIX}agentmachine"));
+    if infra.is_deleting() {
+        return let_go(kube, &infra, FINALIZER).await.and_then(|()| done());
+    }
+    let owner = infra.metadata.owner_references.iter().flatten().find(|owner| owner.kind == Machine::RESOURCE.kind);
+    let Some(machine) = kube.get::<Machine>(infra.namespace(), owner.map_or("", |owner| &owner.name)).await? else {
+        return done();
+    };
+    let agents = kube.list::<Agent>(task.env("AGENT_NAMESPACE"), "").await?;
+    let is_its_own = |agent: &&Agent| {
+        agent.label(MACHINE_LABEL) == Some(infra.name())
+            || infra.status.agent_ref.as_ref().is_some_and(|own| own.name == agent.name())
+    };
+    let own = agents.iter().find(is_its_own);
+    if machine.is_deleting() {
+        if machine.status.conditions.reason("Deleting") == "WaitingForPreTerminateHook"
+            && unbind(&task, &infra, own).await?
+            && !task.has(Fault::MachineHookStuck)
+        {
+            amend(kube, &machine, json!({"metadata": {"annotations": {hook: null}}})).await?;
+        }
+        return done();
+    }
+    if hold(kube, &infra, FINALIZER).await?
+        || amend(kube, &machine, json!({"metadata": {"annotations": {hook: ""}}})).await?
+    {
+        return done();
+    }
+    match own {
+        Some(agent) => follow(&task, &infra, agent).await?,
+        None => reserve(&task, &infra, &agents).await?,
+    }
+    done()
+}
+
+async fn reserve(task: &Task, infra: &AgentMachine, agents: &[Agent]) -> Result<()> {
+    let Some(cluster) =
+        task.kube.list::<AgentCluster>(infra.namespace(), "").await?.into_iter().find(|cluster| cluster.status.ready)
+    else {
+        return Ok(());
+    };
+    let fits = |agent: &&Agent| {
+        let conditions = &agent.status.conditions;
+        (infra.spec.agent_label_selector.matches(agent.labels()) || task.has(Fault::SelectorIgnored))
+            && (agent.spec.approved || task.has(Fault::UnapprovedAgentBound))
+            && agent.label(MACHINE_LABEL).is_none()
+            && conditions.is_true("Validated")
+            && conditions.is_true("Connected")
+            && conditions.is_false("Bound")
+    };
+    let Some(agent) = agents.iter().find(fits) else {
+        let states = [
+            ("AgentReserved", false, "NoSuitableAgents", ""),
+            ("Installed", false, "AgentNotYetFound", "Agent not yet reserved"),
+            ("Ready", false, "NoSuitableAgents", ""),
+        ];
+        return set_status(
+            &task.kube,
+            infra,
+            json!({"ready": false, "conditions": conditions(&infra.status.conditions, states)}),
+        )
+        .await;
+    };
+    let deployment = &cluster.status.cluster_deployment_reference;
+    let binding = json!({
+        "metadata": {"labels": {MACHINE_LABEL: infra.name()}, "annotations": {NAMESPACE_ANNOTATION: infra.namespace()}},
+        "spec": {"clusterDeploymentName": {"name": deployment.name, "namespace": deployment.namespace}, "machineConfigPool": "ignition"},
+    });
+    // It conflicts if another AgentMachine got there first.
+    amend(&task.kube, agent, binding).await.map(drop)
+}
+
+async fn follow(task: &Task, infra: &AgentMachine, agent: &Agent) -> Result<()> {
+    let (provider_id, is_installed) =
+        (format!("agent://{}", agent.name()), agent.status.conditions.is_true("Installed"));
+    if amend(&task.kube, infra, json!({"spec": {"providerID": provider_id}})).await? {
+        return Ok(());
+    }
+    if is_installed
+        && !task.has(Fault::ProviderIdMissing)
+        && let Some(hosted) = task.hosted(task.namespace(), KUBECONFIG_SECRET).await?
+        && hosted.get::<Node>("", agent.hostname()).await?.is_some_and(|node| node_provider_id(&node).is_empty())
+    {
+        hosted.patch::<Node>("", agent.hostname(), json!({"spec": {"providerID": provider_id}})).await?;
+    }
+    let reason = if is_installed { "Ready" } else { "InstallationInProgress" };
+    let states = [
+        ("AgentReserved", true, "AgentReserved", ""),
+        ("Installed", is_installed, reason, ""),
+        ("Ready", is_installed, reason, ""),
+    ];
+    let status = json!({
+        "ready": is_installed,
+        "agentRef": {"name": agent.name(), "namespace": agent.namespace()},
+        "addresses": [{"type": "InternalDNS", "address": agent.hostname()}],
+        "conditions": conditions(&infra.status.conditions, states),
+    });
+    set_status(&task.kube, infra, status).await
+}
+
+/// Undoes the binding. Returns whether the Machine may go, which is before the Agent can be used again.
+async fn unbind(task: &Task, infra: &AgentMachine, agent: Option<&Agent>) -> Result<bool> {
+    let Some(agent) = agent else { return Ok(true) };
+    if agent.label(MACHINE_LABEL) == Some(infra.name()) {
+        let metadata = json!({"labels": {MACHINE_LABEL: null}, "annotations": {NAMESPACE_ANNOTATION: null}});
+        amend(
+            &task.kube,
+            agent,
+            json!({"metadata": metadata, "spec": {"clusterDeploymentName": null, "machineConfigPool": Value::Null}}),
+        )
+        .await?;
+        return Ok(infra.status.agent_ref.is_none());
+    }
+    Ok(agent.label(MACHINE_LABEL).is_some()
+        || agent.state().ends_with("-unbound")
+        || matches!(agent.state(), "unbinding-pending-user-action" | "error"))
+}

@@ -1,0 +1,101 @@
+//! A model of the HyperConverged operator, which also stands for KubeVirt's and CDI's own operators.
+//!
+//! Follows kubevirt/hyperconverged-cluster-operator `03da3cff7`, `controllers/handlers/kubevirt.go`. It owns the
+//! KubeVirt object and undoes edits to it, and it turns `RebootPolicy` on for no release.
+
+use anyhow::Result;
+use bootproof_harness::api::Kind;
+use bootproof_harness::api::builtin::{Deployment, deployment_is_rolled_out};
+use bootproof_harness::api::cdi::Cdi;
+use bootproof_harness::api::kubevirt::{HyperConverged, KubeVirt};
+use futures::future::try_join_all;
+use serde_json::{Value, json};
+
+use super::Program;
+use crate::controller::{Action, Model, done, owns};
+use crate::node::Task;
+use crate::objects::{apply, conditions, deployment, object, observed, owned_by, set_status};
+
+const NAME: &str = "kubevirt-hyperconverged";
+
+pub(super) async fn run(task: Task) -> Result<()> {
+    let model = Model::new(&task).also::<Deployment>(owns).also::<KubeVirt>(owns);
+    task.set_ready();
+    model.run(task.clone(), reconcile).await
+}
+
+/// The minor version of the KubeVirt in a release: CNV 4.23 and HCO 1.19 both have 1.9.
+fn kubevirt_minor(release: &str) -> u32 {
+    let minor = release.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0_u32);
+    minor.saturating_sub(if release.starts_with("4.") { 14 } else { 10 })
+}
+
+async fn reconcile(task: Task, hco: HyperConverged) -> Result<Action> {
+    let (kube, namespace, old) = (&task.kube, task.namespace(), &hco.status.conditions);
+    if hco.name() != NAME || hco.namespace() != namespace {
+        let message = format!("Request does not match expected name ({NAME}) and namespace ({namespace})");
+        set_status(
+            kube,
+            &hco,
+            json!({"conditions": conditions(old, [("ReconcileComplete", false, "InvalidRequest", &*message)])}),
+        )
+        .await?;
+        return done();
+    }
+    let minor = kubevirt_minor(task.version());
+    let (kubevirt_version, cdi_version) = (format!("v1.{minor}.0"), format!("v1.{}.0", minor + 57));
+    let kubevirt: KubeVirt = apply(kube, owned_by(&hco, kubevirt(&hco, minor)?)).await?;
+    let cdi: Cdi = apply(kube, object::<Cdi>("", &format!("cdi-{NAME}"), json!({"spec": {}}))).await?;
+
+    let operands = [
+        ("virt-api", Program::VirtApi, &kubevirt_version),
+        ("virt-controller", Program::VirtController, &kubevirt_version),
+        ("cdi-deployment", Program::CdiController, &cdi_version),
+    ];
+    let operands = operands.map(|(name, program, version)| {
+        apply(kube, owned_by(&hco, deployment(namespace, name, program, version, json!({}))))
+    });
+    let is_ready = try_join_all(operands).await?.iter().all(deployment_is_rolled_out);
+    let phase = if is_ready { "Deployed" } else { "Deploying" };
+    let available = |old| conditions(old, [("Available", is_ready, phase, "")]);
+    set_status(kube, &kubevirt, json!({"phase": phase, "observedKubeVirtVersion": kubevirt_version, "conditions": available(&kubevirt.status.conditions)})).await?;
+    set_status(
+        kube,
+        &cdi,
+        json!({"phase": phase, "observedVersion": cdi_version, "conditions": available(&cdi.status.conditions)}),
+    )
+    .await?;
+
+    let reason = if is_ready { "ReconcileCompleted" } else { "KubeVirtProgressing" };
+    let states = [
+        ("ReconcileComplete", true),
+        ("Available", is_ready),
+        ("Progressing", !is_ready),
+        ("Degraded", false),
+        ("Upgradeable", is_ready),
+    ];
+    let status = json!({
+        "conditions": observed(&hco, conditions(old, states.map(|(name, status)| (name, status, reason, "")))),
+        "systemHealthStatus": if is_ready { "healthy" } else { "warning" },
+        "versions": [{"name": "operator", "version": task.version()}],
+    });
+    set_status(kube, &hco, status).await?;
+    done()
+}
+
+fn kubevirt(hco: &HyperConverged, minor: u32) -> Result<Value> {
+    let is_declarative = hco.spec.feature_gates.declarative_hotplug_volumes.unwrap_or(minor >= 9);
+    let gates = json!({
+        "featureGates": [if is_declarative { "DeclarativeHotplugVolumes" } else { "HotplugVolumes" }],
+        "disabledFeatureGates": if minor >= 9 { json!(["RebootPolicy"]) } else { json!([]) },
+    });
+    let mut kubevirt = object::<KubeVirt>(
+        hco.namespace(),
+        &format!("kubevirt-{NAME}"),
+        json!({"spec": {"configuration": {"developerConfiguration": gates}}}),
+    );
+    if let Some(patch) = hco.annotation("kubevirt.kubevirt.io/jsonpatch") {
+        json_patch::patch(&mut kubevirt, &serde_json::from_str::<json_patch::Patch>(patch)?)?;
+    }
+    Ok(kubevirt)
+}

@@ -1,0 +1,90 @@
+//! The NodePool controller. It also stands for the MachineSet that upstream puts between a pool and its Machines.
+
+use anyhow::Result;
+use bootproof_harness::api::Kind;
+use bootproof_harness::api::builtin::Secret;
+use bootproof_harness::api::capi::{AgentMachine, Machine};
+use bootproof_harness::api::hypershift::{HostedCluster, NODE_POOL_KEY, NodePool, control_plane_namespace};
+use serde_json::json;
+
+use super::FINALIZER;
+use crate::controller::{Action, done};
+use crate::models::capi::{CLUSTER_LABEL, NODE_LABEL_PREFIX};
+use crate::node::Task;
+use crate::objects::{apply, conditions, ensure, hold, let_go, object, observed, owned_by, set_status};
+
+pub(super) async fn reconcile(task: Task, pool: NodePool) -> Result<Action> {
+    let (kube, key) = (&task.kube, format!("{}/{}", pool.namespace(), pool.name()));
+    if hold(kube, &pool, FINALIZER).await? {
+        return done();
+    }
+    let namespace = control_plane_namespace(pool.namespace(), &pool.spec.cluster_name);
+    let mut machines = kube.list::<Machine>(&namespace, "").await?;
+    machines.retain(|machine| machine.annotation(NODE_POOL_KEY) == Some(&key));
+    if pool.is_deleting() && machines.is_empty() {
+        kube.delete::<Secret>(&namespace, &bootstrap_secret(&pool)).await?;
+        return let_go(kube, &pool, FINALIZER).await.and_then(|()| done());
+    }
+    let wanted = if pool.is_deleting() { 0 } else { pool.spec.replicas as usize };
+    let mut kept: Vec<_> = machines.iter().filter(|machine| !machine.is_deleting()).collect();
+    // Those without a Node go first.
+    kept.sort_by_key(|machine| machine.status.node_ref.is_none());
+    for surplus in kept.iter().skip(wanted) {
+        kube.delete::<Machine>(&namespace, surplus.name()).await?;
+    }
+    let cluster = kube.get::<HostedCluster>(pool.namespace(), &pool.spec.cluster_name).await?;
+    if cluster.is_some_and(|cluster| cluster.status.conditions.is_true("Available") && !cluster.is_deleting()) {
+        for _ in kept.len()..wanted {
+            create_machine(&task, &pool, &namespace, &key).await?;
+        }
+    }
+    let available = kept.iter().filter(|machine| machine.status.phase == "Running").count();
+    let waiting = machines.iter().filter(|machine| machine.status.phase != "Running");
+    let message = waiting
+        .map(|machine| {
+            format!("Machine {}: {}", machine.name(), machine.status.conditions.reason("InfrastructureReady"))
+        })
+        .collect::<Vec<_>>()
+        .join("\n");
+    let is_ready = wanted > 0 && available == wanted && message.is_empty();
+    let states = ["AllMachinesReady", "AllNodesHealthy", "Ready"]
+        .map(|name| (name, is_ready, if is_ready { "AsExpected" } else { "WaitingForAvailableMachines" }, &*message));
+    set_status(
+        kube,
+        &pool,
+        json!({"replicas": available, "conditions": observed(&pool, conditions(&pool.status.conditions, states))}),
+    )
+    .await?;
+    done()
+}
+
+fn bootstrap_secret(pool: &NodePool) -> String {
+    format!("user-data-{}", pool.name())
+}
+
+async fn create_machine(task: &Task, pool: &NodePool, namespace: &str, key: &str) -> Result<()> {
+    let (cluster, name) = (&pool.spec.cluster_name, format!("{}-{:05x}", pool.name(), fastrand::u32(..1 << 20)));
+    let source = json!({"source": format!("https://ignition.{cluster}.invalid/ignition"), "httpHeaders": [{"name": "Authorization", "value": "Bearer bW9kZWw="}]});
+    let ignition = json!({"ignition": {"version": "3.2.0", "config": {"merge": [source]}}});
+    ensure::<Secret>(
+        &task.kube,
+        object::<Secret>(namespace, &bootstrap_secret(pool), json!({"stringData": {"value": ignition.to_string()}})),
+    )
+    .await?;
+
+    let mut labels = json!({CLUSTER_LABEL: cluster});
+    pool.spec
+        .node_labels
+        .iter()
+        .for_each(|(key, value)| labels[format!("{NODE_LABEL_PREFIX}{key}")] = value.as_str().into());
+    let metadata = json!({"labels": labels, "annotations": {NODE_POOL_KEY: key}});
+    let infrastructure =
+        json!({"apiGroup": AgentMachine::RESOURCE.group, "kind": AgentMachine::RESOURCE.kind, "name": name});
+    let spec = json!({"clusterName": cluster, "bootstrap": {"dataSecretName": bootstrap_secret(pool)}, "infrastructureRef": infrastructure});
+    let machine: Machine =
+        apply(&task.kube, object::<Machine>(namespace, &name, json!({"metadata": metadata, "spec": spec}))).await?;
+    let selector = pool.json["spec"]["platform"]["agent"].get("agentLabelSelector").cloned().unwrap_or(json!({}));
+    let body = json!({"metadata": metadata, "spec": {"agentLabelSelector": selector}});
+    task.kube.apply(&owned_by(&machine, object::<AgentMachine>(namespace, &name, body))).await?;
+    Ok(())
+}

@@ -1,0 +1,207 @@
+//! The BareMetalHost state machine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use bootproof_harness::api::Kind;
+use bootproof_harness::api::builtin::Secret;
+use bootproof_harness::api::metal3::{BareMetalHost, DETACHED_ANNOTATION, PreprovisioningImage};
+use serde_json::{Value, json};
+
+use super::ironic::{Ironic, Operation};
+use crate::Fault;
+use crate::controller::{Action, done};
+use crate::objects::{amend, emit, ensure, hold, let_go, object, owned_by, owner_reference, set_status};
+
+pub(in crate::models) const PAUSED_ANNOTATION: &str = "baremetalhost.metal3.io/paused";
+const FINALIZER: &str = "baremetalhost.metal3.io";
+const REBOOT_ANNOTATION: &str = "reboot.metal3.io";
+const POWERING_OFF: &str = "powering off before delete";
+/// Upstream waits 2^n minutes after failure n.
+const RETRY_UNIT: Duration = Duration::from_millis(250);
+/// A step of a deletion is given up after more errors than this.
+const MOST_ERRORS_IN_DELETION: u32 = 3;
+
+struct Host<'a> {
+    ironic: &'a Ironic,
+    host: &'a BareMetalHost,
+}
+
+pub(super) async fn reconcile(ironic: Arc<Ironic>, host: BareMetalHost) -> Result<Action> {
+    if host.annotation(PAUSED_ANNOTATION).is_none() && !hold(&ironic.task.kube, &host, FINALIZER).await? {
+        Host { ironic: &ironic, host: &host }.advance().await?;
+    }
+    done()
+}
+
+impl Host<'_> {
+    async fn advance(&self) -> Result<()> {
+        let (host, spec, status) = (self.host, &self.host.spec, &self.host.status);
+        let state = status.provisioning.state.as_str();
+        let is_detached =
+            host.annotation(DETACHED_ANNOTATION).is_some() && matches!(state, "available" | "provisioned");
+        let image = spec.image.as_ref().map(|image| image.url.as_str()).unwrap_or_default();
+        let wants_deployment = !image.is_empty() || spec.custom_deploy.is_some();
+        match state {
+            "deleting" if self.ironic.task.has(Fault::FinalizerStuck) => Ok(()),
+            "deleting" => let_go(&self.ironic.task.kube, host, FINALIZER).await,
+            // These stay powered.
+            _ if host.is_deleting() && (is_detached || matches!(state, "" | "registering" | "unmanaged")) => {
+                self.enter("deleting", json!({})).await
+            }
+            "provisioning" | "provisioned" if host.is_deleting() => self.enter("deprovisioning", json!({})).await,
+            "preparing" | "available" if host.is_deleting() => self.enter(POWERING_OFF, json!({})).await,
+            POWERING_OFF | "deprovisioning" if host.is_deleting() && status.error_count > MOST_ERRORS_IN_DELETION => {
+                self.enter("deleting", json!({})).await
+            }
+            POWERING_OFF => self.work(Operation::Power(false), "power management error", "deleting").await,
+
+            _ if is_detached => {
+                self.ironic.forget(host);
+                self.write(json!({"operationalStatus": "detached"})).await
+            }
+            _ if status.operational_status == "detached" => self.write(json!({"operationalStatus": "OK"})).await,
+            "" | "unmanaged" if spec.bmc.address.is_empty() => {
+                self.enter("unmanaged", json!({"operationalStatus": "discovered"})).await
+            }
+            "" | "unmanaged" => self.enter("registering", json!({})).await,
+            "registering" => {
+                self.adopt().await?;
+                self.work(Operation::Register, "registration error", "preparing").await
+            }
+            "preparing" => self.enter("available", json!({})).await,
+            // Ironic locks a node while it changes the power.
+            "available" if spec.online && wants_deployment && self.ironic.current(host).is_none() => {
+                self.enter("provisioning", json!({})).await
+            }
+            "provisioning" | "provisioned" if !wants_deployment => self.enter("deprovisioning", json!({})).await,
+            "provisioning" => self.deploy(image).await,
+            "provisioned" if image != status.provisioning.image.url => self.enter("deprovisioning", json!({})).await,
+            "deprovisioning" => self.work(Operation::Undeploy, "provisioning error", "available").await,
+            _ => self.manage_power().await,
+        }
+    }
+
+    /// Takes the Secret, which then goes with the host, and asks for an image of Ironic's agent.
+    async fn adopt(&self) -> Result<()> {
+        let (kube, host) = (&self.ironic.task.kube, self.host);
+        let secret = kube.get::<Secret>(host.namespace(), &host.spec.bmc.credentials_name).await?;
+        if let Some(secret) = secret.filter(|secret| secret.label("environment.metal3.io").is_none()) {
+            kube.update(&secret, json!({"metadata": {"labels": {"environment.metal3.io": "baremetal"}, "ownerReferences": [owner_reference(host)]}})).await?;
+        }
+        let body = json!({"metadata": {"labels": host.labels()}, "spec": {"architecture": "x86_64", "acceptFormats": ["iso"]}});
+        ensure::<PreprovisioningImage>(
+            kube,
+            owned_by(host, object::<PreprovisioningImage>(host.namespace(), host.name(), body)),
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn deploy(&self, image: &str) -> Result<()> {
+        let operation = if self.host.spec.custom_deploy.is_some() {
+            let agent =
+                self.ironic.task.kube.get::<PreprovisioningImage>(self.host.namespace(), self.host.name()).await?;
+            let Some(agent) = agent.filter(|agent| agent.status.conditions.is_true("Ready")) else { return Ok(()) };
+            Operation::AssistedInstall(agent.status.image_url)
+        } else {
+            Operation::BootIso(image.to_owned())
+        };
+        let spec = &self.host.json["spec"];
+        match self.outcome(operation) {
+            None => Ok(()),
+            Some(Ok(is_on)) => {
+                let deployed = json!({"image": spec["image"], "customDeploy": spec["customDeploy"]});
+                self.enter("provisioned", json!({"poweredOn": is_on, "errorCount": 0, "provisioning": deployed})).await
+            }
+            Some(Err(message)) => self.enter("deprovisioning", self.error("provisioning error", &message).await).await,
+        }
+    }
+
+    async fn manage_power(&self) -> Result<()> {
+        let (host, is_provisioned) = (self.host, self.host.status.provisioning.state == "provisioned");
+        let mut annotations = host.metadata.annotations.iter().flat_map(|annotations| annotations.keys());
+        let is_held_off = is_provisioned && annotations.any(|key| key.starts_with("reboot.metal3.io/"));
+        let wanted = host.spec.online && !is_held_off;
+        let operation = match self.ironic.current(host) {
+            Some(begun @ (Operation::Power(_) | Operation::Reboot)) => begun,
+            _ if is_provisioned && wanted && host.annotation(REBOOT_ANNOTATION).is_some() => Operation::Reboot,
+            _ if wanted != host.status.powered_on => Operation::Power(wanted),
+            _ => return Ok(()),
+        };
+        if operation == Operation::Reboot && host.annotation(REBOOT_ANNOTATION).is_some() {
+            self.outcome(operation);
+            return amend(
+                &self.ironic.task.kube,
+                host,
+                json!({"metadata": {"annotations": {REBOOT_ANNOTATION: null}}}),
+            )
+            .await
+            .map(drop);
+        }
+        self.work(operation, "power management error", &host.status.provisioning.state).await
+    }
+
+    /// Moves to `next` once the operation has succeeded. After a failure it is tried again.
+    async fn work(&self, operation: Operation, error_type: &str, next: &str) -> Result<()> {
+        match self.outcome(operation) {
+            None => Ok(()),
+            Some(Ok(is_on)) => self.enter(next, json!({"poweredOn": is_on})).await,
+            Some(Err(message)) => {
+                self.enter(&self.host.status.provisioning.state, self.error(error_type, &message).await).await
+            }
+        }
+    }
+
+    fn outcome(&self, operation: Operation) -> Option<Result<bool, String>> {
+        let status = &self.host.status;
+        let delay = if status.error_type.is_empty() {
+            Duration::ZERO
+        } else {
+            RETRY_UNIT * 2_u32.pow(status.error_count.min(4))
+        };
+        self.ironic.outcome(self.host, operation, delay)
+    }
+
+    async fn error(&self, error_type: &str, message: &str) -> Value {
+        self.ironic.task.log(format_args!("{}/{}: {error_type}: {message}", self.host.namespace(), self.host.name()));
+        emit(&self.ironic.task.kube, self.host, "Normal", "Error", message).await;
+        json!({"operationalStatus": "error", "errorType": error_type, "errorMessage": message, "errorCount": self.host.status.error_count + 1})
+    }
+
+    /// Ends the host's operation and enters a state, with no error unless `changes` has one.
+    async fn enter(&self, state: &str, changes: Value) -> Result<()> {
+        let (status, spec) = (&self.host.status, &self.host.spec);
+        let boot_mode = if spec.boot_mode.is_empty() { "UEFI" } else { &spec.boot_mode };
+        let mut entered = json!({
+            "provisioning": {"state": state, "ID": self.host.uid(), "bootMode": boot_mode},
+            "operationalStatus": "OK",
+            "errorType": null,
+            "errorMessage": "",
+            "errorCount": if state == "preparing" { 0 } else { status.error_count },
+            "provisioningFailCount": 0,
+            "poweredOn": status.powered_on,
+            "lastUpdated": format!("{:.6}", jiff::Timestamp::now()),
+        });
+        if state == "available" {
+            (entered["provisioning"]["image"], entered["provisioning"]["customDeploy"]) = (Value::Null, Value::Null);
+        }
+        for (field, value) in changes.as_object().into_iter().flatten() {
+            match value.as_object() {
+                Some(parts) => parts.iter().for_each(|(part, value)| entered[field][part] = value.clone()),
+                None => entered[field] = value.clone(),
+            }
+        }
+        if state == "unmanaged" && status.provisioning.state == state {
+            return Ok(());
+        }
+        self.write(entered).await?;
+        self.ironic.forget(self.host);
+        Ok(())
+    }
+
+    async fn write(&self, status: Value) -> Result<()> {
+        set_status(&self.ironic.task.kube, self.host, status).await
+    }
+}

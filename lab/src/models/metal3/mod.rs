@@ -1,0 +1,45 @@
+//! A model of Metal3: the baremetal-operator's state machine, and what Ironic does for it.
+//!
+//! Follows metal3-io/baremetal-operator `02aa5059e`, `internal/controller/metal3.io/host_state_machine.go`, and
+//! openstack/ironic `7bc6aba7d`, `drivers/modules/redfish`. It reaches a machine through its BMC and in no other way.
+//! An error is not a state: a failed deployment is undone and tried again, so its error comes and goes.
+
+mod address;
+pub(super) mod host;
+mod ironic;
+pub(super) mod provisioning;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use bootproof_harness::api::builtin::Secret;
+use bootproof_harness::api::metal3::{BareMetalHost, PreprovisioningImage};
+
+use self::ironic::Ironic;
+use crate::controller::{Model, names, same_name};
+use crate::node::Task;
+use crate::webhook::{self, Denial};
+
+pub(super) async fn run(task: Task) -> Result<()> {
+    let (ironic, finished) = Ironic::start(&task).await?;
+    let hosts = Model::within(&task, task.env("WATCH_NAMESPACE"))
+        .also::<PreprovisioningImage>(same_name)
+        .also::<Secret>(|host, secret| names(host, "/spec/bmc/credentialsName", secret))
+        .on(finished, |host, uid: &String| host.metadata.uid.as_ref() == Some(uid));
+    let _webhook = webhook::register(&task, "baremetalhost.metal3.io", review).await?;
+    task.set_ready();
+    hosts.run(Arc::new(ironic), host::reconcile).await
+}
+
+async fn review(_: Task, host: BareMetalHost, old: Option<BareMetalHost>) -> Result<Denial> {
+    let (address, mac) = (&host.spec.bmc.address, &host.spec.boot_mac_address);
+    Ok(match address::parse(address) {
+        _ if address.is_empty() => None,
+        Err(error) => Some(error.to_string()),
+        Ok(bmc) if mac.is_empty() => Some(format!("BMC driver {} requires a BootMACAddress value", bmc.driver)),
+        Ok(_) if old.is_some_and(|old| !["", mac].contains(&old.spec.boot_mac_address.as_str())) => {
+            Some("bootMACAddress can not be changed once it is set".into())
+        }
+        Ok(_) => None,
+    })
+}

@@ -1,0 +1,104 @@
+//! The models of the operators.
+//!
+//! Each has just the behaviour that scenarios observe, and keeps upstream's awkward parts. Delays are shortened and
+//! keep their order. Models meet only where the real programs do: in Kubernetes objects, over Redfish and at an ISO's
+//! URL, and on the guests' network.
+
+mod assisted;
+pub(crate) mod bmc;
+mod capi;
+mod cdi;
+mod hco;
+mod hypershift;
+mod images;
+mod kubevirt;
+mod mce;
+mod metal3;
+pub(crate) mod olm;
+mod probe_server;
+
+use anyhow::Result;
+use bootproof_harness::api::Kind;
+use bootproof_harness::api::builtin::Pod;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use crate::node::Task;
+
+/// The components that the lab plays.
+pub(crate) const COMPONENTS: &[&str] =
+    &["olm", "kubevirt", "cdi", "kubevirtbmc", "metal3", "assisted", "capi-agent", "hypershift"];
+const REGISTRY: &str = "models.bootproof.invalid/";
+
+/// What a pod of the lab can run. Its image names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Program {
+    Olm,
+    HcoOperator,
+    VirtApi,
+    VirtController,
+    VirtLauncher,
+    CdiController,
+    CdiImporter,
+    KubevirtbmcController,
+    Virtbmc,
+    ProbeServer,
+    ClusterBaremetalOperator,
+    Ironic,
+    BaremetalOperator,
+    BackplaneOperator,
+    HypershiftAddon,
+    InfrastructureOperator,
+    AssistedService,
+    HypershiftOperator,
+    HostedApiserver,
+    ClusterApi,
+    CapiProvider,
+}
+
+impl Program {
+    pub(crate) fn image(self, version: &str) -> String {
+        format!("{REGISTRY}{self}:{version}")
+    }
+
+    pub(crate) fn of(pod: &Pod) -> Option<Self> {
+        // The harness chooses this pod's image, as it would on a real cluster.
+        if pod.label("app.kubernetes.io/name") == Some("bootproof-probe") {
+            return Some(Self::ProbeServer);
+        }
+        let image = pod.spec.as_ref()?.containers.first()?.image.as_ref()?;
+        image.strip_prefix(REGISTRY)?.split(':').next()?.parse().ok()
+    }
+
+    /// Whether it needs time to stop. All others are dropped when their pod is deleted.
+    pub(crate) fn ends_by_itself(self) -> bool {
+        self == Self::VirtLauncher
+    }
+
+    pub(crate) fn run(self, task: Task) -> BoxFuture<'static, Result<()>> {
+        match self {
+            Self::Olm => olm::run(task).boxed(),
+            Self::HcoOperator => hco::run(task).boxed(),
+            Self::VirtApi => kubevirt::api::run(task).boxed(),
+            Self::VirtController => kubevirt::run_controllers(task).boxed(),
+            Self::VirtLauncher => kubevirt::launcher::run(task).boxed(),
+            Self::CdiController => cdi::run(task).boxed(),
+            Self::CdiImporter => cdi::importer::run(task).boxed(),
+            Self::KubevirtbmcController => bmc::run(task).boxed(),
+            Self::Virtbmc => bmc::redfish::run(task).boxed(),
+            Self::ProbeServer => probe_server::run(task).boxed(),
+            Self::ClusterBaremetalOperator => metal3::provisioning::run(task).boxed(),
+            Self::Ironic => metal3::provisioning::stand_for_ironic(task).boxed(),
+            Self::BaremetalOperator => metal3::run(task).boxed(),
+            Self::BackplaneOperator => mce::run(task).boxed(),
+            Self::HypershiftAddon => mce::run_hypershift_addon(task).boxed(),
+            Self::InfrastructureOperator => assisted::service_config::run(task).boxed(),
+            Self::AssistedService => assisted::run(task).boxed(),
+            Self::HypershiftOperator => hypershift::run(task).boxed(),
+            Self::HostedApiserver => hypershift::apiserver::run(task).boxed(),
+            Self::ClusterApi => capi::machine::run(task).boxed(),
+            Self::CapiProvider => capi::provider::run(task).boxed(),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The Node's storage: a folder for each PersistentVolume. Kubernetes' own controller does the binding.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use bootproof_harness::api::Kind;
+use bootproof_harness::api::builtin::{PersistentVolume, PersistentVolumeClaim, StorageClass};
+use bootproof_harness::api::quantity;
+use serde_json::json;
+
+use super::{NODE_NAME, Task};
+use crate::Fault;
+use crate::controller::{Action, Model, done};
+use crate::lab::Lab;
+use crate::objects::{ensure, object};
+
+pub(crate) const PROVISIONER: &str = "bootproof.io/lab";
+pub(crate) const DEFAULT_CLASS_ANNOTATION: &str = "storageclass.kubernetes.io/is-default-class";
+const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+
+pub(super) async fn run(task: Task) -> Result<()> {
+    tokio::try_join!(Model::new(&task).run(task.clone(), provision), Model::new(&task).run(task.clone(), reclaim))
+        .map(drop)
+}
+
+/// Does what scheduling a pod that uses the claim would do: on `WaitForFirstConsumer` storage, that starts provisioning.
+pub(crate) async fn consume(lab: &Lab, claim: &PersistentVolumeClaim) -> Result<()> {
+    if !has_consumer(claim) {
+        lab.kube
+            .patch::<PersistentVolumeClaim>(
+                claim.namespace(),
+                claim.name(),
+                json!({"metadata": {"annotations": {SELECTED_NODE: NODE_NAME}}}),
+            )
+            .await?;
+    }
+    Ok(())
+}
+
+pub(crate) fn has_consumer(claim: &PersistentVolumeClaim) -> bool {
+    claim.annotation(SELECTED_NODE).is_some()
+}
+
+pub(crate) fn is_bound(claim: &PersistentVolumeClaim) -> bool {
+    claim.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Bound"))
+}
+
+pub(crate) fn capacity(claim: &PersistentVolumeClaim) -> Option<u64> {
+    quantity::bytes(&claim.status.as_ref()?.capacity.as_ref()?.get("storage")?.0)
+}
+
+/// The disk image in a claim's volume.
+pub(crate) fn disk_image(lab: &Lab, claim: &PersistentVolumeClaim) -> PathBuf {
+    folder(lab, &volume_name(claim)).join("disk.img")
+}
+
+fn volume_name(claim: &PersistentVolumeClaim) -> String {
+    format!("pvc-{}", claim.uid())
+}
+
+fn folder(lab: &Lab, volume: &str) -> PathBuf {
+    lab.options.data.join("volumes").join(volume)
+}
+
+async fn provision(task: Task, claim: PersistentVolumeClaim) -> Result<Action> {
+    let spec = claim.spec.as_ref().context("the claim has no spec")?;
+    if claim.is_deleting() || spec.volume_name.is_some() {
+        return done();
+    }
+    let class = task.kube.get::<StorageClass>("", spec.storage_class_name.as_deref().unwrap_or_default()).await?;
+    let Some(class) = class.filter(|class| class.provisioner == PROVISIONER) else { return done() };
+    if class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer") && !has_consumer(&claim) {
+        return done();
+    }
+    let (name, requests) = (volume_name(&claim), spec.resources.as_ref().map(|resources| &resources.requests));
+    std::fs::create_dir_all(folder(&task, &name))?;
+    let volume = json!({
+        "metadata": {"annotations": {PROVISIONED_BY: PROVISIONER}},
+        "spec": {
+            "capacity": requests,
+            "accessModes": spec.access_modes,
+            "volumeMode": spec.volume_mode,
+            "storageClassName": class.name(),
+            "persistentVolumeReclaimPolicy": "Delete",
+            "claimRef": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace(), "name": claim.name(), "uid": claim.uid()},
+            "hostPath": {"path": folder(&task, &name)},
+        },
+    });
+    ensure::<PersistentVolume>(&task.kube, object::<PersistentVolume>("", &name, volume)).await?;
+    done()
+}
+
+async fn reclaim(task: Task, volume: PersistentVolume) -> Result<Action> {
+    let is_released = volume.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Released"));
+    if is_released
+        && !volume.is_deleting()
+        && volume.annotation(PROVISIONED_BY) == Some(PROVISIONER)
+        && !task.has(Fault::LeakedVolume)
+    {
+        let _ = std::fs::remove_dir_all(folder(&task, volume.name()));
+        task.kube.delete::<PersistentVolume>("", volume.name()).await?;
+    }
+    done()
+}

@@ -1,0 +1,172 @@
+//! `--cluster local`: starts the lab's supervisor, and ends it from any process.
+//!
+//! The supervisor and each of its children hold a lock on the lab's log. So while that is locked, the recorded process
+//! group is still the lab's and is safe to signal; once it is free, nothing of the lab runs.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use bootproof_harness::cluster::{Booted, Provider};
+use bootproof_harness::config::{Config, ConfigError};
+use bootproof_harness::scenario::unknown_name;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use serde_json::{Value, json};
+use strum::VariantNames;
+use tokio::io::AsyncBufReadExt;
+
+use crate::assets::Programs;
+use crate::lab::Options;
+use crate::supervisor::{Answer, DETACH, LOG_FILE, PID_FILE, SUPERVISE_ARGUMENT};
+use crate::{Fault, qemu};
+
+/// How long the supervisor gets to end its children by itself.
+const POLITE_FOR: Duration = Duration::from_secs(5);
+const GIVE_UP_AFTER: Duration = Duration::from_secs(30);
+
+/// The provider of the lab. The program that uses it must call [`crate::supervise_if_asked`] first thing in `main`.
+#[derive(Default)]
+pub struct Local {
+    supervisor: Mutex<Option<Child>>,
+}
+
+impl Provider for Local {
+    fn check_config(&self, config: &Config, is_running: bool) -> Result<(), ConfigError> {
+        if !faults(config)?.is_empty() && is_running {
+            return Err(ConfigError(
+                "a fault is built into a lab when it boots, and this one is up: give the fault to `bootproof up`"
+                    .into(),
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_machine(&self, config: &Config) -> Result<(), String> {
+        qemu::locate(config).and_then(|_| Programs::check()).map_err(describe)
+    }
+
+    fn plan(&self, _: &Config, run_id: &str) -> Value {
+        let temporary = std::path::absolute(std::env::temp_dir()).unwrap_or_else(|_| "/tmp".into());
+        json!({"data": temporary.join(format!("bootproof-{run_id}"))})
+    }
+
+    fn boot<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Result<Booted, String>> {
+        Box::pin(async { self.start(config, plan).await.map_err(describe) })
+    }
+
+    fn keep(&self) -> Result<(), String> {
+        let mut supervisor = self.supervisor.lock();
+        let pipe = supervisor.as_mut().and_then(|child| child.stdin.as_mut()).ok_or("the lab did not start")?;
+        writeln!(pipe, "{DETACH}").map_err(|_| "the lab has ended".to_owned())
+    }
+
+    fn delete<'a>(&'a self, plan: &'a Value) -> BoxFuture<'a, Result<(), String>> {
+        Box::pin(async {
+            let supervisor = self.supervisor.lock().take();
+            let removed = async { remove(&data_folder(plan)?).await }.await.map_err(describe);
+            if let (Some(mut child), Ok(())) = (supervisor, &removed) {
+                let _ = child.wait();
+            }
+            removed
+        })
+    }
+}
+
+impl Local {
+    async fn start(&self, config: &Config, plan: &Value) -> Result<Booted> {
+        let data = data_folder(plan)?;
+        let options = Options {
+            programs: Programs::obtain().await?,
+            qemu: qemu::locate(config)?,
+            accelerator: config.local.accelerator,
+            faults: faults(config)?,
+            data: data.clone(),
+        };
+        let created = std::fs::DirBuilder::new().mode(0o700).create(&data);
+        created.with_context(|| {
+            format!("cannot create {}; set TMPDIR to a folder that you can write to", data.display())
+        })?;
+        let log = File::options().create_new(true).append(true).open(data.join(LOG_FILE))?;
+        log.lock()?;
+
+        // In a group of its own, Ctrl-C does not reach etcd before the teardown has used it.
+        let mut child = Command::new(std::env::current_exe()?)
+            .arg(SUPERVISE_ARGUMENT)
+            .process_group(0)
+            .current_dir(&data)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(log)
+            .spawn()
+            .context("cannot start the lab's supervisor")?;
+        let answers =
+            tokio::process::ChildStdout::from_std(child.stdout.take().context("no pipe from the supervisor")?)?;
+        let sent = writeln!(
+            child.stdin.as_mut().context("no pipe to the supervisor")?,
+            "{}",
+            serde_json::to_string(&options)?
+        );
+        *self.supervisor.lock() = Some(child);
+
+        let answer = tokio::io::BufReader::new(answers).lines().next_line().await?;
+        let Some(answer) = answer.filter(|_| sent.is_ok()) else {
+            bail!(
+                "the lab's supervisor ended before the lab was up:\n{}",
+                crate::control_plane::tail(&data.join(LOG_FILE))
+            );
+        };
+        let (kubeconfig, settings) = serde_json::from_str::<Answer>(&answer)?.map_err(|cause| anyhow!(cause))?;
+        Ok(Booted { kubeconfig, settings })
+    }
+}
+
+fn faults(config: &Config) -> Result<Vec<Fault>, ConfigError> {
+    let parse =
+        |name: &String| name.parse().map_err(|_| unknown_name("fault", name, Fault::VARIANTS, "bootproof faults"));
+    config.local.faults.iter().map(parse).collect()
+}
+
+fn data_folder(plan: &Value) -> Result<PathBuf> {
+    Ok(plan["data"].as_str().context("the state names no data folder")?.into())
+}
+
+fn describe(error: anyhow::Error) -> String {
+    format!("{error:#}")
+}
+
+async fn remove(data: &Path) -> Result<()> {
+    // An empty folder is all that a boot killed at its very start leaves.
+    if !data.exists() || std::fs::remove_dir(data).is_ok() {
+        return Ok(());
+    }
+    let log = File::open(data.join(LOG_FILE))
+        .with_context(|| format!("{} is not a lab's data folder, so it was left alone", data.display()))?;
+    let (started, mut is_asked) = (Instant::now(), false);
+    while log.try_lock().is_err() {
+        ensure!(
+            started.elapsed() < GIVE_UP_AFTER,
+            "the lab's processes did not end; their group's id is in {}",
+            data.join(PID_FILE).display()
+        );
+        let group =
+            std::fs::read_to_string(data.join(PID_FILE)).ok().and_then(|text| Pid::from_raw(text.trim().parse().ok()?));
+        if let Some(group) = group.filter(|group| *group != Pid::INIT) {
+            let is_leaderless = !std::mem::replace(&mut is_asked, true) && kill_process(group, Signal::TERM).is_err();
+            if is_leaderless || started.elapsed() > POLITE_FOR {
+                let _ = kill_process_group(group, Signal::KILL);
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    match std::fs::remove_dir_all(data) {
+        Err(cause) if data.exists() => Err(cause).with_context(|| format!("cannot remove {}", data.display())),
+        _ => Ok(()),
+    }
+}

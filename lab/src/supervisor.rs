@@ -1,0 +1,85 @@
+//! The process that owns the lab: the control plane, the guests and the models.
+
+use std::io::{BufRead, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use bootproof_harness::cluster::Settings;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::lab::{Lab, Options};
+
+pub(crate) const SUPERVISE_ARGUMENT: &str = "--supervise-bootproof-lab";
+/// The line that tells the supervisor to outlive its parent.
+pub(crate) const DETACH: &str = "detach";
+pub(crate) const LOG_FILE: &str = "lab.log";
+pub(crate) const PID_FILE: &str = "pid";
+
+/// The supervisor's one line of output: a kubeconfig and settings, or why there are none.
+pub(crate) type Answer = Result<(String, Settings), String>;
+
+/// Becomes the lab's supervisor if this process was started as one, and then returns how to exit.
+///
+/// The lab starts the current program again, so that a test binary or another crate's `main` needs no second file.
+pub fn supervise_if_asked() -> Option<ExitCode> {
+    std::env::args_os().nth(1).filter(|argument| argument == SUPERVISE_ARGUMENT)?;
+    Some(match supervise() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        }
+    })
+}
+
+fn supervise() -> Result<()> {
+    let mut line = String::new();
+    std::io::stdin().read_line(&mut line)?;
+    let options: Options =
+        serde_json::from_str(&line).context("the supervisor is started by bootproof, and not by hand")?;
+    let data = options.data.clone();
+
+    let orphaned = CancellationToken::new();
+    let on_close = orphaned.clone();
+    std::thread::spawn(move || {
+        if !std::io::stdin().lock().lines().map_while(Result::ok).any(|line| line == DETACH) {
+            on_close.cancel();
+        }
+    });
+
+    let runtime = tokio::runtime::Runtime::new()?;
+    let served = runtime.block_on(async {
+        let mut terminate = signal(SignalKind::terminate())?;
+        std::fs::write(data.join(PID_FILE), std::process::id().to_string())?;
+        tokio::select! {
+            () = serve(options) => {}
+            () = orphaned.cancelled() => {}
+            _ = terminate.recv() => {}
+        }
+        anyhow::Ok(())
+    });
+    // Dropping the tasks kills every child. They are reaped here, since a container's first process may never do it.
+    drop(runtime);
+    while !matches!(rustix::process::wait(rustix::process::WaitOptions::empty()), Err(rustix::io::Errno::CHILD)) {}
+    if orphaned.is_cancelled() {
+        let _ = std::fs::remove_dir_all(data);
+    }
+    served
+}
+
+/// Boots the lab, answers the parent, and keeps the lab alive. It returns only if the boot failed.
+async fn serve(options: Options) {
+    let booted = Lab::boot(options).await;
+    let answer: Answer = booted
+        .as_ref()
+        .map(|running| (running.kubeconfig.clone(), running.settings.clone()))
+        .map_err(|error| format!("{error:#}"));
+    if let Ok(line) = serde_json::to_string(&answer) {
+        // A parent that has gone shows as a closed pipe.
+        let _ = writeln!(std::io::stdout(), "{line}");
+    }
+    if let Ok(running) = booted {
+        running.supervise().await;
+    }
+}

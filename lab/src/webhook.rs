@@ -1,0 +1,56 @@
+//! An operator's validating admission webhook.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::routing::post;
+use axum::{Json, Router};
+use base64::Engine;
+use bootproof_harness::api::{Kind, drop_nulls};
+use serde_json::{Value, json};
+
+use crate::node::Task;
+use crate::serve::{Clients, Server};
+
+/// The reason for a denial, if there is one.
+pub(crate) type Denial = Option<String>;
+
+/// Serves `review` for creates and updates of `K`, and registers it. Like upstream's, it fails closed.
+///
+/// `review` gets the new object and, for an update, the old one.
+pub(crate) async fn register<K: Kind, F>(task: &Task, name: &str, review: fn(Task, K, Option<K>) -> F) -> Result<Server>
+where
+    F: Future<Output = Result<Denial>> + Send + 'static,
+{
+    let reviewer = task.clone();
+    let handle = move |Json(mut body): Json<Value>| async move {
+        let request = &mut body["request"];
+        drop_nulls(request);
+        let read = |json: &mut Value| K::from_json(&Arc::new(json.take()));
+        let old = request.get_mut("oldObject").map(read).transpose();
+        let denial = match (read(&mut request["object"]), old) {
+            // Nothing may keep a finalizer from being removed.
+            (Ok(new), _) if new.is_deleting() => None,
+            (Ok(new), Ok(old)) => review(reviewer, new, old).await.unwrap_or_else(|error| Some(format!("{error:#}"))),
+            (Err(error), _) | (_, Err(error)) => Some(error.to_string()),
+        };
+        let response = json!({"uid": request["uid"], "allowed": denial.is_none(), "status": denial.map(|message| json!({"code": 422, "message": message}))});
+        Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    };
+    let server = Server::https(task, &task.authority, Clients::Anyone, Router::new().route("/", post(handle)))?;
+    let resource = K::RESOURCE;
+    let configuration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": name},
+        "webhooks": [{
+            "name": name,
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "clientConfig": {"url": server.url, "caBundle": base64::engine::general_purpose::STANDARD.encode(task.authority.pem())},
+            "rules": [{"operations": ["CREATE", "UPDATE"], "apiGroups": [resource.group], "apiVersions": [resource.version], "resources": [resource.plural]}],
+        }],
+    });
+    task.kube.apply(&configuration).await?;
+    Ok(server)
+}
