@@ -108,15 +108,18 @@ impl Machine {
             add("-boot", "strict=on".into());
         }
         for (index, drive) in self.drives.iter().enumerate() {
-            let file =
-                drive.image.as_deref().map(|image| format!(",format=raw,file={}", escaped(image))).unwrap_or_default();
+            let file = drive
+                .image
+                .as_deref()
+                .map(|image| format!(",format=raw,cache=unsafe,file={}", escaped(image)))
+                .unwrap_or_default();
             let (media, device) = if drive.is_cdrom {
                 (",media=cdrom", format!("ide-cd,bus=ide.{index}"))
             } else {
                 ("", "virtio-blk-pci".into())
             };
             let read_only = if drive.is_read_only { ",readonly=on" } else { "" };
-            add("-drive", format!("if=none,id=drive{index},cache=unsafe{media}{read_only}{file}"));
+            add("-drive", format!("if=none,id=drive{index}{media}{read_only}{file}"));
             add(
                 "-device",
                 format!("{device},id=device-{},drive=drive{index}{}", drive.name, boot_index(drive.boot_index)),

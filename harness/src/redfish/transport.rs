@@ -98,9 +98,11 @@ pub(super) struct Transport {
 impl Transport {
     pub(super) fn new(base: &Url, credentials: Credentials, auth: Auth) -> Result<Self, Error> {
         use_ring_for_tls();
-        // A redirect could carry the token to another host. A pooled connection could be a port-forward that broke.
-        let mut builder =
-            reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).pool_max_idle_per_host(0);
+        // A redirect could carry the token to another host. An idle port-forward is cut without notice, sooner or later.
+        let mut builder = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_idle_timeout(Duration::from_secs(5));
         if base.scheme() == "http" {
             // Loading the system's roots takes longer than most calls.
             builder = builder.tls_certs_only([]);

@@ -1,1 +1,0 @@
-//! Tests of bootproof as a whole

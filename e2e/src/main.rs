@@ -1,0 +1,33 @@
+//! bootproof, built as another crate would build it: with scenarios of its own. The manual quotes the first.
+
+use bootproof::fixtures::probe::Source;
+use bootproof::harness::assert::equal;
+use bootproof::harness::vm::{Disk, Instance, Vm};
+use bootproof::harness::{Budget, Context, Need, Outcome, Scenario, Suite};
+
+const RESTART: Scenario =
+    Scenario::new("restart", Suite::Extended, "A restarted VM boots again.", |cx| Box::pin(restart(cx)))
+        .needs(&[Need::Probe]);
+
+async fn restart(cx: &Context) -> Outcome {
+    let vm = Vm::probe(cx, "restarted", Disk::Blank, Source::Disk).await?;
+    let mark = cx.mark().await?;
+    vm.start(cx).await?;
+    vm.boots_from(cx, mark, Source::Cd, Instance::New).await?;
+
+    let mark = cx.mark().await?;
+    vm.restart(cx).await?;
+    vm.boots_from(cx, mark, Source::Cd, Instance::New).await?;
+    cx.until("the VM says that it runs", Budget::Api, |view| {
+        equal("status", "Running", &vm.object(view)?.status.printable_status)
+    })
+    .await
+}
+
+const PANICS: Scenario = Scenario::new("panics", Suite::Extended, "A panic costs one scenario.", |_| {
+    Box::pin(async { panic!("on purpose") })
+});
+
+fn main() -> std::process::ExitCode {
+    bootproof::main(&[RESTART, PANICS])
+}

@@ -1,0 +1,104 @@
+//! Whole runs, each on a lab of its own.
+
+use crate::support::Sandbox;
+
+const LIVE_ISO: &str = include_str!("../../../fixtures/configs/live-iso.yaml");
+
+#[test]
+fn the_core_suite_is_a_rehearsal_that_leaves_no_secret_and_no_process() {
+    let sandbox = Sandbox::new();
+    sandbox.write("pull.json", r#"{"auths": {"registry.invalid": {"auth": "planted-pull-secret"}}}"#);
+    sandbox.write("config.yaml", "pullSecret: pull.json");
+    let ended = sandbox.run("run --config config.yaml --out out").exits(0).says("verdict: rehearsal (6 passed)");
+    assert!(ended.stdout.is_empty() && !ended.stderr.contains('\u{1b}'), "a pipe gets plain lines, on stderr");
+    sandbox.assert_nothing_survives();
+
+    let report = sandbox.report();
+    let components = report.run["components"].as_array().unwrap();
+    assert_eq!(
+        components
+            .iter()
+            .filter(|component| component["source"] == "model" && component["version"] != "not used")
+            .count(),
+        8
+    );
+    for scenario in report.run["scenarios"].as_array().unwrap() {
+        assert!(scenario["diagnosis"].is_null() && scenario["steps"][0]["budget_seconds"].is_number(), "{scenario}");
+    }
+    assert!(
+        report.objects("BareMetalHost").any(|host| host["spec"]["customDeploy"]["method"] == "start_assisted_install")
+    );
+    assert!(report.events.iter().any(|event| {
+        event["line"].as_str().is_some_and(|line| line.contains("source=disk") && line.contains("installed=yes"))
+    }));
+    assert!(
+        report.objects("Secret").count() > 0 && report.objects("Secret").all(|secret| secret.get("data").is_none())
+    );
+    let urls: Vec<_> =
+        report.objects("InfraEnv").filter_map(|infra_env| infra_env["status"]["isoDownloadURL"].as_str()).collect();
+    assert!(!urls.is_empty() && urls.iter().all(|url| url.contains("/byapikey/REDACTED/")), "{urls:?}");
+    assert!(!sandbox.read("out/events.jsonl").contains("planted-pull-secret"));
+}
+
+#[test]
+fn the_live_iso_flow_passes_with_reboot_policy() {
+    let sandbox = Sandbox::new();
+    sandbox.write("config.yaml", LIVE_ISO);
+    sandbox.run("run --config config.yaml --out out --scenario agent-approval --scenario nodepool-labels --scenario disk-boot --scenario teardown").exits(0);
+    let report = sandbox.report();
+    assert!(report.objects("BareMetalHost").any(|host| host["spec"]["image"]["format"] == "live-iso"));
+    assert!(report.objects("BareMetalHost").all(|host| host["spec"].get("customDeploy").is_none()));
+    assert!(report.objects("VirtualMachineInstance").any(|vmi| vmi["spec"]["domain"]["rebootPolicy"] == "Terminate"));
+}
+
+#[test]
+fn the_live_iso_flow_is_a_boot_loop_where_kubevirt_lacks_reboot_policy() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "config.yaml",
+        &format!("{LIVE_ISO}  cnv: {{csv: kubevirt-hyperconverged-operator.v4.21.0}}\nbudgets: {{grace: 1s}}\n"),
+    );
+    sandbox.run("run --config config.yaml --out out --scenario disk-boot").exits(1);
+    let report = sandbox.report();
+    let (scenario, diagnosis) = (report.scenario("disk-boot"), &report.scenario("disk-boot")["diagnosis"]);
+    assert_eq!((&diagnosis["id"], &diagnosis["component"]), (&"boot-loop".into(), &"kubevirt".into()));
+    assert_eq!(diagnosis["message"].as_str().unwrap().matches("booted from the cd").count(), 2, "it quotes both boots");
+    for part in [
+        "(budget install)",
+        "wanted:",
+        "saw:",
+        "| probe: booted source=cd",
+        "evidence:",
+        "--config config.yaml --scenario disk-boot",
+    ] {
+        assert!(scenario["message"].as_str().unwrap().contains(part), "{part} is not in {}", scenario["message"]);
+    }
+    let (evidence, hosts) = ("out/evidence/disk-boot", format!("{}-hosts", report.run["id"].as_str().unwrap()));
+    assert!(sandbox.read(&format!("{evidence}/consoles/worker-0.log")).contains("installed to disk"));
+    assert!(sandbox.read(&format!("{evidence}/objects/{hosts}/Agent.yaml")).contains("installing-pending-user-action"));
+    assert!(sandbox.read(&format!("{evidence}/events.log")).contains("SuccessfulCreate"));
+    assert!(sandbox.path(&format!("{evidence}/logs/multicluster-engine")).read_dir().unwrap().count() > 0);
+    sandbox.assert_nothing_survives();
+}
+
+#[test]
+fn a_failed_install_is_one_error_and_no_scenario_starts() {
+    let sandbox = Sandbox::new();
+    sandbox.write("config.yaml", "{install: {cnv: {channel: no-such-channel}}, budgets: {grace: 1s}}");
+    sandbox.run("run --config config.yaml --out out").exits(3).says("no operators found in channel no-such-channel");
+    let report = sandbox.report();
+    assert_eq!(
+        Vec::from_iter(report.results("setup").iter().filter(|result| result.ends_with("error"))),
+        ["install cnv: error"]
+    );
+    assert!(report.results("scenarios").iter().all(|result| result.ends_with(": not-run")));
+    sandbox.assert_nothing_survives();
+}
+
+#[test]
+fn another_crates_scenarios_run_and_a_panic_costs_only_its_own() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run --out out --suite extended").exits(3).says("it panicked: on purpose");
+    assert_eq!(sandbox.report().results("scenarios"), ["restart: passed", "panics: error"]);
+    sandbox.assert_nothing_survives();
+}

@@ -1,0 +1,9 @@
+//! bootproof as its users meet it: a binary, real processes, and the files that it leaves.
+
+mod bad_input;
+mod faults;
+mod flows;
+mod interrupts;
+mod manual;
+mod running_lab;
+mod support;

@@ -1,0 +1,73 @@
+//! `up`, `run --state` and `down`, with kubectl in between.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
+
+use bootproof::harness::redfish::{Auth, Client, Credentials, Reset};
+
+use crate::support::{Ended, Sandbox, block_on, wait_until};
+
+#[test]
+fn each_scenario_runs_alone_on_a_lab_that_is_up_and_leaves_it_as_it_was() {
+    let sandbox = Sandbox::new();
+    sandbox.run("up --state state").exits(0).says("bootproof down --state");
+    for file in ["state/state.json", "state/kubeconfig"] {
+        assert_eq!(sandbox.path(file).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+    let contents = || {
+        sandbox.kubectl(
+            "get namespaces,pv,pvc,secrets,pods,services,vm,dv,vmbmc,managedclusters --all-namespaces --output name",
+        )
+    };
+    let before = contents();
+    for scenario in ["iso-boot", "bmc-power-cycle", "agent-approval", "nodepool-labels", "disk-boot", "teardown"] {
+        sandbox.run(&format!("run --state state --out out --scenario {scenario}")).exits(0);
+        let report = sandbox.report();
+        assert_eq!(report.results("scenarios"), [format!("{scenario}: passed")]);
+        assert_eq!(report.results("cleanup"), ["remove objects: passed"]);
+        assert_eq!(contents(), before, "after {scenario}");
+    }
+    sandbox
+        .run("run --state state --out out --scenario iso-boot --require partial")
+        .exits(1)
+        .says("lower than the required partial");
+    sandbox.run("run --state state --fault no-agent").exits(2).says("give the fault to `bootproof up`");
+    sandbox.run("down --state state").exits(0);
+    sandbox.assert_nothing_survives();
+    sandbox.run("down --state state").exits(0).says("nothing to remove");
+}
+
+#[test]
+fn kubectl_reaches_the_objects_the_bmc_and_the_console_of_a_kept_run() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run --state state --keep --out out --scenario bmc-power-cycle").exits(0);
+    let vm = format!("{}-powered", sandbox.report().run["id"].as_str().unwrap());
+    let kubectl = |arguments: String| sandbox.kubectl(&format!("--namespace bootproof {arguments}"));
+    assert!(kubectl(format!("get vm {vm}")).contains("Stopped"));
+
+    let forward = format!("--namespace bootproof port-forward --address 127.0.0.1 service/{vm}-virtbmc :80");
+    let mut forward = sandbox.kubectl_command(&forward).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(forward.stdout.take().unwrap()).lines();
+    let address =
+        url::Url::parse(&format!("http://{}", lines.next().unwrap().unwrap().split(' ').nth(2).unwrap())).unwrap();
+    let password = kubectl(format!("get secret {vm}-bmc --output go-template={{{{.data.password|base64decode}}}}"));
+    assert!(!sandbox.read("out/events.jsonl").contains(&password));
+    let powered = block_on(async {
+        let bmc = Client::new(&address, Credentials { username: "admin".into(), password }, Auth::Basic)?;
+        bmc.reset(&bmc.system().await?, Reset::On).await
+    });
+    forward.kill().unwrap();
+    forward.wait().unwrap();
+    powered.unwrap();
+
+    let console = || kubectl("logs --selector kubevirt.io=virt-launcher --container guest-console-log".into());
+    wait_until("the guest boots", || console().contains("probe: booted source=cd"));
+    let start_again = format!(
+        "replace --raw /apis/subresources.kubevirt.io/v1/namespaces/bootproof/virtualmachines/{vm}/start --filename /dev/null"
+    );
+    Ended::from(sandbox.kubectl_command(&start_again).output().unwrap()).exits(1).says("VM is already running");
+    let second_first = r#"[{"op":"replace","path":"/spec/template/spec/domain/devices/disks/1/bootOrder","value":1}]"#;
+    let edit = format!("--namespace bootproof patch vm {vm} --type json --patch {second_first}");
+    Ended::from(sandbox.kubectl_command(&edit).output().unwrap()).exits(1).says("already set for a different device");
+}

@@ -1,0 +1,184 @@
+//! Runs the binary in a folder of its own, and checks that nothing of a run outlives it.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub struct Sandbox(tempfile::TempDir);
+
+/// A command that has ended.
+pub struct Ended {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ended {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Ended {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        assert!(self.stderr.contains(words), "{words:?} is not in:\n{}", self.stderr);
+        self
+    }
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let sandbox = Self(tempfile::tempdir().unwrap());
+        std::fs::create_dir(sandbox.path("tmp")).unwrap();
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: &str) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// The binary, with `arguments` split at spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_bootproof-under-test"));
+        command.args(arguments.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
+        command.env("TMPDIR", self.path("tmp")).env("XDG_DATA_HOME", self.path("data"));
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Ended {
+        self.command(arguments).output().unwrap().into()
+    }
+
+    /// Starts the binary, and returns once it has printed `words`.
+    pub fn start_until(&self, arguments: &str, words: &str) -> Child {
+        let mut child = self.command(arguments).stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
+        assert!(lines.any(|line| line.contains(words)), "it ended without saying {words:?}");
+        std::thread::spawn(|| lines.count());
+        child
+    }
+
+    pub fn kubectl_command(&self, arguments: &str) -> Command {
+        let program = block_on(bootproof_lab::assets::KUBERNETES_CLIENT.obtain("kubectl")).unwrap();
+        let mut command = Command::new(program);
+        command
+            .args(arguments.split_whitespace())
+            .env("KUBECONFIG", self.path("state/kubeconfig"))
+            .env("KUBECACHEDIR", self.path("kube-cache"));
+        command
+    }
+
+    /// What kubectl prints, against the lab in the folder `state`.
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &str) -> String {
+        Ended::from(self.kubectl_command(arguments).output().unwrap()).exits(0).stdout
+    }
+
+    /// `run.json` from the folder `out`, after checking that the other reports agree with it.
+    pub fn report(&self) -> Report {
+        let run: Value = serde_json::from_str(&self.read("out/run.json")).unwrap();
+        let xml = self.read("out/junit.xml");
+        let junit = roxmltree::Document::parse(&xml).unwrap();
+        for case in ["setup", "scenarios", "cleanup"].iter().flat_map(|phase| run[phase].as_array().unwrap()) {
+            let element = junit
+                .descendants()
+                .find(|node| node.has_tag_name("testcase") && node.attribute("name") == case["name"].as_str())
+                .unwrap();
+            let outcome = element
+                .children()
+                .map(|child| child.tag_name().name())
+                .find(|tag| ["failure", "error", "skipped"].contains(tag));
+            let expected = match case["result"].as_str().unwrap() {
+                "passed" => None,
+                "failed" => Some("failure"),
+                "error" => Some("error"),
+                _ => Some("skipped"),
+            };
+            assert_eq!(outcome, expected, "{}", case["name"]);
+        }
+        let events: Vec<Value> =
+            self.read("out/events.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        assert_eq!((&events[0]["format"], &run["format"]), (&1.into(), &1.into()));
+        assert_eq!(events.last().unwrap()["type"], "run-ended");
+        Report { run, events }
+    }
+
+    /// The processes that work in this sandbox, and the temporary files in it.
+    pub fn survivors(&self) -> Vec<String> {
+        let works_here = |process: &Path| {
+            std::fs::read_link(process.join("cwd")).is_ok_and(|folder| folder.starts_with(self.0.path()))
+        };
+        let entries =
+            |folder: &Path| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let processes = entries(Path::new("/proc")).filter(|process| works_here(process));
+        processes.chain(entries(&self.path("tmp"))).map(|path| path.display().to_string()).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_survives(&self) {
+        assert_eq!(self.survivors(), [""; 0]);
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if self.path("state/state.json").exists() {
+            let _ = self.command("down --state state").output();
+        }
+    }
+}
+
+pub struct Report {
+    pub run: Value,
+    pub events: Vec<Value>,
+}
+
+impl Report {
+    pub fn scenario(&self, name: &str) -> &Value {
+        self.run["scenarios"].as_array().unwrap().iter().find(|scenario| scenario["name"] == name).unwrap()
+    }
+
+    /// Each case of a phase as `name: result`.
+    pub fn results(&self, phase: &str) -> Vec<String> {
+        let describe =
+            |case: &Value| format!("{}: {}", case["name"].as_str().unwrap(), case["result"].as_str().unwrap());
+        self.run[phase].as_array().unwrap().iter().map(describe).collect()
+    }
+
+    /// Every version of every object of a kind.
+    pub fn objects<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.events.iter().filter(move |event| event["key"]["kind"] == kind).map(|event| &event["object"])
+    }
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, is_so: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !is_so() {
+        assert!(started.elapsed() < Duration::from_secs(120), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
