@@ -1,0 +1,7 @@
+# One node, which also runs the workloads. The API server is reachable from this host only.
+kind: Cluster
+apiVersion: kind.x-k8s.io/v1alpha4
+networking:
+  apiServerAddress: 127.0.0.1
+nodes:
+  - role: control-plane

@@ -1,0 +1,23 @@
+# The cluster for the image that ./build makes. It supports one node only.
+kind: Cluster
+apiVersion: kind.x-k8s.io/v1alpha4
+networking:
+  apiServerAddress: 127.0.0.1
+  # The image has a static CNI config for this subnet, which is enough for one node.
+  disableDefaultCNI: true
+  podSubnet: 10.244.0.0/16
+nodes:
+  - role: control-plane
+kubeadmConfigPatches:
+  - |
+    kind: InitConfiguration
+    # This list replaces kind's own, which is why it repeats preflight.
+    skipPhases: [preflight, addon/coredns]
+    patches:
+      directory: /kind/patches
+  - |
+    kind: ClusterConfiguration
+    etcd:
+      local:
+        # kubeadm chooses etcd's flags by this tag. ./build reads it too.
+        imageTag: 3.4.16
