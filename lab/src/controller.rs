@@ -1,4 +1,4 @@
-//! The frame of a model: a kube-runtime controller whose reconciler always gets a fresh, typed object.
+//! The frame of a model: a kube-runtime controller whose reconciler gets a typed object that has its own last write.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -9,10 +9,9 @@ use bootproof_harness::api::{Kind, Resource};
 use bootproof_harness::client::ApiError;
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
-use kube::Api;
 use kube::api::DynamicObject;
+use kube::runtime::Controller;
 use kube::runtime::reflector::ObjectRef;
-use kube::runtime::{Controller, watcher};
 
 pub(crate) use kube::runtime::controller::Action;
 
@@ -33,6 +32,7 @@ pub(crate) fn done() -> Result<Action> {
 /// A controller of `K`, not yet running.
 pub(crate) struct Model<K> {
     task: Task,
+    namespace: String,
     controller: Controller<DynamicObject>,
     kind: PhantomData<K>,
 }
@@ -45,9 +45,9 @@ impl<K: Kind> Model<K> {
 
     /// Controls every `K` of one namespace.
     pub(crate) fn within(task: &Task, namespace: &str) -> Self {
-        let controller =
-            Controller::new_with(api(task, K::RESOURCE, namespace), watcher::Config::default(), K::RESOURCE.dynamic());
-        Self { task: task.clone(), controller, kind: PhantomData }
+        let (store, changes) = task.kube.follow(K::RESOURCE);
+        let controller = Controller::for_stream_with(changes.map(Ok), store, K::RESOURCE.dynamic());
+        Self { task: task.clone(), namespace: namespace.to_owned(), controller, kind: PhantomData }
     }
 
     /// Also reconciles a `K` when an `Other` that concerns it changes.
@@ -74,12 +74,12 @@ impl<K: Kind> Model<K> {
         S: Clone + Send + Sync + 'static,
         F: Future<Output = Result<Action>> + Send + 'static,
     {
-        let kube = self.task.kube.clone();
+        let (task, scope) = (self.task.clone(), self.namespace);
         let fresh: Reconcile = Arc::new(move |namespace, name| {
-            let (kube, state) = (kube.clone(), state.clone());
-            // The cache may not have this controller's own last write yet, and acting twice is not always harmless.
+            let (task, state, is_in_scope) = (task.clone(), state.clone(), scope.is_empty() || scope == namespace);
+            // The controller's copy may not have its own last write yet, and acting twice is not always harmless.
             Box::pin(async move {
-                match kube.get::<K>(&namespace, &name).await? {
+                match if is_in_scope { task.kube.get::<K>(&namespace, &name).await? } else { None } {
                     Some(object) => reconcile(state, object).await,
                     None => done(),
                 }
@@ -116,13 +116,6 @@ pub(crate) fn names(one: &DynamicObject, pointer: &str, other: &DynamicObject) -
         && one.data.pointer(pointer).and_then(|name| name.as_str()) == other.metadata.name.as_deref()
 }
 
-fn api(task: &Task, resource: &Resource, namespace: &str) -> Api<DynamicObject> {
-    match namespace {
-        "" => Api::all_with(task.kube.client(), &resource.dynamic()),
-        _ => Api::namespaced_with(task.kube.client(), namespace, &resource.dynamic()),
-    }
-}
-
 fn references(
     objects: &[Arc<DynamicObject>],
     resource: &Resource,
@@ -139,12 +132,12 @@ fn also(
     controller: Controller<DynamicObject>,
     task: &Task,
     own: &'static Resource,
-    other: &Resource,
+    other: &'static Resource,
     concerns: Concerns,
 ) -> Controller<DynamicObject> {
     let store = controller.store();
     let wake = move |changed: DynamicObject| references(&store.state(), own, |object| concerns(object, &changed));
-    controller.watches_with(api(task, other, ""), other.dynamic(), watcher::Config::default(), wake)
+    controller.watches_stream_with(task.kube.follow(other).1.map(Ok), wake, other.dynamic())
 }
 
 #[derive(Debug)]
@@ -184,9 +177,8 @@ fn drive(
 
 /// Yields whenever one object may have changed.
 pub(crate) fn changes_of<K: Kind>(task: &Task, namespace: &str, name: &str) -> impl Stream<Item = ()> + Send + use<K> {
-    use kube::runtime::WatchStreamExt;
-
-    watcher(api(task, K::RESOURCE, namespace), watcher::Config::default().fields(&format!("metadata.name={name}")))
-        .default_backoff()
-        .map(drop)
+    let place = (Some(namespace.to_owned()), Some(name.to_owned()));
+    let is_it =
+        move |object: &DynamicObject| (&object.metadata.namespace, &object.metadata.name) == (&place.0, &place.1);
+    task.kube.follow(K::RESOURCE).1.filter(move |object| std::future::ready(is_it(object))).map(drop)
 }

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::assets::Programs;
 use crate::control_plane::{ApiServer, Authority, Etcd, Process, start_controller_manager};
+use crate::mirror::Mirror;
 use crate::network::Network;
 use crate::wire::Wire;
 use crate::{Fault, crds, node, platform};
@@ -35,7 +36,7 @@ pub(crate) struct Lab {
     pub(crate) options: Options,
     /// Where the lab's own servers listen, and what certificates, the Node and URLs call them.
     pub(crate) address: IpAddr,
-    pub(crate) kube: Kube,
+    pub(crate) kube: Mirror,
     /// Signs the lab's servers. The API server trusts it.
     pub(crate) authority: Authority,
     /// Signs the API server as a client of etcd, the kubelet and the aggregated API, so that no user can pass for it.
@@ -61,7 +62,7 @@ impl Lab {
         let server = ApiServer::start(&options, "management", &etcd, &authority, &backend_authority).await?;
         let lab = Arc::new(Self {
             address: Ipv4Addr::LOCALHOST.into(),
-            kube: server.kube.clone(),
+            kube: Mirror::new(server.kube.clone()),
             options,
             authority,
             backend_authority,

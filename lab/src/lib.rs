@@ -9,6 +9,7 @@ mod controller;
 mod crds;
 mod fault;
 mod lab;
+mod mirror;
 mod models;
 mod network;
 mod node;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use bootproof_harness::api::builtin::{Deployment, Event, Pod};
 use bootproof_harness::api::{Conditions, Kind, Object};
-use bootproof_harness::client::Kube;
 use serde_json::{Value, json};
 
+use crate::mirror::Mirror;
 use crate::models::Program;
 use crate::node::NODE_NAME;
 
@@ -60,12 +60,12 @@ pub(crate) fn env<'a>(variables: impl IntoIterator<Item = (&'a str, &'a str)>) -
 }
 
 /// Applies an object, and returns it as stored.
-pub(crate) async fn apply<K: Kind>(kube: &Kube, object: Value) -> Result<K> {
+pub(crate) async fn apply<K: Kind>(kube: &Mirror, object: Value) -> Result<K> {
     Ok(K::from_json(&Arc::new(kube.apply(&object).await?))?)
 }
 
 /// The object of that name. It is created first if there is none, and otherwise left as it is.
-pub(crate) async fn ensure<K: Kind>(kube: &Kube, object: Value) -> Result<K> {
+pub(crate) async fn ensure<K: Kind>(kube: &Mirror, object: Value) -> Result<K> {
     let text = |field| object["metadata"][field].as_str().unwrap_or_default();
     match kube.get::<K>(text("namespace"), text("name")).await? {
         Some(existing) => Ok(existing),
@@ -82,7 +82,7 @@ fn changes(current: &Value, patch: &Value) -> bool {
 
 /// Merges a status, unless it is so already. Fails with a conflict if the object has changed since it was read.
 pub(crate) async fn set_status<Spec: Default, Status: Default>(
-    kube: &Kube,
+    kube: &Mirror,
     object: &Object<Spec, Status>,
     status: Value,
 ) -> Result<()>
@@ -97,7 +97,7 @@ where
 
 /// The same for the rest of an object. Returns whether it wrote, which makes `object` stale.
 pub(crate) async fn amend<Spec: Default, Status: Default>(
-    kube: &Kube,
+    kube: &Mirror,
     object: &Object<Spec, Status>,
     patch: Value,
 ) -> Result<bool>
@@ -112,7 +112,7 @@ where
 }
 
 /// Adds a finalizer. Returns whether it wrote, which makes `object` stale.
-pub(crate) async fn hold<K: Kind>(kube: &Kube, object: &K, finalizer: &str) -> Result<bool> {
+pub(crate) async fn hold<K: Kind>(kube: &Mirror, object: &K, finalizer: &str) -> Result<bool> {
     let is_missing = !object.is_deleting() && !object.finalizers().iter().any(|held| held == finalizer);
     if is_missing {
         kube.update(
@@ -125,7 +125,7 @@ pub(crate) async fn hold<K: Kind>(kube: &Kube, object: &K, finalizer: &str) -> R
 }
 
 /// Removes a finalizer.
-pub(crate) async fn let_go<K: Kind>(kube: &Kube, object: &K, finalizer: &str) -> Result<()> {
+pub(crate) async fn let_go<K: Kind>(kube: &Mirror, object: &K, finalizer: &str) -> Result<()> {
     let others: Vec<_> = object.finalizers().iter().filter(|held| *held != finalizer).collect();
     if others.len() < object.finalizers().len() {
         kube.update(object, json!({"metadata": {"finalizers": others}})).await?;
@@ -163,7 +163,7 @@ pub(crate) fn observed<K: Kind>(object: &K, mut conditions: Value) -> Value {
 }
 
 /// Emits an Event. Nothing depends on one, so a failure is ignored.
-pub(crate) async fn emit<K: Kind>(kube: &Kube, about: &K, level: &str, reason: &str, message: &str) {
+pub(crate) async fn emit<K: Kind>(kube: &Mirror, about: &K, level: &str, reason: &str, message: &str) {
     let mut involved = owner_reference(about);
     involved.as_object_mut().map(|fields| fields.remove("controller"));
     involved["namespace"] = about.namespace().into();

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::Fault;
 use crate::control_plane::{ApiServer, Authority};
+use crate::mirror::Mirror;
 use crate::models::capi::KUBECONFIG_SECRET;
 use crate::node::Task;
 use crate::objects::{ensure, now, object, owned_by};
@@ -63,7 +64,9 @@ async fn kubelet(task: &Task, hosted: &Kube, guest: &Guest) -> Result<()> {
         return Ok(());
     }
     let labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64", "node-role.kubernetes.io/worker": ""});
-    let node: Node = ensure(hosted, object::<Node>("", &name, json!({"metadata": {"labels": labels}}))).await?;
+    let node: Node =
+        ensure(&Mirror::new(hosted.clone()), object::<Node>("", &name, json!({"metadata": {"labels": labels}})))
+            .await?;
     let ready =
         |status, reason| json!([{"type": "Ready", "status": status, "reason": reason, "lastTransitionTime": now()}]);
     let status = json!({
