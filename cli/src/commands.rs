@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use bootproof_harness::Scenario;
 use bootproof_harness::config::ConfigError;
+use bootproof_harness::doctor::Level;
 use bootproof_harness::files::resolve;
 use bootproof_harness::runner::{self, Exit, Runner};
 use bootproof_harness::scenario::select;
@@ -34,6 +35,16 @@ enum Command {
         #[arg(long, env = "BOOTPROOF_STATE", value_name = "DIR")]
         state: PathBuf,
     },
+    /// Check the machine, and the cluster if there is one, for what a run would meet
+    Doctor(RunOptions),
+    /// Print the objects that a run would apply
+    Render {
+        #[command(flatten)]
+        options: RunOptions,
+        /// Also read the bundles of manifests, which may download them
+        #[arg(long)]
+        bundles: bool,
+    },
     /// List the scenarios
     List {
         /// Print JSON
@@ -52,21 +63,32 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
     let matches = Command::command().get_matches();
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let (matches, here) = (matches.subcommand().map_or(&matches, |(_, matches)| matches), working_folder(false));
+    let runner = |options: &RunOptions| {
+        let config = options.config(matches, &here)?;
+        let selected = select(catalog, &config)?;
+        Runner::new(config, catalog, selected, format!("{} run{}", program(), options.cluster.typed()), provider)
+    };
     match command {
-        Command::Run(options) => {
-            let config = options.config(matches, &here)?;
-            let selected = select(catalog, &config)?;
-            block_on(
-                Runner::new(
-                    config,
-                    catalog,
-                    selected,
-                    format!("{} run{}", program(), options.cluster.typed()),
-                    provider,
-                )?
-                .run(),
-            )
-        }
+        Command::Run(options) => block_on(runner(&options)?.run()),
+        Command::Doctor(options) => block_on(async {
+            let findings = runner(&options)?.doctor().await;
+            print(
+                &findings
+                    .iter()
+                    .map(|finding| format!("{:8}{finding}", finding.level).replace('\n', "\n      "))
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            );
+            Ok(if findings.iter().any(|finding| finding.level == Level::Error) {
+                Exit::Environment
+            } else {
+                Exit::Passed
+            })
+        }),
+        Command::Render { options, bundles } => block_on(async {
+            print(&runner(&options)?.render(bundles).await.map_err(|failure| ConfigError(failure.to_string()))?);
+            Ok(Exit::Passed)
+        }),
         Command::Up(options) => {
             let config = options.config(matches, &here)?;
             config.state.as_ref().ok_or_else(|| {
@@ -112,7 +134,11 @@ fn print_rows(rows: Vec<Value>, columns: &[&str], as_json: bool) -> Exit {
     };
     let text =
         if as_json { format!("{:#}", json!(rows)) } else { rows.iter().map(line).collect::<Vec<_>>().join("\n") };
-    // A reader such as `head` may close the pipe.
-    let _ = writeln!(std::io::stdout(), "{text}");
+    print(&text);
     Exit::Passed
+}
+
+fn print(text: &str) {
+    // A reader such as `head` may close the pipe.
+    let _ = writeln!(std::io::stdout(), "{}", text.trim_end());
 }

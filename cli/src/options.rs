@@ -33,6 +33,21 @@ pub(crate) struct ClusterOptions {
     /// The same, but only if something went wrong
     #[arg(long, env = "BOOTPROOF_KEEP_ON_FAILURE", value_parser = BoolishValueParser::new())]
     keep_on_failure: bool,
+    /// With --cluster existing: the kubeconfig [default: KUBECONFIG, or ~/.kube/config]
+    #[arg(long, env = "BOOTPROOF_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// With --cluster existing: the context [default: the current one]
+    #[arg(long, env = "BOOTPROOF_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+    /// With --cluster existing: install the operators that are missing, and remove them again
+    #[arg(long, env = "BOOTPROOF_INSTALL", value_parser = BoolishValueParser::new())]
+    install: bool,
+    /// With --cluster existing: make the changes that `doctor` prints, and restore the old values
+    #[arg(long, env = "BOOTPROOF_RECONFIGURE", value_parser = BoolishValueParser::new())]
+    reconfigure: bool,
+    /// With --cluster kind: let a model play this component and those before it, or `all`
+    #[arg(long = "model", env = "BOOTPROOF_MODEL", value_name = "COMPONENT", value_delimiter = ',')]
+    models: Vec<String>,
     /// Break the lab on purpose; `bootproof faults` lists the ways
     #[arg(long = "fault", env = "BOOTPROOF_FAULT", value_name = "NAME", value_delimiter = ',')]
     faults: Vec<String>,
@@ -93,6 +108,21 @@ impl ClusterOptions {
             (false, false) if matches.value_source("keep") == Some(ValueSource::EnvVariable) => Keep::Never,
             (false, false) => config.keep,
         };
+        let names_a_cluster = ["kubeconfig", "context"].iter().any(|id| is_flag(matches, id));
+        if names_a_cluster && config.cluster != Some(ClusterKind::Existing) {
+            return Err(ConfigError(
+                "`--kubeconfig` and `--context` name a cluster that exists: add `--cluster existing`".into(),
+            ));
+        }
+        let (existing, is_given) =
+            (&mut config.existing, |id| matches.value_source(id) > Some(ValueSource::DefaultValue));
+        existing.kubeconfig = path(&self.kubeconfig).or(existing.kubeconfig.take());
+        existing.context = self.context.clone().or(existing.context.take());
+        existing.install = if is_given("install") { self.install } else { existing.install };
+        existing.reconfigure = if is_given("reconfigure") { self.reconfigure } else { existing.reconfigure };
+        if !self.models.is_empty() {
+            config.models.clone_from(&self.models);
+        }
         if !self.faults.is_empty() {
             config.local.faults.clone_from(&self.faults);
         }
@@ -101,13 +131,17 @@ impl ClusterOptions {
 
     /// The options that decide what a run meets, as they would be typed again.
     pub(crate) fn typed(&self) -> String {
-        let paths = [("config", &self.config), ("state", &self.state)]
+        let paths = [("config", &self.config), ("state", &self.state), ("kubeconfig", &self.kubeconfig)];
+        let paths =
+            paths.into_iter().filter_map(|(flag, path)| Some(format!(" --{flag} {}", shell_word(path.as_ref()?))));
+        let lists = [("context", self.context.as_slice()), ("model", &self.models), ("fault", &self.faults)];
+        let words = lists
             .into_iter()
-            .filter_map(|(flag, path)| Some((flag, shell_word(path.as_ref()?))));
-        let faults = self.faults.iter().map(|fault| ("fault", shell_word(fault)));
-        let options =
-            self.cluster.map(|cluster| ("cluster", cluster.to_string())).into_iter().chain(paths).chain(faults);
-        options.map(|(flag, value)| format!(" --{flag} {value}")).collect()
+            .flat_map(|(flag, words)| words.iter().map(move |word| format!(" --{flag} {}", shell_word(word))));
+        let switches =
+            [("install", self.install), ("reconfigure", self.reconfigure)].into_iter().filter(|(_, is_on)| *is_on);
+        let cluster = self.cluster.map(|cluster| format!(" --cluster {cluster}"));
+        cluster.into_iter().chain(paths).chain(words).chain(switches.map(|(flag, _)| format!(" --{flag}"))).collect()
     }
 }
 

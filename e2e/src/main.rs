@@ -28,6 +28,11 @@ const PANICS: Scenario = Scenario::new("panics", Suite::Extended, "A panic costs
     Box::pin(async { panic!("on purpose") })
 });
 
+const REACHABLE: Scenario =
+    Scenario::new("reachable", Suite::Extended, "The API server answers, with nothing installed.", |cx| {
+        Box::pin(async { cx.act("read the version", Budget::Api, cx.kube().get_path("/version")).await.map(drop) })
+    });
+
 fn main() -> std::process::ExitCode {
-    bootproof::main(&[RESTART, PANICS])
+    bootproof::main(&[RESTART, PANICS, REACHABLE])
 }

@@ -15,6 +15,9 @@ use crate::timeline::{Event, RedfishCall, Timeline, View};
 use crate::vm::Vm;
 use crate::{Context, Failure, Outcome};
 
+const LEGACY_NAMESPACE: &str = "kubevirtbmc-system";
+const BMC_KINDS: &[&crate::api::Resource] = &[VirtualMachineBmc::RESOURCE, Secret::RESOURCE];
+
 /// A VirtualMachineBMC that answers. Every call to it goes on the timeline.
 pub struct Bmc {
     vm: Vm,
@@ -22,29 +25,34 @@ pub struct Bmc {
     client: redfish::Client,
     timeline: Timeline,
     tunnel: Tunnel,
+    is_legacy: bool,
 }
 
 impl Bmc {
-    /// Gives a VM a BMC with a fresh password, and waits until it answers.
+    /// Gives a VM a BMC, through whichever API the cluster has, and waits until it answers.
     pub async fn create(cx: &Context, vm: &Vm) -> Outcome<Self> {
         let label = vm.label(cx);
-        let credentials = Credentials { username: "admin".into(), password: uuid::Uuid::new_v4().simple().to_string() };
-        cx.hide(&credentials.password);
-        Self::observe(cx, vm).await?;
-        let values = json!({"namespace": vm.namespace, "name": vm.name, "username": credentials.username, "password": credentials.password});
-        cx.create(&format!("create the BMC of {label}"), manifests::BMC, values).await?;
-        cx.until(&format!("the BMC of {label} runs"), Budget::BmcReady, |view| runs(view, vm)).await?;
-
-        let tunnel = Tunnel::open(cx.kube(), &vm.namespace, &format!("{NAME_LABEL}={}", vm.name), REDFISH_PORT).await?;
+        let is_legacy = has_only_legacy_api(cx).await?;
+        let (namespace, name, credentials) = if is_legacy {
+            // Those releases give every VM a BMC by themselves, with a fixed login.
+            (
+                LEGACY_NAMESPACE,
+                format!("{}-{}", vm.namespace, vm.name),
+                Credentials { username: "admin".into(), password: "password".into() },
+            )
+        } else {
+            (vm.namespace.as_str(), vm.name.clone(), declare(cx, vm).await?)
+        };
+        let tunnel = Tunnel::open(cx.kube(), namespace, &format!("{NAME_LABEL}={name}"), REDFISH_PORT).await?;
         let client = connect(&tunnel, cx.timeline(), vm, credentials.clone(), Auth::Auto)?;
-        let bmc = Self { vm: vm.clone(), credentials, client, timeline: cx.timeline().clone(), tunnel };
+        let bmc = Self { vm: vm.clone(), credentials, client, timeline: cx.timeline().clone(), tunnel, is_legacy };
         // Readiness only says that the Service has an address.
         cx.poll(&format!("the BMC of {label} answers"), Budget::BmcReady, || bmc.system()).await?;
         Ok(bmc)
     }
 
-    pub(crate) async fn observe(cx: &Context, vm: &Vm) -> Outcome {
-        Ok(cx.watch_all(&vm.namespace, &[VirtualMachineBmc::RESOURCE, Secret::RESOURCE]).await?)
+    pub(crate) async fn observe(&self, cx: &Context) -> Outcome {
+        if self.is_legacy { Ok(()) } else { Ok(cx.watch_all(&self.vm.namespace, BMC_KINDS).await?) }
     }
 
     /// The account that the BMC accepts.
@@ -93,6 +101,24 @@ pub fn unmet(wanted: &str, error: &redfish::Error) -> Unmet {
         redfish::Error::Refused { .. } => stuck(wanted, error),
         redfish::Error::Missing { .. } => hopeless(wanted, error),
     }
+}
+
+/// Whether KubeVirtBMC is older than 0.7.
+pub(crate) async fn has_only_legacy_api(cx: &Context) -> Outcome<bool> {
+    Ok(!cx.kube().serves(VirtualMachineBmc::RESOURCE.group).await?
+        && cx.kube().serves("virtualmachine.kubevirt.io").await?)
+}
+
+/// Creates the VirtualMachineBMC with a fresh password, and waits for its pod.
+async fn declare(cx: &Context, vm: &Vm) -> Outcome<Credentials> {
+    let (label, credentials) =
+        (vm.label(cx), Credentials { username: "admin".into(), password: uuid::Uuid::new_v4().simple().to_string() });
+    cx.hide(&credentials.password);
+    cx.watch_all(&vm.namespace, BMC_KINDS).await?;
+    let values = json!({"namespace": vm.namespace, "name": vm.name, "username": credentials.username, "password": credentials.password});
+    cx.create(&format!("create the BMC of {label}"), manifests::BMC, values).await?;
+    cx.until(&format!("the BMC of {label} runs"), Budget::BmcReady, |view| runs(view, vm)).await?;
+    Ok(credentials)
 }
 
 fn connect(

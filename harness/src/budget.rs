@@ -96,6 +96,11 @@ impl Budgets {
         Self { overrides: overrides.into_iter().collect(), scale }
     }
 
+    /// The limits that a config sets.
+    pub fn of(config: &crate::config::Config) -> Self {
+        Self::new(config.budgets.iter().map(|(budget, span)| (*budget, span.0)), config.budget_scale.unwrap_or(1.0))
+    }
+
     /// The limit for one budget.
     pub fn limit(&self, budget: Budget) -> Duration {
         self.overrides.get(&budget).copied().unwrap_or(budget.default_limit()).mul_f64(self.scale)

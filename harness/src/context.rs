@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use futures::future::try_join_all;
+use futures::future::{BoxFuture, try_join_all};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -14,7 +14,7 @@ use crate::api::{Kind, Resource};
 use crate::assert::{Asserter, Check, hopeless, not_yet, stuck};
 use crate::budget::{Budget, Budgets};
 use crate::client::{ApiError, Kube};
-use crate::cluster::Settings;
+use crate::cluster::Record;
 use crate::config::Config;
 use crate::fleet::Fleet;
 use crate::manifest::{describe, render};
@@ -27,7 +27,7 @@ use crate::{Failure, Outcome};
 pub(crate) struct Run {
     pub(crate) names: Names,
     pub(crate) config: Config,
-    pub(crate) settings: Settings,
+    pub(crate) record: Arc<Record>,
     pub(crate) budgets: Budgets,
     pub(crate) kube: Kube,
     pub(crate) timeline: Timeline,
@@ -73,7 +73,7 @@ impl Context {
         &self.run.names
     }
 
-    /// The run's config.
+    /// The run's config, with the cluster's settings for what it leaves out.
     pub fn config(&self) -> &Config {
         &self.run.config
     }
@@ -171,7 +171,11 @@ impl Context {
 
     /// Renders a template and applies its objects as this run's, which the clean-up removes.
     pub async fn create(&self, goal: &str, template: &str, values: Value) -> Outcome {
-        let mut objects = render(template, &values)?;
+        self.create_objects(goal, render(template, &values)?).await
+    }
+
+    /// The same for objects that are rendered already.
+    pub async fn create_objects(&self, goal: &str, mut objects: Vec<Value>) -> Outcome {
         for object in &mut objects {
             object["metadata"]["labels"][RUN_LABEL] = self.names().id.as_str().into();
         }
@@ -180,17 +184,28 @@ impl Context {
 
     /// Applies objects in order, as one step. A webhook or a CRD that is still coming up is waited for; a denial is not.
     pub async fn apply(&self, goal: &str, objects: &[Value]) -> Outcome {
+        self.write_each(goal, objects, |object| Box::pin(async { self.kube().apply(object).await.map(|_| Ok(())) }))
+            .await
+    }
+
+    /// The same with another way to write. An inner error ends the step at once.
+    pub(crate) async fn write_each<'a>(
+        &self,
+        goal: &str,
+        objects: &'a [Value],
+        write: impl Fn(&'a Value) -> BoxFuture<'a, Result<Outcome, ApiError>>,
+    ) -> Outcome {
         let applied = AtomicUsize::new(0);
         let attempt = || async {
             for object in &objects[applied.load(Ordering::Relaxed)..] {
-                self.kube().apply(object).await.map_err(|error| {
-                    let wanted = format!("{} accepted", describe(object));
-                    match error {
-                        _ if error.is_webhook_unreachable() => not_yet(wanted, error.message),
-                        _ if error.is_not_found() => stuck(wanted, error.message),
-                        _ => hopeless(wanted, error.message),
-                    }
-                })?;
+                let wanted = format!("{} accepted", describe(object));
+                match write(object).await {
+                    Ok(Ok(())) => {}
+                    Ok(Err(failure)) => return Err(hopeless(wanted, failure)),
+                    Err(error) if error.is_webhook_unreachable() => return Err(not_yet(wanted, error.message)),
+                    Err(error) if error.is_not_found() => return Err(stuck(wanted, error.message)),
+                    Err(error) => return Err(hopeless(wanted, error.message)),
+                }
                 applied.fetch_add(1, Ordering::Relaxed);
             }
             Ok(())

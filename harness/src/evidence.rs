@@ -45,7 +45,10 @@ pub(crate) async fn gather(cx: &Context) {
             let log = cx.kube().log(&namespace, &pod, &container, LOG_LINES).await;
             (format!("logs/{namespace}/{pod}/{container}.log"), log.unwrap_or_else(|error| format!("{error}\n")))
         });
-        read.buffer_unordered(LOGS_AT_ONCE).for_each(|(name, log)| std::future::ready(save(name, &log))).await;
+        let mut logs = read.buffer_unordered(LOGS_AT_ONCE);
+        while let Some((name, log)) = logs.next().await {
+            save(name, &log);
+        }
     };
     if tokio::time::timeout(LOGS_DEADLINE, logs).await.is_err() {
         save("logs/INCOMPLETE".into(), "The cluster did not hand over every log in time.\n");

@@ -7,6 +7,8 @@ use crate::config::Mac;
 pub const RUN_LABEL: &str = "bootproof.io/run";
 /// On an Agent, and in a pool's selector: the scenario that may use it.
 pub const SCENARIO_LABEL: &str = "bootproof.io/scenario";
+/// On an Agent: the name of its host.
+pub const HOST_LABEL: &str = "bootproof.io/host";
 /// On an Agent and its Node: the host's role.
 pub const ROLE_LABEL: &str = "worker-role";
 /// On an Agent and its Node: the host's zone.
@@ -16,8 +18,14 @@ pub const UNMANAGED_HOST: &str = "unmanaged";
 /// The namespace and name of the ConfigMap in which a cluster declares the components that are not real.
 pub const SOURCES_CONFIG_MAP: (&str, &str) = ("kube-public", "bootproof-components");
 
+/// On what bootproof installed on a cluster that is not its own: the id of the run that did.
+pub const INSTALLED_BY_LABEL: &str = "bootproof.io/installed-by";
+/// What a report names as real, attached or model.
+pub const COMPONENTS: &[&str] =
+    &["olm", "kubevirt", "cdi", "kubevirtbmc", "metal3", "assisted", "capi-agent", "hypershift"];
+
 /// The names of one run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Names {
     /// Such as `bp-3fa9c1`.
@@ -38,15 +46,15 @@ impl Names {
         format!("bp-{:06x}", fastrand::u32(..1 << 24))
     }
 
-    /// The names of the run with this id.
-    pub fn new(id: &str) -> Self {
-        let clusters = format!("{id}-clusters");
+    /// The names of the run with this id. Its hosted cluster has that name too, unless it is given one.
+    pub fn new(id: &str, hosted_cluster: Option<&str>) -> Self {
+        let (clusters, hosted_cluster) = (format!("{id}-clusters"), hosted_cluster.unwrap_or(id));
         Self {
             id: id.to_owned(),
             hosts: format!("{id}-hosts"),
-            control_plane: control_plane_namespace(&clusters, id),
+            control_plane: control_plane_namespace(&clusters, hosted_cluster),
             clusters,
-            hosted_cluster: id.to_owned(),
+            hosted_cluster: hosted_cluster.to_owned(),
         }
     }
 

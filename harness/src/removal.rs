@@ -105,16 +105,23 @@ pub async fn agents(cx: &Context) -> Outcome {
 
 /// Deletes the BMCs, then the VMs, then their volumes, those of inserted media included.
 pub async fn virtual_machines(cx: &Context) -> Outcome {
-    let remove_in = async |namespace: &str, whose: &str| {
-        remove::<VirtualMachineBmc>(cx, namespace, &format!("the {whose} BMCs are gone")).await?;
-        remove::<VirtualMachine>(cx, namespace, &format!("the {whose} VMs are gone")).await?;
-        await_gone::<VirtualMachineInstance>(cx, namespace, &format!("the {whose} VMIs are gone")).await?;
-        remove::<DataVolume>(cx, namespace, &format!("the {whose} DataVolumes are gone")).await?;
-        await_gone::<Pod>(cx, namespace, &format!("the {whose} pods are gone")).await?;
-        await_gone::<PersistentVolumeClaim>(cx, namespace, &format!("the {whose} claims are gone")).await
-    };
-    tokio::try_join!(remove_in(&cx.names().hosts, "hosts'"), remove_in(&cx.config().probe.namespace, "probe's"))
+    tokio::try_join!(vms_in(cx, &cx.names().hosts, "hosts'"), vms_in(cx, &cx.config().probe.namespace, "probe's"))
         .map(drop)
+}
+
+/// Removes hosts that have no BareMetalHost, and leaves their cluster and their InfraEnv.
+pub(crate) async fn hosts_only(cx: &Context) -> Outcome {
+    vms_in(cx, &cx.names().hosts, "hosts'").await?;
+    remove::<Agent>(cx, &cx.names().hosts, "the Agents are gone").await
+}
+
+async fn vms_in(cx: &Context, namespace: &str, whose: &str) -> Outcome {
+    remove::<VirtualMachineBmc>(cx, namespace, &format!("the {whose} BMCs are gone")).await?;
+    remove::<VirtualMachine>(cx, namespace, &format!("the {whose} VMs are gone")).await?;
+    await_gone::<VirtualMachineInstance>(cx, namespace, &format!("the {whose} VMIs are gone")).await?;
+    remove::<DataVolume>(cx, namespace, &format!("the {whose} DataVolumes are gone")).await?;
+    await_gone::<Pod>(cx, namespace, &format!("the {whose} pods are gone")).await?;
+    await_gone::<PersistentVolumeClaim>(cx, namespace, &format!("the {whose} claims are gone")).await
 }
 
 /// Deletes the run's namespaces, and its Secrets in the probe's namespace.

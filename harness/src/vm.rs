@@ -10,10 +10,10 @@ use crate::api::kubevirt::{SUBRESOURCES, VirtualMachine, VirtualMachineInstance}
 use crate::api::{Kind, Resource};
 use crate::assert::{Check, all, equal, exists, hopeless, not_yet, stuck};
 use crate::budget::Budget;
-use crate::config::Size;
+use crate::config::{Config, Size};
 use crate::install::probe;
 use crate::manifest::render;
-use crate::names::RUN_LABEL;
+use crate::names::{Names, RUN_LABEL};
 use crate::timeline::{Mark, Subject, View};
 use crate::{Context, Outcome};
 
@@ -80,6 +80,14 @@ pub(crate) struct Shape {
     pub(crate) terminate_on_reboot: bool,
 }
 
+impl Shape {
+    pub(crate) fn probe(config: &Config, disk: Disk, first: Source) -> Self {
+        let (image, size) = (json!({"http": {"url": probe::iso_url(config)}}), probe::volume_size(config));
+        let disk = (if disk == Disk::Blank { json!({"blank": {}}) } else { image.clone() }, size);
+        Self { cores: 1, memory: Size::mib(128), first, disk, cd: Some((image, size)), terminate_on_reboot: false }
+    }
+}
+
 impl Vm {
     /// Creates a small, stopped VM with the probe ISO in its drive. `first` comes first in its boot order.
     pub async fn probe(cx: &Context, label: &str, disk: Disk, first: Source) -> Outcome<Self> {
@@ -88,28 +96,23 @@ impl Vm {
             name: format!("{}-{label}", cx.names().id),
             mac: None,
         };
-        let (image, size) = (json!({"http": {"url": probe::iso_url(cx)}}), probe::volume_size(cx));
-        let disk = (if disk == Disk::Blank { json!({"blank": {}}) } else { image.clone() }, size);
-        let shape = Shape {
-            cores: 1,
-            memory: Size::mib(128),
-            first,
-            disk,
-            cd: Some((image, size)),
-            terminate_on_reboot: false,
-        };
-        vm.create(cx, &shape).await?;
+        vm.create(cx, &Shape::probe(cx.config(), disk, first)).await?;
         Ok(vm)
     }
 
     pub(crate) async fn create(&self, cx: &Context, shape: &Shape) -> Outcome {
         self.observe(cx).await?;
-        cx.create(&format!("create VM {}", self.label(cx)), manifests::VIRTUAL_MACHINE, self.values(cx, shape)).await
+        cx.create(
+            &format!("create VM {}", self.label(cx)),
+            manifests::VIRTUAL_MACHINE,
+            self.values(cx.config(), cx.names(), shape),
+        )
+        .await
     }
 
     /// Whether the cluster would accept this VM, with nothing stored. The error is its refusal.
     pub(crate) async fn try_shape(&self, cx: &Context, shape: &Shape) -> Outcome<Result<(), String>> {
-        for object in render(manifests::VIRTUAL_MACHINE, &self.values(cx, shape))? {
+        for object in render(manifests::VIRTUAL_MACHINE, &self.values(cx.config(), cx.names(), shape))? {
             if object["kind"] == VirtualMachine::RESOURCE.kind
                 && let Err(refusal) = cx.kube().dry_run(&object).await
             {
@@ -119,7 +122,7 @@ impl Vm {
         Ok(Ok(()))
     }
 
-    fn values(&self, cx: &Context, shape: &Shape) -> Value {
+    pub(crate) fn values(&self, config: &Config, names: &Names, shape: &Shape) -> Value {
         let volume = |device, (source, size): &(Value, Size)| json!({"device": device, "source": source, "size": size});
         let volumes: Vec<_> = [Some(volume("disk", &shape.disk)), shape.cd.as_ref().map(|cd| volume("cd", cd))]
             .into_iter()
@@ -128,10 +131,10 @@ impl Vm {
         json!({
             "namespace": self.namespace,
             "name": self.name,
-            "labels": {RUN_LABEL: cx.names().id},
+            "labels": {RUN_LABEL: names.id},
             "mac": self.mac,
-            "network": cx.config().network.attachment,
-            "storage_class": cx.config().storage_class,
+            "network": config.network.attachment.clone().or(config.network.bridge.as_ref().map(|_| format!("{}/hosts", names.hosts))),
+            "storage_class": config.storage_class,
             "cores": shape.cores,
             "memory": shape.memory,
             "terminate_on_reboot": shape.terminate_on_reboot,

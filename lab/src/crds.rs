@@ -13,8 +13,13 @@ const COLLECTION: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinition
 
 /// Creates every CRD, and waits until each is served.
 pub(crate) async fn install(lab: &Lab) -> Result<()> {
-    let crds: Vec<_> = api::definitions().map(generate).collect();
-    lab.kube.path_of(&crds[0]).await?;
+    let crds: Vec<_> = api::definitions()
+        .filter(|definition| lab.options.cast.serves(definition.resource.group))
+        .map(generate)
+        .collect();
+    let Some(first) = crds.first() else { return Ok(()) };
+    // One discovery, and not one for each.
+    lab.kube.path_of(first).await?;
     try_join_all(crds.iter().map(|crd| lab.kube.create(crd))).await?;
     let established = async {
         loop {

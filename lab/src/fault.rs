@@ -46,8 +46,6 @@ pub enum Fault {
     BmcGracefulIsForced,
     /// The tray's actions have no target.
     BmcNoTrayTargets,
-    /// The BMC answers 204 to an eject and to boot target Hdd, and the VM keeps its ISO first.
-    StuckOnIso,
     /// assisted-service drops every registration.
     NoAgent,
     /// KubeVirt gives a guest at most 2 GiB.

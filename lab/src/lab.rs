@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bootproof_harness::api::Kind;
-use bootproof_harness::api::builtin::{Secret, secret_text};
+use bootproof_harness::api::builtin::{ConfigMap, Secret, secret_text};
 use bootproof_harness::client::Kube;
 use bootproof_harness::cluster::Settings;
 use bootproof_harness::config::Accelerator;
@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::assets::Programs;
+use crate::cast::Cast;
 use crate::control_plane::{ApiServer, Authority, Etcd, Process, start_controller_manager};
 use crate::mirror::Mirror;
 use crate::network::Network;
@@ -29,6 +30,16 @@ pub(crate) struct Options {
     pub(crate) qemu: PathBuf,
     pub(crate) accelerator: Accelerator,
     pub(crate) faults: Vec<Fault>,
+    pub(crate) cast: Cast,
+    pub(crate) host: Option<Host>,
+}
+
+/// A cluster that the lab serves, in place of a control plane of its own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Host {
+    pub(crate) kubeconfig: String,
+    /// An address of this machine that its API server can reach.
+    pub(crate) address: IpAddr,
 }
 
 /// The lab, as a model sees it.
@@ -41,6 +52,8 @@ pub(crate) struct Lab {
     pub(crate) authority: Authority,
     /// Signs the API server as a client of etcd, the kubelet and the aggregated API, so that no user can pass for it.
     pub(crate) backend_authority: Authority,
+    /// In PEM, who signs the certificates with which the API server calls the kubelet and the aggregated API.
+    pub(crate) apiserver_roots: String,
     pub(crate) etcd: Etcd,
     pub(crate) network: Network,
     pub(crate) wire: Wire,
@@ -59,10 +72,19 @@ impl Lab {
         let (authority, backend_authority) =
             (Authority::new("bootproof-lab")?, Authority::new("bootproof-lab-backends")?);
         let (etcd, etcd_process) = Etcd::start(&options, &backend_authority).await?;
-        let server = ApiServer::start(&options, "management", &etcd, &authority, &backend_authority).await?;
+        let (server, kubeconfig) = match &options.host {
+            Some(host) => (None, host.kubeconfig.clone()),
+            None => {
+                let server = ApiServer::start(&options, "management", &etcd, &authority, &backend_authority).await?;
+                let kubeconfig = server.kubeconfig.clone();
+                (Some(server), kubeconfig)
+            }
+        };
+        let kube = Kube::from_kubeconfig(&kubeconfig).await?;
         let lab = Arc::new(Self {
-            address: Ipv4Addr::LOCALHOST.into(),
-            kube: Mirror::new(server.kube.clone()),
+            address: options.host.as_ref().map_or(Ipv4Addr::LOCALHOST.into(), |host| host.address),
+            apiserver_roots: if server.is_some() { backend_authority.pem() } else { published_roots(&kube).await? },
+            kube: Mirror::new(kube),
             options,
             authority,
             backend_authority,
@@ -73,13 +95,15 @@ impl Lab {
         });
         // The garbage collector takes half a minute to notice a kind that comes after it has started.
         crds::install(&lab).await?;
-        let controller_manager = start_controller_manager(&lab.options, &server)?;
-        let (settings, ()) = tokio::try_join!(platform::install(&lab), node::start(&lab))?;
-        Ok(Running {
-            kubeconfig: server.kubeconfig,
-            settings,
-            processes: vec![controller_manager, server.process, etcd_process],
-        })
+        let mut processes = vec![etcd_process];
+        if let Some(server) = server {
+            processes.extend([start_controller_manager(&lab.options, &server)?, server.process]);
+        }
+        let settings = match lab.options.cast {
+            Cast::None => Settings::default(),
+            _ => tokio::try_join!(platform::install(&lab), node::start(&lab))?.0,
+        };
+        Ok(Running { kubeconfig, settings, processes })
     }
 
     pub(crate) fn has(&self, fault: Fault) -> bool {
@@ -100,6 +124,14 @@ impl Lab {
         self.hosted_clients.lock().insert(kubeconfig, kube.clone());
         Ok(Some(kube))
     }
+}
+
+/// The authorities that a cluster publishes for the servers that extend it.
+async fn published_roots(kube: &Kube) -> Result<String> {
+    let published =
+        kube.get::<ConfigMap>("kube-system", "extension-apiserver-authentication").await?.and_then(|map| map.data);
+    let published = published.context("the cluster does not publish its client authorities")?;
+    Ok(published.into_iter().filter(|(key, _)| key.ends_with("client-ca-file")).map(|(_, pem)| pem + "\n").collect())
 }
 
 impl Running {

@@ -4,6 +4,7 @@
 //! its operator's Deployment on the lab's one Node, so it acts only once that operator is installed.
 
 pub mod assets;
+mod cast;
 mod control_plane;
 mod controller;
 mod crds;
@@ -21,7 +22,9 @@ mod serve;
 mod supervisor;
 mod webhook;
 mod wire;
+mod with_models;
 
 pub use self::fault::Fault;
 pub use self::provider::Local;
 pub use self::supervisor::supervise_if_asked;
+pub use self::with_models::WithModels;

@@ -9,16 +9,18 @@ use bootproof_harness::api::builtin::{ConfigMap, Namespace, Secret, StorageClass
 use bootproof_harness::api::olm::CatalogSource;
 use bootproof_harness::api::platform::ClusterOperator;
 use bootproof_harness::cluster::Settings;
-use bootproof_harness::config::{Bundle, Location, Size, Span};
+use bootproof_harness::config::{Bundle, Route, Size, Source, Span};
 use bootproof_harness::names::SOURCES_CONFIG_MAP;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use crate::Fault;
+use crate::cast::Cast;
 use crate::control_plane::Authority;
 use crate::lab::Lab;
-use crate::models::{COMPONENTS, Program, bmc, olm};
-use crate::node::storage::{DEFAULT_CLASS_ANNOTATION, PROVISIONER};
+use crate::models::{Program, bmc, olm};
+use crate::node::NODE_NAME;
+use crate::node::storage::{DEFAULT_CLASS_ANNOTATION, DEFAULT_VIRT_CLASS_ANNOTATION, PROVISIONER};
 use crate::objects::{conditions, deployment, object};
 
 /// The OpenShift release that the models follow.
@@ -26,6 +28,7 @@ pub(crate) const RELEASE: &str = "4.21.0";
 
 pub(crate) async fn install(lab: &Arc<Lab>) -> Result<Settings> {
     let (olm_namespace, metal3_namespace) = ("openshift-operator-lifecycle-manager", "openshift-machine-api");
+    let cast = lab.options.cast;
     let namespaces = [
         SOURCES_CONFIG_MAP.0,
         "openshift-config",
@@ -36,7 +39,7 @@ pub(crate) async fn install(lab: &Arc<Lab>) -> Result<Settings> {
     ];
     apply_all(lab, namespaces.map(|name| object::<Namespace>("", name, json!({})))).await?;
 
-    let sources: serde_json::Map<_, _> = COMPONENTS.iter().map(|name| (name.to_string(), json!("model"))).collect();
+    let sources: serde_json::Map<_, _> = cast.components().map(|name| (name.to_string(), json!("model"))).collect();
     let pull_secret =
         json!({"auths": {"registry.bootproof.invalid": {"auth": uuid::Uuid::new_v4().simple().to_string()}}});
     let ingress = if lab.has(Fault::IsoUntrusted) { Authority::new("another")?.pem() } else { lab.authority.pem() };
@@ -48,41 +51,38 @@ pub(crate) async fn install(lab: &Arc<Lab>) -> Result<Settings> {
             json!({"spec": {"sourceType": "grpc", "image": olm::catalog_image(name)}}),
         )
     };
-    let objects = [
+    // Beside a real cluster's default class, this one is only the default for VMs.
+    let default = if lab.options.host.is_some() { DEFAULT_VIRT_CLASS_ANNOTATION } else { DEFAULT_CLASS_ANNOTATION };
+    // As on kind and with LVMS, nothing is provisioned until a pod needs it.
+    let class = json!({"metadata": {"annotations": {default: is_default}}, "provisioner": PROVISIONER, "volumeBindingMode": "WaitForFirstConsumer"});
+    let mut objects = vec![
         object::<ConfigMap>(SOURCES_CONFIG_MAP.0, SOURCES_CONFIG_MAP.1, json!({"data": sources})),
-        object::<Secret>(
-            "openshift-config",
-            "pull-secret",
-            json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": pull_secret.to_string()}}),
-        ),
-        object::<ConfigMap>(
-            "openshift-config-managed",
-            "default-ingress-cert",
-            json!({"data": {"ca-bundle.crt": ingress}}),
-        ),
-        // As on kind and with LVMS, nothing is provisioned until a pod needs it.
-        object::<StorageClass>(
-            "",
-            "lab",
-            json!({"metadata": {"annotations": {DEFAULT_CLASS_ANNOTATION: is_default}}, "provisioner": PROVISIONER, "volumeBindingMode": "WaitForFirstConsumer"}),
-        ),
+        object::<StorageClass>("", "lab", class),
         catalog("redhat-operators"),
         catalog("community-operators"),
         deployment(olm_namespace, "olm-operator", Program::Olm, RELEASE, json!({})),
-        deployment(
+    ];
+    if cast >= Cast::Metal3 {
+        objects.push(deployment(
             metal3_namespace,
             "cluster-baremetal-operator",
             Program::ClusterBaremetalOperator,
             RELEASE,
             json!({}),
-        ),
-    ];
-    tokio::try_join!(
-        apply_all(lab, objects),
-        cluster_operator(lab, "baremetal"),
-        cluster_operator(lab, "operator-lifecycle-manager")
-    )?;
-    settings(lab)
+        ));
+        cluster_operator(lab, "baremetal").await?;
+    }
+    if cast == Cast::All {
+        let secret = json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": pull_secret.to_string()}});
+        objects.push(object::<Secret>("openshift-config", "pull-secret", secret));
+        objects.push(object::<ConfigMap>(
+            "openshift-config-managed",
+            "default-ingress-cert",
+            json!({"data": {"ca-bundle.crt": ingress}}),
+        ));
+    }
+    tokio::try_join!(apply_all(lab, objects), cluster_operator(lab, "operator-lifecycle-manager"))?;
+    Ok(settings(lab))
 }
 
 async fn apply_all(lab: &Lab, objects: impl IntoIterator<Item = Value>) -> Result<()> {
@@ -107,20 +107,28 @@ async fn cluster_operator(lab: &Lab, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn settings(lab: &Lab) -> Result<Settings> {
-    let mut settings = Settings::default();
-    // Each takes under a second on an idle machine. The rest is room for a busy one.
-    settings.budgets = Budget::table().map(|(budget, _)| (budget, Span(Duration::from_secs(60)))).collect();
-    settings.budgets.insert(Budget::Grace, Span(Duration::from_secs(10)));
-    settings.budgets.insert(Budget::NeverWindow, Span(Duration::from_millis(300)));
-    settings.probe_size = Some(Size::mib(2));
-
-    // The lab signs its webhooks itself, so all that stands for cert-manager is its namespace.
-    let cert_manager = vec![object::<Namespace>("", "cert-manager", json!({}))];
-    for (bundle, objects) in [(Bundle::CertManager, cert_manager), (Bundle::Kubevirtbmc, bmc::bundle())] {
-        let path = lab.options.data.join(format!("{bundle}.yaml"));
-        std::fs::write(&path, json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())?;
-        settings.manifests.insert(bundle, Location::Path(path));
+fn settings(lab: &Lab) -> Settings {
+    let (mut settings, cast) = (Settings::default(), lab.options.cast);
+    // Only a model of CDI can reach the model of this pod.
+    (settings.probe_size, settings.probe_node) = (Some(Size::mib(2)), Some(NODE_NAME.into()));
+    let modelled = |reach| (cast >= reach).then_some(Route::Openshift);
+    let routes = &mut settings.routes;
+    (routes.virtualization, routes.metal3) = (modelled(Cast::Virtualization), modelled(Cast::Metal3));
+    (routes.assisted, routes.hypershift) = (modelled(Cast::All), modelled(Cast::All));
+    if cast >= Cast::Bmc {
+        settings.manifests.insert(Bundle::Kubevirtbmc, vec![Source::Objects(bmc::bundle())]);
     }
-    Ok(settings)
+    if cast == Cast::All {
+        // The lab signs its webhooks itself, so all that stands for cert-manager is its namespace.
+        settings.manifests.insert(
+            Bundle::CertManager,
+            vec![Source::Objects(vec![object::<Namespace>("", "cert-manager", json!({}))])],
+        );
+        // Each takes about a second on an idle machine. The rest is room for a busy one, and for a real cluster's timers.
+        let (limit, grace) = if lab.options.host.is_some() { (180, 60) } else { (60, 10) };
+        settings.budgets = Budget::table().map(|(budget, _)| (budget, Span(Duration::from_secs(limit)))).collect();
+        settings.budgets.insert(Budget::Grace, Span(Duration::from_secs(grace)));
+        settings.budgets.insert(Budget::NeverWindow, Span(Duration::from_millis(300)));
+    }
+    settings
 }

@@ -13,7 +13,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bootproof_harness::cluster::{Booted, Provider};
-use bootproof_harness::config::{Config, ConfigError};
+use bootproof_harness::config::{Accelerator, Config, ConfigError};
+use bootproof_harness::doctor::{Finding, machine};
 use bootproof_harness::scenario::unknown_name;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -23,7 +24,8 @@ use strum::VariantNames;
 use tokio::io::AsyncBufReadExt;
 
 use crate::assets::Programs;
-use crate::lab::Options;
+use crate::cast::Cast;
+use crate::lab::{Host, Options};
 use crate::supervisor::{Answer, DETACH, LOG_FILE, PID_FILE, SUPERVISE_ARGUMENT};
 use crate::{Fault, qemu};
 
@@ -39,17 +41,45 @@ pub struct Local {
 
 impl Provider for Local {
     fn check_config(&self, config: &Config, is_running: bool) -> Result<(), ConfigError> {
-        if !faults(config)?.is_empty() && is_running {
+        if Cast::parse(&config.models)?.is_some_and(|cast| cast != Cast::None && cast != Cast::All) {
             return Err(ConfigError(
-                "a fault is built into a lab when it boots, and this one is up: give the fault to `bootproof up`"
-                    .into(),
+                "a local cluster runs no real operator, so `--model` can only be `all` or `none` on it".into(),
             ));
         }
-        Ok(())
+        self.check_faults(config, is_running)
     }
 
-    fn check_machine(&self, config: &Config) -> Result<(), String> {
-        qemu::locate(config).and_then(|_| Programs::check()).map_err(describe)
+    fn examine<'a>(&'a self, config: &'a Config, _: &'a Value) -> BoxFuture<'a, Vec<Finding>> {
+        let finding = |subject, outcome: Result<String>| match outcome.map_err(describe) {
+            Ok(found) => Finding::ok(subject, found),
+            Err(text) => {
+                let (cause, remedy) = text.rsplit_once(": ").unwrap_or((&text, "see docs/lab.md"));
+                Finding::error(subject, cause, remedy)
+            }
+        };
+        let qemu = finding("QEMU", qemu::locate(config).map(|path| path.display().to_string()));
+        let programs =
+            finding("control plane", Programs::check().map(|()| "supplied, cached, or to be downloaded".into()));
+        let kvm = (config.local.accelerator == Accelerator::Kvm).then(machine::kvm);
+        Box::pin(async { [qemu, programs].into_iter().chain(kvm).collect() })
+    }
+
+    fn ends_with_process(&self) -> bool {
+        true
+    }
+
+    fn save_logs<'a>(&'a self, plan: &'a Value, folder: &'a Path) -> BoxFuture<'a, Result<(), String>> {
+        let save = move || {
+            let data = data_folder(plan)?;
+            let logs =
+                [LOG_FILE, "etcd/etcd.log", "management/kube-apiserver.log", "management/kube-controller-manager.log"];
+            for log in logs.iter().map(|log| data.join(log)).filter(|log| log.is_file()) {
+                std::fs::create_dir_all(folder)?;
+                std::fs::copy(&log, folder.join(log.file_name().unwrap_or_default()))?;
+            }
+            Ok(())
+        };
+        Box::pin(async move { save().map_err(describe) })
     }
 
     fn plan(&self, _: &Config, run_id: &str) -> Value {
@@ -58,7 +88,7 @@ impl Provider for Local {
     }
 
     fn boot<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Result<Booted, String>> {
-        Box::pin(async { self.start(config, plan).await.map_err(describe) })
+        Box::pin(self.start(config, plan, None))
     }
 
     fn keep(&self) -> Result<(), String> {
@@ -80,7 +110,22 @@ impl Provider for Local {
 }
 
 impl Local {
-    async fn start(&self, config: &Config, plan: &Value) -> Result<Booted> {
+    pub(crate) fn check_faults(&self, config: &Config, is_running: bool) -> Result<(), ConfigError> {
+        if !faults(config)?.is_empty() && is_running {
+            return Err(ConfigError(
+                "a fault is built into a lab when it boots, and this one is up: give the fault to `bootproof up`"
+                    .into(),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Starts a lab with a control plane of its own, or one that serves `host`.
+    pub(crate) async fn start(&self, config: &Config, plan: &Value, host: Option<Host>) -> Result<Booted, String> {
+        self.start_supervisor(config, plan, host).await.map_err(describe)
+    }
+
+    async fn start_supervisor(&self, config: &Config, plan: &Value, host: Option<Host>) -> Result<Booted> {
         let data = data_folder(plan)?;
         let options = Options {
             programs: Programs::obtain().await?,
@@ -88,6 +133,8 @@ impl Local {
             accelerator: config.local.accelerator,
             faults: faults(config)?,
             data: data.clone(),
+            cast: Cast::parse(&config.models)?.unwrap_or(Cast::All),
+            host,
         };
         let created = std::fs::DirBuilder::new().mode(0o700).create(&data);
         created.with_context(|| {
@@ -123,7 +170,7 @@ impl Local {
             );
         };
         let (kubeconfig, settings) = serde_json::from_str::<Answer>(&answer)?.map_err(|cause| anyhow!(cause))?;
-        Ok(Booted { kubeconfig, settings })
+        Ok(Booted { kubeconfig, settings, gateway: None })
     }
 }
 

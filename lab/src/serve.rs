@@ -48,7 +48,9 @@ impl Server {
             Clients::Anyone => builder.with_no_client_auth(),
             Clients::ApiServer => {
                 let mut roots = rustls::RootCertStore::empty();
-                roots.add(CertificateDer::from_pem_slice(lab.backend_authority.pem().as_bytes())?)?;
+                for root in CertificateDer::pem_slice_iter(lab.apiserver_roots.as_bytes()) {
+                    roots.add(root?)?;
+                }
                 builder.with_client_cert_verifier(
                     WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?,
                 )

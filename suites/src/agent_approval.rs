@@ -8,7 +8,7 @@ use bootproof_harness::fleet::{Host, Pool, PoolOf, agent_state, find_agent, unma
 use bootproof_harness::names::{ROLE_LABEL, UNMANAGED_HOST};
 use bootproof_harness::timeline::View;
 use bootproof_harness::vm::Vm;
-use bootproof_harness::{Budget, Context, Need, Outcome, Scenario, Suite};
+use bootproof_harness::{Budget, Context, Failure, Need, Outcome, Scenario, Suite};
 use futures::future::try_join_all;
 use serde_json::json;
 
@@ -21,6 +21,9 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 .needs(&[Need::Hosts]);
 
 async fn run(cx: &Context) -> Outcome {
+    if let Some(gap) = cx.virtual_media_gap().await? {
+        return Err(Failure::skipped(format!("Metal3 cannot boot an ISO through a BMC here: {gap}")));
+    }
     let managed = async {
         let hosts = cx.free_hosts().await?;
         try_join_all(hosts.iter().map(|host| is_approved_through_its_bmc(cx, host))).await

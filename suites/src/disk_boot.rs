@@ -42,10 +42,11 @@ async fn run(cx: &Context) -> Outcome {
     };
     cx.until(&format!("Node {name} is Ready"), Budget::NodeReady, running).await?;
     // Until then Metal3 would answer the power-off with a power-on of its own.
-    cx.until(&format!("Metal3 lets go of {name}"), Budget::Power, |view| {
-        equal("BareMetalHost", "detached", &host.bare_metal_host(view)?.status.operational_status)
-    })
-    .await?;
+    if host.is_managed {
+        let detached =
+            |view: &View| equal("BareMetalHost", "detached", &host.bare_metal_host(view)?.status.operational_status);
+        cx.until(&format!("Metal3 lets go of {name}"), Budget::Power, detached).await?;
+    }
 
     let mark = cx.mark().await?;
     let (first_boot_id, first_vmi) =

@@ -76,10 +76,11 @@ fn takes_exactly(view: &View, pool: &Pool, hosts: &[&Host]) -> Check {
 
 fn is_its_node(view: &View, hosted: &Hosted, pool: &Pool, host: &Host) -> Check {
     let node = hosted.ready_node(view, host.name())?;
+    equal("provider id", format!("agent://{}", host.agent(view)?.name()).as_str(), node_provider_id(node))?;
     for (key, value) in
         host.labels.iter().map(|(key, value)| (key.as_str(), value)).chain([(NODE_POOL_KEY, &pool.name)])
     {
         equal(&format!("label {key}"), value.as_str(), node.label(key).unwrap_or_default())?;
     }
-    equal("provider id", format!("agent://{}", host.agent(view)?.name()).as_str(), node_provider_id(node))
+    Ok(())
 }

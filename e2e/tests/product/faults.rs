@@ -37,3 +37,17 @@ caught! {
     leaked_volume by "teardown", "", "PersistentVolume pvc-";
     machine_hook_stuck by "teardown", "removal: 5s", "hook pre-terminate.delete.hook.machine.cluster.x-k8s.io/agentmachine";
 }
+
+#[test]
+fn doctor_names_a_missing_default_storage_class_and_a_run_quotes_cdi() {
+    let sandbox = Sandbox::new();
+    sandbox.write("config.yaml", "budgets: {grace: 1s}");
+    sandbox.run("run --config config.yaml --state state --keep --out out --fault no-default-storage-class --scenario iso-boot").exits(1).says("ErrClaimNotValid");
+    assert!(
+        sandbox
+            .run("doctor --state state")
+            .exits(0)
+            .stdout
+            .contains("warning storage: there is no default StorageClass")
+    );
+}

@@ -89,7 +89,7 @@ fn a_failed_install_is_one_error_and_no_scenario_starts() {
     let report = sandbox.report();
     assert_eq!(
         Vec::from_iter(report.results("setup").iter().filter(|result| result.ends_with("error"))),
-        ["install cnv: error"]
+        ["install virtualization: error"]
     );
     assert!(report.results("scenarios").iter().all(|result| result.ends_with(": not-run")));
     sandbox.assert_nothing_survives();
@@ -99,6 +99,6 @@ fn a_failed_install_is_one_error_and_no_scenario_starts() {
 fn another_crates_scenarios_run_and_a_panic_costs_only_its_own() {
     let sandbox = Sandbox::new();
     sandbox.run("run --out out --suite extended").exits(3).says("it panicked: on purpose");
-    assert_eq!(sandbox.report().results("scenarios"), ["restart: passed", "panics: error"]);
+    assert_eq!(sandbox.report().results("scenarios"), ["restart: passed", "panics: error", "reachable: passed"]);
     sandbox.assert_nothing_survives();
 }

@@ -1,9 +1,12 @@
 //! bootproof as its users meet it: a binary, real processes, and the files that it leaves.
 
 mod bad_input;
+mod existing;
 mod faults;
 mod flows;
 mod interrupts;
 mod manual;
+mod providers;
+mod render;
 mod running_lab;
 mod support;

@@ -52,6 +52,20 @@ impl Sandbox {
         std::fs::write(self.path(name), content).unwrap();
     }
 
+    /// Puts a shell script on the binary's `PATH`. It appends its name and arguments to the file `calls`.
+    pub fn stand_in(&self, name: &str, script: &str) {
+        use std::os::unix::fs::PermissionsExt;
+
+        let path = self.path("bin").join(name);
+        std::fs::create_dir_all(self.path("bin")).unwrap();
+        std::fs::write(
+            &path,
+            format!("#!/bin/sh\ncd '{}'\necho {name} \"$@\" >>calls\n{script}\n", self.0.path().display()),
+        )
+        .unwrap();
+        std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
@@ -61,6 +75,12 @@ impl Sandbox {
         let mut command = Command::new(env!("CARGO_BIN_EXE_bootproof-under-test"));
         command.args(arguments.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
         command.env("TMPDIR", self.path("tmp")).env("XDG_DATA_HOME", self.path("data"));
+        // Stand-ins for other programs come first.
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        command.env(
+            "PATH",
+            std::env::join_paths([self.path("bin")].into_iter().chain(std::env::split_paths(&path))).unwrap(),
+        );
         command
     }
 

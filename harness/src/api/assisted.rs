@@ -17,6 +17,7 @@ kinds! {
     AgentServiceConfig(Nothing, Status) = "agent-install.openshift.io"/"v1beta1" "AgentServiceConfig" "agentserviceconfigs" Cluster Subresource [];
     InfraEnv(InfraEnvSpec, InfraEnvStatus) = "agent-install.openshift.io"/"v1beta1" "InfraEnv" "infraenvs" Namespaced Subresource [];
     Agent(AgentSpec, AgentStatus) = "agent-install.openshift.io"/"v1beta1" "Agent" "agents" Namespaced Subresource [];
+    NmStateConfig(NmStateSpec, Nothing) = "agent-install.openshift.io"/"v1beta1" "NMStateConfig" "nmstateconfigs" Namespaced Inline [];
     ClusterDeployment(ClusterDeploymentSpec, Nothing) = "hive.openshift.io"/"v1" "ClusterDeployment" "clusterdeployments" Namespaced Subresource ["cd"];
     AgentClusterInstall(Nothing, Nothing) = "extensions.hive.openshift.io"/"v1beta1" "AgentClusterInstall" "agentclusterinstalls" Namespaced Subresource ["aci"];
 }
@@ -39,6 +40,7 @@ fields! {
     InventoryInterface { mac_address: String }
     Validation { id: String, status: String, message: String }
 
+    NmStateSpec { interfaces: Vec<InventoryInterface> }
     ClusterDeploymentSpec { cluster_metadata: ClusterMetadata }
     ClusterMetadata { admin_kubeconfig_secret_ref: Named }
 }

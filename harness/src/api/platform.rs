@@ -1,10 +1,11 @@
-//! OpenShift's ClusterOperators and the multicluster engine.
+//! OpenShift's ClusterOperators, Multus and the multicluster engine.
 
 use super::{Conditions, Nothing, Status};
 
 kinds! {
     ClusterOperator(Nothing, ClusterOperatorStatus) = "config.openshift.io"/"v1" "ClusterOperator" "clusteroperators" Cluster Subresource ["co"];
     MultiClusterEngine(EngineSpec, EngineStatus) = "multicluster.openshift.io"/"v1" "MultiClusterEngine" "multiclusterengines" Cluster Subresource ["mce"];
+    NetworkAttachment(AttachmentSpec, Nothing) = "k8s.cni.cncf.io"/"v1" "NetworkAttachmentDefinition" "network-attachment-definitions" Namespaced Inline ["net-attach-def"];
     ManagedCluster(ManagedClusterSpec, Status) = "cluster.open-cluster-management.io"/"v1" "ManagedCluster" "managedclusters" Cluster Subresource ["mcl"];
 }
 
@@ -12,6 +13,7 @@ fields! {
     ClusterOperatorStatus { conditions: Conditions, versions: Vec<OperandVersion> }
     OperandVersion { name: String, version: String }
     ManagedClusterSpec { hub_accepts_client: bool }
+    AttachmentSpec { config: String }
     EngineSpec { target_namespace: String }
     EngineStatus { phase: String, current_version: String, desired_version: String, components: Vec<EngineComponent> }
     EngineComponent { name: String, status: String, message: String }

@@ -106,6 +106,16 @@ impl Kube {
         self.call(Method::GET, path, None).await
     }
 
+    /// The same, or `None` if there is nothing at that path.
+    pub async fn find_path(&self, path: &str) -> Result<Option<Value>, ApiError> {
+        absent_is_none(self.get_path(path).await)
+    }
+
+    /// Whether an API group is served, or one version of it if `group` is written with that.
+    pub async fn serves(&self, group: &str) -> Result<bool, ApiError> {
+        Ok(self.find_path(&format!("/apis/{group}")).await?.is_some())
+    }
+
     /// Reads an object, or `None` if there is none of that name.
     pub async fn get<K: Kind>(&self, namespace: &str, name: &str) -> Result<Option<K>, ApiError> {
         if name.is_empty() {
@@ -185,7 +195,7 @@ impl Kube {
         typed(self.merge(&path, &patch).await?)
     }
 
-    async fn merge(&self, path: &str, patch: &Value) -> Result<Value, ApiError> {
+    pub(crate) async fn merge(&self, path: &str, patch: &Value) -> Result<Value, ApiError> {
         self.call(Method::PATCH, &format!("{path}?fieldValidation=Strict"), Some((MERGE_PATCH, patch))).await
     }
 
@@ -206,8 +216,11 @@ impl Kube {
         if name.is_empty() {
             return Ok(());
         }
-        let path = object_path(resource, namespace, name);
-        absent_is_none(self.call(Method::DELETE, &path, Some(("application/json", &options))).await).map(drop)
+        self.delete_path(&object_path(resource, namespace, name), options).await
+    }
+
+    pub(crate) async fn delete_path(&self, path: &str, options: Value) -> Result<(), ApiError> {
+        absent_is_none(self.call(Method::DELETE, path, Some(("application/json", &options))).await).map(drop)
     }
 
     /// Calls an action such as KubeVirt's `start`. It is never retried, since actions are not idempotent.

@@ -1,33 +1,63 @@
 //! Where the management cluster comes from.
 
+mod existing;
+mod kind;
+mod openshift;
+mod record;
 mod state;
 
 use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::Path;
 
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::state::{State, StateFolder};
+pub use self::existing::Existing;
+pub use self::kind::Kind;
+pub use self::openshift::Openshift;
+pub(crate) use self::record::Record;
+pub use self::state::{State, StateFolder, Undo};
 use crate::Budget;
-use crate::config::{Bundle, Config, ConfigError, Location, Size, Span};
+use crate::config::{Bundle, Config, ConfigError, Name, Network, Routes, Size, Sources, Span};
+use crate::doctor::Finding;
 
 /// Boots and deletes one kind of cluster. Errors are ready to show: the cause, and then the remedy.
 pub trait Provider: Send + Sync {
     /// Refuses config that this kind of cluster cannot honour. `is_running` says that the cluster is up already.
-    fn check_config(&self, config: &Config, is_running: bool) -> Result<(), ConfigError>;
-
-    /// Checks that this machine can boot the cluster. It starts nothing.
-    fn check_machine(&self, config: &Config) -> Result<(), String>;
+    fn check_config(&self, _config: &Config, _is_running: bool) -> Result<(), ConfigError> {
+        Ok(())
+    }
 
     /// Names what [`Provider::boot`] will create, and creates nothing. This is stored before the boot begins.
     fn plan(&self, config: &Config, run_id: &str) -> Value;
 
+    /// Checks that this machine can boot the cluster, and that nothing has its name. It starts nothing.
+    fn examine<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Vec<Finding>>;
+
+    /// The defaults that the cluster will have, as far as they are known before it boots.
+    fn settings(&self, _config: &Config) -> Settings {
+        Settings::default()
+    }
+
     /// Boots the cluster that `plan` names.
     fn boot<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Result<Booted, String>>;
 
+    /// Whether the cluster ends with this process unless it is kept. Any other is always recorded in a state folder.
+    fn ends_with_process(&self) -> bool {
+        false
+    }
+
     /// Lets the cluster outlive this process.
-    fn keep(&self) -> Result<(), String>;
+    fn keep(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Saves the cluster's own logs into `folder`, after a failure.
+    fn save_logs<'a>(&'a self, _plan: &'a Value, _folder: &'a Path) -> BoxFuture<'a, Result<(), String>> {
+        Box::pin(async { Ok(()) })
+    }
 
     /// Deletes whatever exists of the cluster that `plan` names, also from another process or after half a boot.
     fn delete<'a>(&'a self, plan: &'a Value) -> BoxFuture<'a, Result<(), String>>;
@@ -39,6 +69,8 @@ pub struct Booted {
     pub kubeconfig: String,
     /// Defaults that suit this cluster.
     pub settings: Settings,
+    /// An address of this machine that the cluster can reach, if one is known.
+    pub gateway: Option<IpAddr>,
 }
 
 /// Defaults that come with a cluster. The user's config beats each of them.
@@ -48,8 +80,47 @@ pub struct Booted {
 pub struct Settings {
     /// As `budgets` in config.
     pub budgets: BTreeMap<Budget, Span>,
+    /// As `install.from`.
+    pub routes: Routes,
     /// As `install.manifests`.
-    pub manifests: BTreeMap<Bundle, Location>,
+    pub manifests: BTreeMap<Bundle, Sources>,
     /// As `probe.size`.
     pub probe_size: Option<Size>,
+    /// As `probe.node`.
+    pub probe_node: Option<String>,
+    /// As `network`.
+    pub network: Network,
+    /// As `hostedCluster.name`, `apiAddress` and `ingressAddress`.
+    pub hosted_cluster: Option<(Name, Ipv4Addr, Ipv4Addr)>,
+}
+
+impl Settings {
+    /// `config`, with these settings for whatever it leaves out.
+    pub fn complete(&self, config: &Config) -> Config {
+        let mut config = config.clone();
+        config.budgets = self.budgets.clone().into_iter().chain(config.budgets).collect();
+        config.install.manifests = self.manifests.clone().into_iter().chain(config.install.manifests).collect();
+        config.install.from = config.install.from.or(self.routes);
+        config.probe.size = config.probe.size.or(self.probe_size);
+        config.probe.node = config.probe.node.or(self.probe_node.clone());
+        let (network, hosted) = (&mut config.network, &mut config.hosted_cluster);
+        if network.attachment.is_none() && network.bridge.is_none() && self.network.bridge.is_some() {
+            *network = self.network.clone();
+        }
+        if let Some((name, api, ingress)) = self.hosted_cluster.clone().filter(|_| hosted.name.is_none()) {
+            (hosted.name, hosted.api_address, hosted.ingress_address) = (Some(name), Some(api), Some(ingress));
+        }
+        config
+    }
+}
+
+fn text<'a>(plan: &'a Value, field: &str) -> Result<&'a str, String> {
+    plan[field]
+        .as_str()
+        .filter(|text| !text.is_empty())
+        .ok_or_else(|| format!("the state has no {field}: it was not written by this bootproof"))
+}
+
+fn scratch_folder() -> Result<tempfile::TempDir, String> {
+    tempfile::tempdir().map_err(|cause| format!("cannot create a temporary folder: {cause}; set TMPDIR"))
 }

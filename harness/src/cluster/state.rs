@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Settings;
-use crate::config::{ClusterKind, ConfigError};
+use crate::config::{ClusterKind, ConfigError, Name};
 use crate::files::{Access, read_text, write_atomically};
+use crate::names::Names;
 
 const FORMAT: u32 = 1;
 const SIZE_LIMIT: u64 = 1 << 20;
@@ -24,18 +25,40 @@ pub struct State {
     pub plan: Value,
     /// Absent until the cluster has booted.
     pub settings: Option<Settings>,
+    /// On a cluster that stays: the runs whose objects may be on it.
+    #[serde(default)]
+    pub runs: Vec<Names>,
+    /// On a cluster that stays: the namespace of those runs' probe VMs.
+    #[serde(default)]
+    pub probe_namespace: Option<Name>,
+    /// On a cluster that stays: how to take back each install and change, oldest first.
+    #[serde(default)]
+    pub undo: Vec<Undo>,
+}
+
+/// How to take back one write. It is stored before that write is made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[allow(missing_docs)]
+pub enum Undo {
+    /// Delete the object at `path`, if it has the label of the run that created it.
+    Delete { path: String, run: String },
+    /// Merge `patch`, which has the old values, into the object at `path`.
+    Restore { path: String, patch: Value },
 }
 
 impl State {
     /// The state of a cluster that has not booted yet.
     pub fn planned(cluster: ClusterKind, plan: Value) -> Self {
-        Self { format: FORMAT, cluster, plan, settings: None }
-    }
-
-    /// The same cluster, once it has booted.
-    #[must_use]
-    pub fn booted(&self, settings: Settings) -> Self {
-        Self { settings: Some(settings), ..self.clone() }
+        Self {
+            format: FORMAT,
+            cluster,
+            plan,
+            settings: None,
+            runs: Vec::new(),
+            probe_namespace: None,
+            undo: Vec::new(),
+        }
     }
 }
 
@@ -128,7 +151,7 @@ mod tests {
     #[test]
     fn format_1_opens() {
         let text = r#"{"format": 1, "cluster": "local", "plan": {"data": "/tmp/x"},
-            "settings": {"budgets": {"power": "1m"}, "manifests": {"kubevirtbmc": "/tmp/x/bmc.yaml"}, "probe_size": "2Mi"}}"#;
+            "settings": {"budgets": {"power": "1m"}, "manifests": {"kubevirtbmc": [{"manifest": "/tmp/x/bmc.yaml"}]}, "probe_size": "2Mi"}}"#;
         let (_kept, folder) = folder_with(text);
         let settings = folder.read().unwrap().unwrap().settings.unwrap();
         assert_eq!(settings.probe_size.unwrap().bytes(), 2 << 20);

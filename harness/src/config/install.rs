@@ -1,6 +1,7 @@
 //! Which operators to install, and from where.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,16 +12,77 @@ use super::{Location, Name};
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Install {
+    /// Which way each part is installed.
+    pub from: Routes,
     /// OpenShift Virtualization.
     pub cnv: Operator,
     /// The multicluster engine, which brings assisted-service and HyperShift.
     pub mce: Operator,
+    /// The community operator of assisted-service.
+    pub assisted_operator: Operator,
+    /// The community operator of Hive.
+    pub hive: Operator,
+    /// The MetalLB operator.
+    pub metallb: Operator,
+    /// The addresses that MetalLB hands out, as ranges or CIDRs. With none, MetalLB is not installed.
+    pub load_balancer_addresses: Vec<String>,
     /// assisted-service.
     pub assisted: Assisted,
     /// Whether to turn on KubeVirt's `RebootPolicy` gate. By default, only in the live-ISO flow.
     pub reboot_policy_gate: Option<bool>,
-    /// Manifests in place of the pinned upstream ones.
-    pub manifests: BTreeMap<Bundle, Location>,
+    /// Sources in place of a bundle's pinned ones.
+    pub manifests: BTreeMap<Bundle, Sources>,
+    /// The version that a bundle or a component must have. A bundle is installed at it.
+    pub versions: BTreeMap<String, String>,
+    /// For an image's repository, the image to use in its place.
+    pub images: BTreeMap<String, String>,
+    /// For a registry or a repository, its mirrors.
+    pub mirrors: BTreeMap<String, Vec<String>>,
+}
+
+/// Which way each part is installed. What is left out follows the cluster: OLM where it has OLM.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Routes {
+    pub virtualization: Option<Route>,
+    pub metal3: Option<Route>,
+    pub assisted: Option<Route>,
+    pub hypershift: Option<Route>,
+    pub metallb: Option<Route>,
+}
+
+/// A way to install.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Route {
+    /// As on OpenShift: CNV, a Provisioning, the multicluster engine or the MetalLB operator.
+    Openshift,
+    /// The community operators, through OLM. Only assisted-service has this.
+    Community,
+    /// From the part's bundle. HyperShift's is the output of its CLI.
+    Manifests,
+}
+
+impl Routes {
+    /// These routes, with `defaults` for the rest.
+    #[must_use]
+    pub fn or(self, defaults: Self) -> Self {
+        Self {
+            virtualization: self.virtualization.or(defaults.virtualization),
+            metal3: self.metal3.or(defaults.metal3),
+            assisted: self.assisted.or(defaults.assisted),
+            hypershift: self.hypershift.or(defaults.hypershift),
+            metallb: self.metallb.or(defaults.metallb),
+        }
+    }
+
+    /// The same route for every part.
+    pub fn all(route: Route) -> Self {
+        let route = Some(route);
+        Self { virtualization: route, metal3: route, assisted: route, hypershift: route, metallb: route }
+    }
 }
 
 /// An operator that OLM installs. What is left out takes that operator's default.
@@ -40,7 +102,7 @@ pub struct Operator {
     pub catalog: Option<String>,
     /// A catalog image, for which bootproof makes the CatalogSource.
     pub catalog_image: Option<String>,
-    /// Environment for the operator's pods.
+    /// Environment for the operator's pods, which is also how its operands' images are overridden.
     pub env: BTreeMap<String, String>,
 }
 
@@ -51,6 +113,25 @@ pub struct Operator {
 pub struct Assisted {
     /// How it drives a BareMetalHost.
     pub flow: Flow,
+    /// The RHCOS images, if they are not to be the operator's own list.
+    pub os_images: Vec<OsImage>,
+    /// What a worker must have, if that is not to be the service's default.
+    pub worker_minimum: Option<super::HostSize>,
+    /// More environment for the service.
+    pub env: BTreeMap<String, String>,
+    /// More of the AgentServiceConfig's spec, such as `ingress` where there are no Routes.
+    pub spec: BTreeMap<String, serde_json::Value>,
+}
+
+/// One RHCOS live ISO, with upstream's field names.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[allow(missing_docs)]
+pub struct OsImage {
+    pub openshift_version: String,
+    pub version: String,
+    pub url: String,
+    pub cpu_architecture: String,
 }
 
 /// How assisted-service drives a BareMetalHost.
@@ -65,13 +146,72 @@ pub enum Flow {
 }
 
 /// Something that is installed from manifests.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, strum::Display, strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
+#[allow(missing_docs)]
 pub enum Bundle {
-    /// cert-manager, which issues KubeVirtBMC's webhook certificate.
     CertManager,
-    /// KubeVirtBMC.
+    Kubevirt,
+    Cdi,
     Kubevirtbmc,
+    Multus,
+    Metallb,
+    Metal3,
+    Assisted,
+    Hypershift,
+    /// Whatever else a cluster needs first. It has no pinned sources.
+    Extra,
+}
+
+/// A bundle's sources. Each is applied, and its Deployments awaited, before the next.
+pub type Sources = Vec<Source>;
+
+/// One source of objects. `{version}` in it stands for the bundle's version.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Source {
+    /// A YAML file, or a folder of them.
+    Manifest(Location),
+    /// What `kubectl kustomize` prints for it.
+    Kustomization(Location),
+    /// What `helm template` prints for it.
+    Chart(Chart),
+    /// What a program prints: its name, and then its arguments.
+    Command(Vec<String>),
+    /// Objects, written out.
+    Objects(Vec<serde_json::Value>),
+}
+
+/// A Helm chart.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Chart {
+    /// A folder, an archive, or an `oci://` reference.
+    pub location: Location,
+    /// Where it is installed.
+    pub namespace: Name,
+    /// Its version, where the location does not fix it.
+    #[serde(default)]
+    pub version: Option<String>,
+    /// A file of values.
+    #[serde(default)]
+    pub values: Option<PathBuf>,
+}
+
+impl Source {
+    /// The local paths in it.
+    pub(super) fn paths(&mut self) -> Vec<&mut PathBuf> {
+        let (location, values) = match self {
+            Self::Manifest(location) | Self::Kustomization(location) => (location, None),
+            Self::Chart(chart) => (&mut chart.location, chart.values.as_mut()),
+            Self::Command(_) | Self::Objects(_) => return Vec::new(),
+        };
+        let path = if let Location::Path(path) = location { Some(path) } else { None };
+        path.into_iter().chain(values).collect()
+    }
 }

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Config, FORMAT, Location};
+use super::{Bundle, Config, FORMAT, Publishing, Route, Source};
 use crate::files::{read_text, resolve};
-use crate::names::UNMANAGED_HOST;
+use crate::names::{COMPONENTS, UNMANAGED_HOST};
+use crate::scenario::unknown_name;
 
 const FILE_LIMIT: u64 = 1 << 20;
 const BUDGET_SCALES: std::ops::RangeInclusive<f64> = 0.001..=1000.0;
@@ -46,14 +47,15 @@ impl Config {
     }
 
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let manifests = self.install.manifests.values_mut().filter_map(|location| match location {
-            Location::Path(path) => Some(path),
-            Location::Url(_) => None,
-        });
-        [&mut self.out, &mut self.state, &mut self.pull_secret, &mut self.local.qemu]
-            .into_iter()
-            .flatten()
-            .chain(manifests)
+        let sources = self.install.manifests.values_mut().flatten().flat_map(Source::paths);
+        let files = [
+            &mut self.pull_secret,
+            &mut self.ssh_key,
+            &mut self.local.qemu,
+            &mut self.kind.config,
+            &mut self.existing.kubeconfig,
+        ];
+        [&mut self.out, &mut self.state].into_iter().chain(files).flatten().chain(sources)
     }
 
     /// Checks what no single value can show.
@@ -89,7 +91,47 @@ impl Config {
                 BUDGET_SCALES.end()
             ));
         }
-        for (key, operator) in [("cnv", &self.install.cnv), ("mce", &self.install.mce)] {
+        self.check_network()?;
+        self.check_install()
+    }
+
+    fn check_network(&self) -> Result<(), ConfigError> {
+        let (network, needed) = (&self.network, self.hosts.0.len() + 1);
+        let complaint = match &network.static_pool {
+            _ if network.attachment.is_some() && network.bridge.is_some() => "`network` has both `attachment` and `bridge`: keep one".into(),
+            _ if network.attachment.as_ref().is_some_and(|name| !name.contains('/')) => "`network.attachment` lacks its namespace: write it as namespace/name".into(),
+            _ if self.hosted_cluster.publishing == Publishing::NodePort && self.hosted_cluster.api_address.is_none() => {
+                "`hostedCluster.publishing: node-port` needs an address: set `hostedCluster.apiAddress` to that of a node".into()
+            }
+            Some(pool) if pool.address(needed - 1).is_none() => format!("`network.staticPool` needs {needed} addresses, one for each host and one for agent-approval's own: raise `last`"),
+            Some(pool) if pool.prefix_length > 30 => format!("`network.staticPool.prefixLength` is {}: give one up to 30", pool.prefix_length),
+            Some(_) if network.resolver.is_none() => "`network.staticPool` leaves the hosts without DNS: set `network.resolver`".into(),
+            _ => return Ok(()),
+        };
+        Err(ConfigError(complaint))
+    }
+
+    fn check_install(&self) -> Result<(), ConfigError> {
+        let (install, refuse) = (&self.install, |message: String| Err(ConfigError(message)));
+        let from = install.from;
+        if [from.virtualization, from.metal3, from.hypershift, from.metallb].contains(&Some(Route::Community)) {
+            return refuse(
+                "only `install.from.assisted` can be `community`; for community CNV, set `install.cnv.package`".into(),
+            );
+        }
+        let bundles: Vec<_> = <Bundle as strum::VariantArray>::VARIANTS.iter().map(ToString::to_string).collect();
+        let known: Vec<_> = bundles.iter().map(String::as_str).chain(COMPONENTS.iter().copied()).collect();
+        if let Some(name) = install.versions.keys().find(|name| !known.contains(&name.as_str())) {
+            return Err(unknown_name("component or bundle", name, &known, "docs/configuration.md"));
+        }
+        let operators = [
+            ("cnv", &install.cnv),
+            ("mce", &install.mce),
+            ("assistedOperator", &install.assisted_operator),
+            ("hive", &install.hive),
+            ("metallb", &install.metallb),
+        ];
+        for (key, operator) in operators {
             if operator.catalog.is_some() && operator.catalog_image.is_some() {
                 return refuse(format!("`install.{key}` has both `catalog` and `catalogImage`: keep one"));
             }
@@ -99,15 +141,15 @@ impl Config {
 
     /// Checks that the files which the config names can be used.
     pub fn check_files(&self) -> Result<(), ConfigError> {
-        for (bundle, location) in &self.install.manifests {
-            if let Location::Path(path) = location
-                && !path.exists()
-            {
-                return Err(ConfigError(format!(
-                    "`install.manifests.{bundle}` names {location}, which does not exist: correct the path"
-                )));
-            }
+        let mut sources = self.install.manifests.clone();
+        let sources = sources.values_mut().flatten().flat_map(Source::paths).map(|path| &*path);
+        let files = [&self.ssh_key, &self.kind.config, &self.existing.kubeconfig].into_iter().flatten().chain(sources);
+        if let Some(missing) =
+            files.into_iter().find(|path| !path.exists() && !path.to_string_lossy().contains("{version}"))
+        {
+            return Err(ConfigError(format!("{} does not exist: correct the path", missing.display())));
         }
+        crate::fleet::ssh_key(self).map_err(ConfigError)?;
         self.pull_secret.as_deref().map(crate::pull_secret::read_file).transpose().map(drop).map_err(ConfigError)
     }
 }

@@ -1,7 +1,9 @@
 //! A run's settings. `docs/configuration.md` describes every key.
 
+mod clusters;
 mod install;
 mod load;
+mod network;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -12,8 +14,10 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-pub use self::install::{Assisted, Bundle, Flow, Install, Operator};
+pub use self::clusters::{Accelerator, ClusterKind, Engine, ExistingCluster, KindCluster, Local, OpenshiftCluster};
+pub use self::install::{Assisted, Bundle, Chart, Flow, Install, Operator, OsImage, Route, Routes, Source, Sources};
 pub use self::load::ConfigError;
+pub use self::network::{HostedCluster, Network, Publishing, StaticPool};
 pub use self::values::{Location, Mac, Name, Size, Span};
 use crate::budget::Budget;
 use crate::report::Verdict;
@@ -58,6 +62,8 @@ pub struct Config {
     pub storage_class: Option<String>,
     /// A file with the pull secret.
     pub pull_secret: Option<PathBuf>,
+    /// A file with an SSH public key for the hosts. By default, one of the user's own.
+    pub ssh_key: Option<PathBuf>,
     /// The server of the probe ISO.
     pub probe: Probe,
     /// The operators.
@@ -70,29 +76,14 @@ pub struct Config {
     pub budget_scale: Option<f64>,
     /// Settings of `--cluster local`.
     pub local: Local,
-}
-
-/// Where the management cluster comes from.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Deserialize,
-    serde::Serialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
-pub enum ClusterKind {
-    /// A real control plane as child processes, with models of the operators.
-    #[default]
-    Local,
+    /// Settings of `--cluster kind`.
+    pub kind: KindCluster,
+    /// Settings of `--cluster openshift`.
+    pub openshift: OpenshiftCluster,
+    /// Settings of `--cluster existing`.
+    pub existing: ExistingCluster,
+    /// The components that models play on kind, or `all`.
+    pub models: Vec<String>,
 }
 
 /// When to leave what a run made.
@@ -165,15 +156,6 @@ impl Default for HostSize {
     }
 }
 
-/// The hosts' network.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Network {
-    /// A NetworkAttachmentDefinition, as `namespace/name`. Without one the hosts sit behind the pod network's NAT.
-    pub attachment: Option<String>,
-}
-
 /// The server of the probe ISO.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -185,6 +167,8 @@ pub struct Probe {
     pub image: String,
     /// What the ISO is padded to.
     pub size: Option<Size>,
+    /// The node that it must run on.
+    pub node: Option<String>,
 }
 
 impl Default for Probe {
@@ -193,51 +177,7 @@ impl Default for Probe {
             namespace: Name::known("bootproof"),
             image: "registry.k8s.io/e2e-test-images/busybox:1.36.1-1".into(),
             size: None,
+            node: None,
         }
     }
-}
-
-/// The cluster that the hosts join.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct HostedCluster {
-    /// The OpenShift release.
-    pub release_image: String,
-    /// The domain that its names end in.
-    pub base_domain: String,
-}
-
-impl Default for HostedCluster {
-    fn default() -> Self {
-        Self {
-            release_image: "quay.io/openshift-release-dev/ocp-release:4.21.0-x86_64".into(),
-            base_domain: "bootproof.test".into(),
-        }
-    }
-}
-
-/// Settings of `--cluster local`.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Local {
-    /// How QEMU runs the guests.
-    pub accelerator: Accelerator,
-    /// The QEMU program, if it is not `qemu-system-x86_64` on the `PATH`.
-    pub qemu: Option<PathBuf>,
-    /// Ways in which to break the lab on purpose.
-    pub faults: Vec<String>,
-}
-
-/// How QEMU runs a guest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, serde::Serialize, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Accelerator {
-    /// Software emulation, which works everywhere and boots the probe in a tenth of a second.
-    #[default]
-    Tcg,
-    /// Hardware virtualization.
-    Kvm,
 }

@@ -19,7 +19,7 @@ fn an_empty_file_gives_the_walkthroughs_three_hosts() {
 fn an_unknown_key_gets_its_line_and_the_known_keys() {
     let message = refusal("format: 1\nprobe:\n  imag: x\n");
     assert!(
-        message.contains("line 3") && message.contains("imag") && message.contains("namespace, image, size"),
+        message.contains("line 3") && message.contains("imag") && message.contains("`namespace`, `image`, `size`"),
         "{message}"
     );
 }

@@ -16,7 +16,7 @@ pub struct Name(String);
 impl Name {
     const LONGEST: usize = 40;
 
-    pub(super) fn known(name: &str) -> Self {
+    pub(crate) fn known(name: &str) -> Self {
         Self(name.to_owned())
     }
 }
@@ -143,7 +143,7 @@ impl From<Span> for String {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(from = "String", into = "String")]
 pub enum Location {
-    /// Fetched over HTTP or HTTPS.
+    /// Fetched by whatever reads it.
     Url(String),
     /// Read from this machine.
     Path(PathBuf),
@@ -151,11 +151,7 @@ pub enum Location {
 
 impl From<String> for Location {
     fn from(text: String) -> Self {
-        if text.starts_with("http://") || text.starts_with("https://") {
-            Self::Url(text)
-        } else {
-            Self::Path(text.into())
-        }
+        if text.contains("://") { Self::Url(text) } else { Self::Path(text.into()) }
     }
 }
 

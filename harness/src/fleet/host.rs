@@ -2,30 +2,25 @@
 
 use std::sync::Arc;
 
-use bootproof_fixtures::manifests;
-use bootproof_fixtures::probe::Source;
 use futures::future::try_join_all;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::objects::INFRA_ENV;
 use super::{agent_state, find_agent, infra_env};
-use crate::api::assisted::{Agent, BMH_LABEL, InfraEnv};
+use crate::api::assisted::{Agent, InfraEnv};
 use crate::api::metal3::{BareMetalHost, PreprovisioningImage};
-use crate::api::{Kind, Labels, bmc};
+use crate::api::{Kind, Labels};
 use crate::assert::{Check, equal, exists, hopeless, not_yet, stuck};
 use crate::bmc::{Bmc, unmet};
 use crate::budget::Budget;
-use crate::config::Size;
-use crate::names::{ROLE_LABEL, SCENARIO_LABEL, UNMANAGED_HOST, ZONE_LABEL};
+use crate::install::Install;
+use crate::names::{HOST_LABEL, ROLE_LABEL, SCENARIO_LABEL, UNMANAGED_HOST};
+use crate::redfish::Reset;
 use crate::timeline::View;
 use crate::vm::{Shape, Vm};
-use crate::{Context, Outcome, config};
+use crate::{Context, Outcome};
 
-/// The InfraEnv of the hosts under BareMetalHosts.
-const INFRA_ENV: &str = "managed";
-/// Room for the full discovery ISO, which is a little over 1 GB.
-const ISO_VOLUME: Size = Size::mib(2 << 10);
-
-/// A VM with a BMC, under a BareMetalHost. All three have the same name, and so has its Node.
+/// A VM with a BMC. They, its BareMetalHost and its Node have the same name.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Host {
@@ -35,6 +30,8 @@ pub struct Host {
     pub bmc: Arc<Bmc>,
     /// The role and zone labels that its Agent and its Node get.
     pub labels: Labels,
+    /// Whether it is under a BareMetalHost. Where Metal3 cannot attach an ISO, it has one pre-attached instead.
+    pub is_managed: bool,
 }
 
 impl Host {
@@ -60,7 +57,7 @@ impl Host {
 
     /// The label that only its Agent has.
     pub fn selector(&self) -> (&str, &str) {
-        (BMH_LABEL, self.name())
+        (HOST_LABEL, self.name())
     }
 
     /// Waits until its Agent has installed and joined.
@@ -71,31 +68,51 @@ impl Host {
     }
 
     pub(super) async fn observe(&self, cx: &Context) -> Outcome {
-        tokio::try_join!(self.vm.observe(cx), Bmc::observe(cx, &self.vm), watch_metal3(cx)).map(drop)
+        tokio::try_join!(self.vm.observe(cx), self.bmc.observe(cx), watch_metal3(cx)).map(drop)
     }
 
-    /// Waits until its Agent is approved and ready to be bound.
-    pub(super) async fn is_discovered(&self, cx: &Context) -> Outcome {
-        let goal = format!("{} becomes an approved, unbound Agent", self.name());
-        cx.until(&goal, Budget::Discovery, |view| {
-            let status = &self.bare_metal_host(view)?.status;
-            if let Err(import) = self.vm.imported(view)
-                && import.is_trouble()
-            {
-                return Err(import);
-            }
-            if !status.error_type.is_empty() {
+    /// Waits until its Agent is ready to be bound and, under a BareMetalHost, approved. Returns the Agent's name.
+    pub(super) async fn is_discovered(&self, cx: &Context) -> Outcome<String> {
+        cx.until(&format!("{} becomes an unbound Agent", self.name()), Budget::Discovery, |view| {
+            self.vm.imported(view).or_else(|import| if import.is_trouble() { Err(import) } else { Ok(()) })?;
+            let status = self.is_managed.then(|| self.bare_metal_host(view)).transpose()?.map(|host| &host.status);
+            if let Some(status) = status.filter(|status| !status.error_type.is_empty()) {
                 return Err(stuck(
                     "a BareMetalHost with no error",
                     format!("{}: {}", status.error_type, status.error_message),
                 ));
             }
-            let so_far = |_| not_yet("an Agent", format!("none; the BareMetalHost is {:?}", status.provisioning.state));
-            let agent = self.agent(view).map_err(so_far)?;
+            let so_far = status
+                .map_or("none".into(), |status| format!("none; the BareMetalHost is {:?}", status.provisioning.state));
+            let agent = self.agent(view).map_err(|_| not_yet("an Agent", so_far))?;
             equal("Agent", "known-unbound", agent_state(agent, "known-unbound")?)?;
-            equal("approved", true, agent.spec.approved)
+            equal("approved", true, agent.spec.approved || !self.is_managed).map(|()| agent.name().to_owned())
         })
         .await
+    }
+
+    /// Puts it under a BareMetalHost, once its BMC shows the links that Ironic will follow.
+    async fn enrol(&self, cx: &Context) -> Outcome {
+        let (name, wanted) = (self.name(), "a CD tray with insert and eject targets");
+        let usable = || async {
+            let system = self.bmc.system().await?;
+            let tray = self.bmc.client().tray(&system).await.map_err(|error| unmet(wanted, &error))?;
+            tray.insert_target().and(tray.eject_target()).map_err(|error| hopeless(wanted, error))?;
+            Ok(system.path)
+        };
+        let system_path = cx.poll(&format!("the BMC of {name} offers virtual media"), Budget::BmcReady, usable).await?;
+        let objects = cx.objects().bare_metal_host(&self.vm, &self.labels, &system_path, self.bmc.credentials())?;
+        cx.create_objects(&format!("create BareMetalHost {name}"), objects).await?;
+        self.is_discovered(cx).await.map(drop)
+    }
+
+    /// Does by hand what a BareMetalHost would have done.
+    async fn power_on_and_approve(&self, cx: &Context) -> Outcome {
+        self.bmc.reset(cx, Reset::On).await?;
+        let agent = self.is_discovered(cx).await?;
+        let approval = json!({"metadata": {"labels": self.labels}, "spec": {"approved": true, "hostname": self.name(), "nodeLabels": self.labels}});
+        let approve = cx.kube().patch::<Agent>(&self.vm.namespace, &agent, approval);
+        cx.act(&format!("approve the Agent of {}", self.name()), Budget::Api, approve).await.map(drop)
     }
 }
 
@@ -105,50 +122,38 @@ async fn watch_metal3(cx: &Context) -> Outcome {
         .await?)
 }
 
+impl Context {
+    /// Why Metal3 cannot attach an ISO through a BMC on this cluster, if it cannot. It is probed, and not inferred from versions.
+    pub async fn virtual_media_gap(&self) -> Outcome<Option<String>> {
+        self.fleet_namespaces().await?;
+        if crate::bmc::has_only_legacy_api(self).await? {
+            return Ok(Some("this KubeVirtBMC has only the v1alpha1 API, which has no virtual media".into()));
+        }
+        if let Some(change) = Install::Metal3.changes(self.kube(), self.config()).await?.first() {
+            return Ok(Some(format!("it takes `--reconfigure` to {}", change.purpose)));
+        }
+        let refusal = self.objects().unmanaged_vm().try_shape(self, &self.objects().shape(None)).await?.err();
+        Ok(refusal
+            .filter(|words| words.contains("CD-ROM") || words.contains("not found"))
+            .map(|words| format!("KubeVirt refuses an empty CD-ROM drive: {words}")))
+    }
+}
+
 /// Creates every configured host, and waits until each is an approved Agent.
 pub(super) async fn create_all(cx: &Context) -> Outcome<Vec<Host>> {
     watch_metal3(cx).await?;
-    let mut shape = shape(cx, None);
-    shape.terminate_on_reboot = true;
-    shape.terminate_on_reboot = vm(cx, "probe", cx.names().mac(0)).try_shape(cx, &shape).await?.is_ok();
+    let (objects, is_managed) = (cx.objects(), cx.virtual_media_gap().await?.is_none());
+    let url = infra_env::create(cx, INFRA_ENV, json!({})).await?;
+    let iso = if is_managed { None } else { Some(infra_env::iso_source(cx, &url).await?) };
+    let mut shape = Shape { terminate_on_reboot: true, ..objects.shape(iso) };
+    shape.terminate_on_reboot = objects.unmanaged_vm().try_shape(cx, &shape).await?.is_ok();
 
-    let hosts = (1..).zip(&cx.config().hosts.0).map(|(index, host)| create(cx, host, index, &shape));
-    let (hosts, _) = tokio::try_join!(try_join_all(hosts), infra_env::create(cx, INFRA_ENV, json!({})))?;
-    try_join_all(hosts.iter().map(|host| enrol(cx, host))).await?;
-    Ok(hosts)
-}
-
-async fn create(cx: &Context, host: &config::Host, index: u16, shape: &Shape) -> Outcome<Host> {
-    let vm = vm(cx, &host.name, host.mac.unwrap_or(cx.names().mac(index)));
-    vm.create(cx, shape).await?;
-    let labels =
-        [(ROLE_LABEL, &host.role), (ZONE_LABEL, &host.zone)].map(|(key, value)| (key.to_owned(), value.to_string()));
-    Ok(Host { bmc: Arc::new(Bmc::create(cx, &vm).await?), vm, labels: labels.into() })
-}
-
-/// Puts a host under a BareMetalHost, once its BMC shows the links that Ironic will follow.
-async fn enrol(cx: &Context, host: &Host) -> Outcome {
-    let (name, wanted) = (host.name(), "a CD tray with insert and eject targets");
-    let usable = || async {
-        let system = host.bmc.system().await?;
-        let tray = host.bmc.client().tray(&system).await.map_err(|error| unmet(wanted, &error))?;
-        tray.insert_target().and(tray.eject_target()).map_err(|error| hopeless(wanted, error))?;
-        Ok(system.path)
+    let create = async |(vm, labels): (Vm, Labels)| {
+        vm.create(cx, &shape).await?;
+        let host = Host { bmc: Arc::new(Bmc::create(cx, &vm).await?), vm, labels, is_managed };
+        if is_managed { host.enrol(cx).await } else { host.power_on_and_approve(cx).await }.map(|()| host)
     };
-    let system_path = cx.poll(&format!("the BMC of {name} offers virtual media"), Budget::BmcReady, usable).await?;
-    let values = json!({
-        "namespace": host.vm.namespace,
-        "name": name,
-        "mac": host.vm.mac,
-        "labels": host.labels,
-        "infra_env": INFRA_ENV,
-        "service": bmc::service_name(name),
-        "system_path": system_path,
-        "username": host.bmc.credentials().username,
-        "password": host.bmc.credentials().password,
-    });
-    cx.create(&format!("create BareMetalHost {name}"), manifests::BARE_METAL_HOST, values).await?;
-    host.is_discovered(cx).await
+    try_join_all(objects.hosts().into_iter().map(create)).await
 }
 
 /// Creates a stopped VM with no BMC and no BareMetalHost, and with the ISO of an InfraEnv of its own in its drive.
@@ -159,24 +164,7 @@ pub async fn unmanaged_host(cx: &Context) -> Outcome<Vm> {
     cx.fleet_namespaces().await?;
     let url =
         infra_env::create(cx, UNMANAGED_HOST, json!({SCENARIO_LABEL: cx.name(), ROLE_LABEL: UNMANAGED_HOST})).await?;
-    let vm = vm(cx, UNMANAGED_HOST, cx.names().mac(0));
-    vm.create(cx, &shape(cx, Some(infra_env::iso_source(cx, &url).await?))).await?;
+    let vm = cx.objects().unmanaged_vm();
+    vm.create(cx, &cx.objects().shape(Some(infra_env::iso_source(cx, &url).await?))).await?;
     Ok(vm)
-}
-
-fn vm(cx: &Context, name: &str, mac: config::Mac) -> Vm {
-    Vm { namespace: cx.names().hosts.clone(), name: name.to_owned(), mac: Some(mac.to_string()) }
-}
-
-/// The blank disk comes first: the firmware skips it until it is installed, and then prefers it to the ISO.
-fn shape(cx: &Context, iso: Option<Value>) -> Shape {
-    let size = &cx.config().host_size;
-    Shape {
-        cores: size.cores.get(),
-        memory: size.memory,
-        first: Source::Disk,
-        disk: (json!({"blank": {}}), size.disk),
-        cd: iso.map(|source| (source, ISO_VOLUME)),
-        terminate_on_reboot: false,
-    }
 }

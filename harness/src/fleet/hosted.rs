@@ -1,8 +1,5 @@
 //! The cluster that the hosts join.
 
-use bootproof_fixtures::manifests;
-use serde_json::json;
-
 use crate::api::Kind;
 use crate::api::builtin::{Event, Node, Secret, node_is_ready, secret_text};
 use crate::api::capi::{AgentMachine, MACHINE_V1BETA1, Machine};
@@ -31,17 +28,10 @@ pub struct Hosted {
 
 impl Hosted {
     pub(super) async fn create(cx: &Context) -> Outcome<Self> {
-        let (names, config) = (cx.names(), &cx.config().hosted_cluster);
+        let names = cx.names();
         watch_management(cx).await?;
-        let values = json!({
-            "namespace": names.clusters,
-            "name": names.hosted_cluster,
-            "agent_namespace": names.hosts,
-            "release_image": config.release_image,
-            "base_domain": config.base_domain,
-            "pull_secret": pull_secret::obtain(cx).await?,
-        });
-        cx.create("create the HostedCluster", manifests::HOSTED_CLUSTER, values).await?;
+        cx.create_objects("create the HostedCluster", cx.objects().hosted_cluster(&pull_secret::obtain(cx).await?)?)
+            .await?;
         let available = |view: &View| {
             let cluster =
                 exists(view.get::<HostedCluster>(&names.clusters, &names.hosted_cluster), &names.hosted_cluster)?;

@@ -1,22 +1,19 @@
 //! InfraEnvs and their ISOs.
 
-use bootproof_fixtures::manifests;
 use serde_json::{Value, json};
 
 use crate::api::assisted::InfraEnv;
 use crate::api::builtin::ConfigMap;
 use crate::assert::{condition, exists, not_yet};
 use crate::budget::Budget;
-use crate::names::RUN_LABEL;
 use crate::{Context, Outcome, pull_secret};
 
 /// Creates an InfraEnv beside the hosts, and returns the URL of its ISO.
-pub(super) async fn create(cx: &Context, name: &str, mut agent_labels: Value) -> Outcome<String> {
+pub(super) async fn create(cx: &Context, name: &str, agent_labels: Value) -> Outcome<String> {
     let namespace = &cx.names().hosts;
     cx.watch::<InfraEnv>(namespace).await?;
-    agent_labels[RUN_LABEL] = cx.names().id.as_str().into();
-    let values = json!({"namespace": namespace, "name": name, "agent_labels": agent_labels, "pull_secret": pull_secret::obtain(cx).await?});
-    cx.create(&format!("create InfraEnv {name}"), manifests::INFRA_ENV, values).await?;
+    let objects = cx.objects().infra_env(name, agent_labels, &pull_secret::obtain(cx).await?)?;
+    cx.create_objects(&format!("create InfraEnv {name}"), objects).await?;
     cx.until(&format!("InfraEnv {name} has an ISO"), Budget::DiscoveryImage, |view| {
         let infra_env = exists(view.get::<InfraEnv>(namespace, name), name)?;
         let conditions = &infra_env.status.conditions;

@@ -4,6 +4,7 @@ mod agent;
 mod host;
 mod hosted;
 mod infra_env;
+mod objects;
 mod pool;
 
 use futures::future::try_join_all;
@@ -14,13 +15,14 @@ pub use self::agent::{INSTALL_STAGES, agent_state, find_agent};
 pub use self::host::{Host, unmanaged_host};
 pub use self::hosted::Hosted;
 pub(crate) use self::hosted::watch_machines;
+pub(crate) use self::objects::{example_objects, ssh_key};
 pub(crate) use self::pool::release;
 pub use self::pool::{Pool, PoolOf};
 use crate::api::Kind;
 use crate::api::assisted::Agent;
 use crate::api::hypershift::NodePool;
 use crate::budget::Budget;
-use crate::names::SCENARIO_LABEL;
+use crate::names::{HOST_LABEL, SCENARIO_LABEL};
 use crate::{CaseResult, Context, Failure, Outcome};
 
 /// The run's hosted cluster and hosts.
@@ -71,19 +73,26 @@ impl Context {
     ///
     /// Pools that an earlier scenario made of them are removed first.
     pub async fn free_hosts(&self) -> Outcome<Vec<Host>> {
-        let hosts = self.hosts().await?;
+        let mut hosts = self.hosts().await?;
         let earlier_pools: Vec<_> = self.look(|view| {
             let pools = view.list::<NodePool>(&self.names().clusters).into_iter();
             pools.filter(|pool| pool::takes_shared_hosts(pool)).map(|pool| pool.name().to_owned()).collect()
         });
         if !earlier_pools.is_empty() {
             release(self, &earlier_pools).await?;
-            try_join_all(hosts.iter().map(|host| host.is_discovered(self))).await?;
+            if hosts.iter().all(|host| host.is_managed) {
+                try_join_all(hosts.iter().map(|host| host.is_discovered(self))).await?;
+            } else {
+                // With no Metal3 to boot them into discovery again, they are made anew.
+                crate::removal::hosts_only(self).await?;
+                *self.run.fleet.hosts.0.lock().await = None;
+                hosts = self.hosts().await?;
+            }
         }
         let lend = async |host: &Host| {
             let name = self.look(|view| host.agent(view).map(|agent| agent.name().to_owned()));
             let name = name.map_err(|_| Failure::failed(format!("the Agent of {} is gone", host.name())))?;
-            let label = json!({"metadata": {"labels": {SCENARIO_LABEL: self.name()}}});
+            let label = json!({"metadata": {"labels": {SCENARIO_LABEL: self.name(), HOST_LABEL: host.name()}}});
             Outcome::Ok(self.kube().patch::<Agent>(&self.names().hosts, &name, label).await?)
         };
         self.act("label the Agents for this scenario", Budget::Api, try_join_all(hosts.iter().map(lend))).await?;
@@ -98,15 +107,14 @@ impl Context {
         Ok(hosts)
     }
 
+    fn objects(&self) -> objects::Objects<'_> {
+        objects::Objects { config: self.config(), names: self.names() }
+    }
+
     async fn fleet_namespaces(&self) -> Outcome {
         let names = self.names();
-        let create = || async {
-            for (role, namespace) in [("hosts", &names.hosts), ("clusters", &names.clusters)] {
-                let goal = format!("create the namespace for {role}");
-                self.create(&goal, bootproof_fixtures::manifests::NAMESPACE, json!({"namespace": namespace})).await?;
-            }
-            Outcome::Ok(())
-        };
+        let create =
+            || async { self.create_objects("create the namespaces and the network", self.objects().ground()?).await };
         self.run.fleet.namespaces.get_or_try_init(create).await?;
         tokio::try_join!(
             self.watch::<Agent>(&names.hosts),

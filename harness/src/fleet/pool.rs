@@ -1,6 +1,5 @@
 //! NodePools: making them, reading them, and giving their Agents back.
 
-use bootproof_fixtures::manifests;
 use futures::future::try_join_all;
 use serde_json::json;
 
@@ -52,16 +51,9 @@ impl Pool {
             .chain(&[(SCENARIO_LABEL, cx.name())])
             .map(|&(key, value)| (key.into(), value.into()))
             .collect();
-        let values = json!({
-            "namespace": pool.namespace,
-            "name": pool.name,
-            "labels": {SHARED_HOSTS_LABEL: (of == PoolOf::SharedHosts).to_string()},
-            "cluster": cx.names().hosted_cluster,
-            "replicas": replicas,
-            "release_image": cx.config().hosted_cluster.release_image,
-            "selector": selector,
-        });
-        cx.create(&format!("create NodePool {}", pool.name), manifests::NODE_POOL, values).await?;
+        let own_labels = json!({SHARED_HOSTS_LABEL: (of == PoolOf::SharedHosts).to_string()});
+        let objects = cx.objects().node_pool(&pool.name, replicas, own_labels, json!(selector))?;
+        cx.create_objects(&format!("create NodePool {}", pool.name), objects).await?;
         Ok(pool)
     }
 

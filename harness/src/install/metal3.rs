@@ -1,23 +1,36 @@
-//! Metal3, which OpenShift deploys once there is a Provisioning.
+//! Metal3: the baremetal-operator and Ironic.
 
-use bootproof_fixtures::manifests;
 use serde_json::json;
 
-use super::{image_version, record_version, rolled_out, watch_operator};
-use crate::manifest::render;
-use crate::timeline::View;
-use crate::{Budget, Context, Outcome};
+use super::{Change, any, rollout};
+use crate::api::metal3::Provisioning;
+use crate::client::{ApiError, Kube};
+use crate::{Context, Outcome};
 
-const NAMESPACE: &str = "openshift-machine-api";
+/// The baremetal-operator, on OpenShift and upstream.
+pub(super) const DEPLOYMENTS: &[&str] = &["metal3-baremetal-operator", "baremetal-operator-controller-manager"];
 
-pub(super) async fn install(cx: &Context) -> Outcome {
-    watch_operator(cx, NAMESPACE).await?;
-    cx.apply("create the Provisioning", &render(manifests::PROVISIONING, &json!({}))?).await?;
-    let runs = |view: &View| {
-        rolled_out(view, NAMESPACE, "metal3")?;
-        rolled_out(view, NAMESPACE, "metal3-baremetal-operator").map(image_version)
-    };
-    let version = cx.until("Ironic and the baremetal-operator run", Budget::OperandReady, runs).await?;
-    record_version(cx, "metal3", &version);
-    Ok(())
+pub(super) async fn await_ready(cx: &Context) -> Outcome {
+    rollout::await_component(cx, "metal3", DEPLOYMENTS).await?;
+    match rollout::find(cx.kube(), &["metal3", "ironic-service"]).await? {
+        Some((namespace, ironic)) => rollout::await_deployment(cx, &namespace, &ironic).await.map(drop),
+        None => Ok(()),
+    }
+}
+
+pub(super) async fn changes(kube: &Kube) -> Result<Vec<Change>, ApiError> {
+    let Some(provisioning) = any::<Provisioning>(kube).await? else { return Ok(Vec::new()) };
+    let settings = [
+        (provisioning.spec.watch_all_namespaces, "watchAllNamespaces", "let Metal3 watch every namespace"),
+        (
+            provisioning.spec.disable_virtual_media_tls,
+            "disableVirtualMediaTLS",
+            "serve ISOs without the certificate that BMCs do not trust",
+        ),
+    ];
+    Ok(settings
+        .into_iter()
+        .filter(|(is_set, ..)| !is_set)
+        .map(|(_, field, purpose)| Change::new(purpose, &provisioning, json!({"spec": {field: true}})))
+        .collect())
 }

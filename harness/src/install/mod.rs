@@ -1,125 +1,200 @@
 //! Installs what the selected scenarios need. Every installer can be run again on its own result.
 
+mod assisted;
 mod bundle;
-mod cnv;
-mod mce;
+mod changes;
+mod engine;
+mod ledger;
 mod metal3;
 mod olm;
+mod parts;
 pub mod probe;
+mod rollout;
 mod sources;
+mod virtualization;
 
 use std::collections::BTreeSet;
 
-pub(crate) use self::sources::{declare_sources, record_version};
+pub(crate) use self::changes::Change;
+pub(crate) use self::ledger::undo_all;
+pub(crate) use self::parts::mirror_list;
+pub(crate) use self::sources::declare_sources;
 use crate::api::Kind;
-use crate::api::builtin::{Deployment, Event, Pod, container_statuses, deployment_is_rolled_out};
-use crate::assert::{Check, exists, not_yet, stuck};
-use crate::config::Bundle;
-use crate::timeline::View;
-use crate::{Context, Need, Outcome};
+use crate::api::assisted::AgentServiceConfig;
+use crate::api::kubevirt::KubeVirt;
+use crate::api::platform::MultiClusterEngine;
+use crate::client::{ApiError, Kube};
+use crate::config::{Config, Route};
+use crate::{Context, Failure, Need, Outcome};
 
-/// One timed case of the set-up.
+const BMC_DEPLOYMENT: &[&str] = &["kubevirtbmc-controller-manager", "kubevirtbmc"];
+
+/// One timed case of the set-up. Each comes after those that it rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum Install {
-    Cnv,
+    Mirrors,
+    Extra,
+    Virtualization,
     Probe,
     CertManager,
+    Multus,
+    Metallb,
     Kubevirtbmc,
     Metal3,
     Mce,
+    Hive,
     Assisted,
     Hypershift,
 }
 
+/// Whether a part is installed as on OpenShift, which is also what a route that is not set means.
+fn is_openshift(route: Option<Route>) -> bool {
+    matches!(route, None | Some(Route::Openshift))
+}
+
 impl Install {
-    /// What must be ready first. Each comes earlier in the enum.
-    pub(crate) fn after(self) -> &'static [Self] {
-        match self {
-            Self::Cnv | Self::Probe | Self::CertManager | Self::Metal3 | Self::Mce => &[],
-            Self::Kubevirtbmc => &[Self::Cnv, Self::CertManager],
+    /// What must be ready first.
+    pub(crate) fn after(self, config: &Config) -> Vec<Self> {
+        let (install, from) = (&config.install, config.install.from);
+        let own = match self {
+            Self::Mirrors => return Vec::new(),
+            Self::Kubevirtbmc => vec![Self::Virtualization, Self::CertManager],
+            Self::Metal3 if !is_openshift(from.metal3) => vec![Self::CertManager],
             // assisted-service chooses its flow once, from the Metal3 that it finds when it starts.
-            Self::Assisted => &[Self::Mce, Self::Metal3],
-            Self::Hypershift => &[Self::Mce],
-        }
+            Self::Assisted => match from.assisted {
+                None | Some(Route::Openshift) => vec![Self::Metal3, Self::Mce],
+                Some(Route::Community) => vec![Self::Metal3, Self::Hive],
+                Some(Route::Manifests) => vec![Self::Metal3, Self::CertManager],
+            },
+            Self::Hypershift if is_openshift(from.hypershift) => vec![Self::Mce],
+            _ => Vec::new(),
+        };
+        // A kind node takes its mirrors from the cluster's config instead.
+        let mirrors = (!install.mirrors.is_empty() && is_openshift(from.metal3)).then_some(Self::Mirrors);
+        let extra = (self != Self::Extra && install.manifests.contains_key(&crate::config::Bundle::Extra))
+            .then_some(Self::Extra);
+        own.into_iter().chain(mirrors).chain(extra).collect()
     }
 
     /// The installs that meet `needs`, with all that they rest on.
-    pub(crate) fn plan<'a>(needs: impl IntoIterator<Item = &'a Need>) -> BTreeSet<Self> {
+    pub(crate) fn plan(needs: &[Need], config: &Config) -> BTreeSet<Self> {
+        let has_own_network = config.network.attachment.is_some() || config.network.bridge.is_some();
         let direct = |need: &Need| match need {
-            Need::Virtualization => &[Self::Cnv][..],
-            Need::Probe => &[Self::Cnv, Self::Probe],
-            Need::Bmc => &[Self::Kubevirtbmc],
-            Need::Hosts => &[Self::Kubevirtbmc, Self::Assisted, Self::Hypershift],
+            Need::Virtualization => vec![Self::Virtualization],
+            Need::Probe => vec![Self::Virtualization, Self::Probe],
+            Need::Bmc => vec![Self::Kubevirtbmc],
+            Need::Hosts => {
+                let multus = (has_own_network && !is_openshift(config.install.from.metal3)).then_some(Self::Multus);
+                let metallb = (!config.install.load_balancer_addresses.is_empty()).then_some(Self::Metallb);
+                [Self::Kubevirtbmc, Self::Assisted, Self::Hypershift].into_iter().chain(multus).chain(metallb).collect()
+            }
         };
-        let (mut planned, mut open) =
-            (BTreeSet::new(), needs.into_iter().flat_map(direct).copied().collect::<Vec<_>>());
+        let (mut planned, mut open) = (BTreeSet::new(), needs.iter().flat_map(direct).collect::<Vec<_>>());
         while let Some(install) = open.pop() {
             if planned.insert(install) {
-                open.extend(install.after());
+                open.extend(install.after(config));
             }
         }
         planned
     }
 
-    pub(crate) async fn run(self, cx: &Context) -> Outcome {
+    /// Whether it is bootproof's own, and no operator, so that it needs no `--install`.
+    pub(crate) fn is_ours(self) -> bool {
+        self == Self::Probe
+    }
+
+    /// Whether the cluster has it, or has no more need of it, however that came about.
+    pub(crate) async fn is_present(self, kube: &Kube) -> Result<bool, ApiError> {
+        let runs = async |names| Ok::<_, ApiError>(rollout::find(kube, names).await?.is_some());
+        Ok(match self {
+            Self::Mirrors | Self::Extra | Self::Probe => false,
+            Self::Virtualization => any::<KubeVirt>(kube).await?.is_some(),
+            Self::CertManager => kube.serves("cert-manager.io").await? || runs(BMC_DEPLOYMENT).await?,
+            Self::Multus => kube.serves("k8s.cni.cncf.io").await?,
+            Self::Metallb => kube.serves("metallb.io").await?,
+            Self::Kubevirtbmc => runs(BMC_DEPLOYMENT).await?,
+            Self::Metal3 => runs(metal3::DEPLOYMENTS).await?,
+            Self::Mce => {
+                any::<MultiClusterEngine>(kube).await?.is_some()
+                    || (any::<AgentServiceConfig>(kube).await?.is_some() && engine::has_hypershift(kube).await?)
+            }
+            Self::Hive => kube.serves("hive.openshift.io").await?,
+            Self::Assisted => any::<AgentServiceConfig>(kube).await?.is_some(),
+            Self::Hypershift => engine::has_hypershift(kube).await?,
+        })
+    }
+
+    /// What must be changed in an install that is there.
+    pub(crate) async fn changes(self, kube: &Kube, config: &Config) -> Result<Vec<Change>, ApiError> {
         match self {
-            Self::Cnv => cnv::install(cx).await,
-            Self::Probe => probe::install(cx).await,
-            Self::CertManager => bundle::install(cx, Bundle::CertManager).await.map(drop),
-            Self::Kubevirtbmc => bundle::install(cx, Bundle::Kubevirtbmc)
-                .await
-                .map(|version| record_version(cx, "kubevirtbmc", &version)),
-            Self::Metal3 => metal3::install(cx).await,
-            Self::Mce => mce::install(cx).await,
-            Self::Assisted => mce::install_assisted(cx).await,
-            Self::Hypershift => mce::await_hypershift(cx).await,
+            Self::Virtualization => virtualization::changes(kube, config).await,
+            Self::Metal3 => metal3::changes(kube).await,
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    pub(crate) async fn run(self, cx: &Context) -> Outcome {
+        let (existing, is_foreign) = (&cx.config().existing, cx.run.record.is_foreign());
+        let is_there = is_foreign && self.is_present(cx.kube()).await?;
+        if is_foreign && !is_there && !existing.install && !self.is_ours() {
+            return Err(Failure::error(format!("{self} is not installed: install it, or give `--install`")));
+        }
+        for part in self.parts(cx.config(), probe::assigns_users(cx, self).await)? {
+            if is_there { part.check_pin(cx).await? } else { part.install(cx).await? }
+        }
+        self.await_ready(cx).await?;
+        if !is_foreign || !is_there || existing.reconfigure {
+            for change in self.changes(cx.kube(), cx.config()).await? {
+                change.apply(cx).await?;
+                self.await_ready(cx).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until it works, and records the versions that run.
+    async fn await_ready(self, cx: &Context) -> Outcome {
+        match self {
+            Self::Mirrors | Self::Extra | Self::CertManager | Self::Multus | Self::Metallb | Self::Hive => Ok(()),
+            Self::Virtualization => virtualization::await_ready(cx).await,
+            Self::Probe => rollout::await_deployment(cx, &cx.config().probe.namespace, "probe").await.map(drop),
+            Self::Kubevirtbmc => rollout::await_component(cx, "kubevirtbmc", BMC_DEPLOYMENT).await,
+            Self::Metal3 => metal3::await_ready(cx).await,
+            Self::Mce => engine::await_ready(cx).await,
+            Self::Assisted => assisted::await_ready(cx).await,
+            Self::Hypershift => engine::await_hypershift(cx).await,
         }
     }
 }
 
-/// Watches the namespace of an operator, and keeps its pods' logs as evidence when any case fails.
-async fn watch_operator(cx: &Context, namespace: &str) -> Outcome {
-    cx.run.operator_namespaces.lock().insert(namespace.to_owned());
-    Ok(cx.watch_all(namespace, &[Deployment::RESOURCE, Pod::RESOURCE, Event::RESOURCE]).await?)
-}
-
-/// The Deployment, once it has rolled out. A pod that cannot start is trouble.
-fn rolled_out<'a>(view: &View<'a>, namespace: &str, name: &str) -> Check<&'a Deployment> {
-    let deployment = exists(view.get::<Deployment>(namespace, name), name)?;
-    if deployment_is_rolled_out(deployment) {
-        return Ok(deployment);
+/// Any one object of a kind, in any namespace. There is none if the kind is not served.
+async fn any<K: Kind>(kube: &Kube) -> Result<Option<K>, ApiError> {
+    match kube.list::<K>("", "").await {
+        Err(error) if error.is_not_found() => Ok(None),
+        listed => Ok(listed?.pop()),
     }
-    let wanted = format!("Deployment {name} rolled out");
-    let pods = view.list::<Pod>(namespace).into_iter().filter(|pod| pod.name().starts_with(&format!("{name}-")));
-    for waiting in pods.flat_map(container_statuses).filter_map(|status| status.state.as_ref()?.waiting.as_ref()) {
-        if let Some(reason @ ("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "CrashLoopBackOff")) =
-            waiting.reason.as_deref()
-        {
-            return Err(stuck(wanted, format!("{reason}: {}", waiting.message.as_deref().unwrap_or_default())));
-        }
-    }
-    let available = deployment.status.as_ref().and_then(|status| status.available_replicas).unwrap_or(0);
-    Err(not_yet(wanted, format!("{available} available")))
-}
-
-/// The tag or digest of a Deployment's first image.
-fn image_version(deployment: &Deployment) -> String {
-    let image =
-        deployment.spec.as_ref().and_then(|spec| spec.template.spec.as_ref()?.containers.first()?.image.as_deref());
-    let last = image.unwrap_or_default().rsplit('/').next().unwrap_or_default();
-    last.split_once('@').or(last.split_once(':')).map_or("latest", |(_, version)| version).to_owned()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn plan(needs: &[Need], config: &str) -> String {
+        let config = Config::parse(config).unwrap();
+        let planned = Install::plan(needs, &config);
+        assert!(planned.iter().all(|install| install.after(&config).iter().all(|earlier| earlier < install)));
+        planned.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+    }
+
     #[test]
-    fn only_what_is_needed_is_planned_and_dependencies_come_first() {
-        assert_eq!(Vec::from_iter(Install::plan(&[Need::Probe])), [Install::Cnv, Install::Probe]);
-        let everything = Install::plan(<Need as strum::VariantArray>::VARIANTS);
-        assert_eq!(everything.len(), 8);
-        assert!(everything.iter().all(|install| install.after().iter().all(|earlier| earlier < install)));
+    fn only_what_the_needs_and_routes_call_for_is_planned() {
+        assert_eq!(plan(&[Need::Probe], ""), "virtualization probe");
+        assert_eq!(plan(&[Need::Hosts], ""), "virtualization cert-manager kubevirtbmc metal3 mce assisted hypershift");
+        let community = "install: {from: {assisted: community, hypershift: manifests}, mirrors: {a: [b]}, loadBalancerAddresses: [x]}";
+        assert_eq!(
+            plan(&[Need::Hosts], community),
+            "mirrors virtualization cert-manager metallb kubevirtbmc metal3 hive assisted hypershift"
+        );
     }
 }

@@ -22,11 +22,21 @@ pub(crate) async fn declare_sources(cx: &Context) -> Outcome {
 }
 
 /// Records the version of a component, as observed. It is real unless the cluster declared otherwise.
-pub(crate) fn record_version(cx: &Context, name: &str, version: &str) {
+///
+/// It fails if config asks for another version, since a release check must never validate the old operator.
+pub(super) fn record_version(cx: &Context, name: &str, version: &str) -> Outcome {
     let declared = cx.timeline().history().entries().iter().find_map(|entry| match &entry.event {
         Event::Component(component) if component.name == name => Some(component.source),
         _ => None,
     });
     let source = declared.unwrap_or(Source::Real);
     cx.timeline().record(Event::Component(Component { name: name.to_owned(), source, version: version.to_owned() }));
+    match cx.config().install.versions.get(name) {
+        Some(wanted) if wanted.trim_start_matches('v') != version.trim_start_matches('v') => {
+            Err(Failure::error(format!(
+                "config asks for {name} {wanted}, but {version} is running: install that version, or correct `install.versions`"
+            )))
+        }
+        _ => Ok(()),
+    }
 }

@@ -2,6 +2,7 @@
 
 mod explain;
 mod junit;
+mod observed;
 mod progress;
 mod run_json;
 mod summary;
@@ -11,6 +12,7 @@ mod tests;
 use std::io;
 use std::path::Path;
 
+pub use self::observed::Observed;
 pub use self::progress::progress_bars;
 pub(crate) use self::progress::show_progress;
 pub(crate) use self::summary::subjects_of;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Observed;
 use super::explain::explain;
 use crate::diagnosis::{Diagnosis, diagnose};
 use crate::timeline::{CaseKind, Component, Event, History, Mark, RunInfo, Source, Subject};
@@ -40,6 +41,8 @@ pub struct Summary {
     pub components: Vec<Component>,
     /// The set-up, every selected scenario, and the clean-up.
     pub cases: Vec<Case>,
+    /// Versions and image digests, as the cluster showed them.
+    pub observed: Observed,
     /// What it could not remove.
     pub leftovers: Vec<String>,
     /// The signal that cut it short.
@@ -149,6 +152,7 @@ impl Summary {
                     case.diagnosis = case.went_wrong().then(|| diagnose(history, &case.name, end)).flatten();
                     case.explanation = explain(history, &run.info, case, end);
                 }
+                Event::Object { object, .. } => run.observed.take_in(object),
                 Event::Leftover { what } => run.leftovers.push(what.clone()),
                 Event::Interrupted { signal } => run.interrupted = Some(signal.clone()),
                 _ => {}

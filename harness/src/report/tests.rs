@@ -65,7 +65,7 @@ fn a_leftover_fails_the_run() {
 fn a_failed_install_is_one_error_with_its_cause_and_the_scenarios_are_not_run() {
     let timeline = run(&["iso-boot", "teardown"], Source::Real);
     let cause = Failure::error("\"subscribe\" was stuck").with("it accepted", "its CRD is missing");
-    case(&timeline, "install cnv", CaseKind::Setup, Some(cause));
+    case(&timeline, "install virtualization", CaseKind::Setup, Some(cause));
     let summary = summary(&timeline);
     assert_eq!(
         summary.cases.iter().map(Case::result).collect::<Vec<_>>(),

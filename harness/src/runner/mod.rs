@@ -1,32 +1,36 @@
 //! A run from start to end: boot, install, scenarios, clean-up and reports.
 
 mod cases;
+mod cleanup;
 mod exit;
 mod interrupts;
 mod lease;
 mod output;
+mod preview;
 mod schedule;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use tokio_util::task::AbortOnDropHandle;
 
 use self::cases::{case, case_on_cluster};
+pub use self::cleanup::down;
 pub use self::exit::Exit;
 use self::interrupts::Interrupts;
 use self::lease::ClusterLease;
-pub use self::lease::down;
 use self::output::Output;
 use crate::budget::Budgets;
+use crate::client::Kube;
 use crate::cluster::Provider;
-use crate::config::{ClusterKind, Config, ConfigError, Keep};
+use crate::config::{ClusterKind, Config, ConfigError};
 use crate::context::Run;
 use crate::install::{Install, declare_sources};
 use crate::names::Names;
 use crate::redact::Redactor;
 use crate::report::{Summary, Verdict};
 use crate::timeline::{self, CaseKind, Event, Planned, RunInfo, Timeline, follow_consoles};
-use crate::{Context, Failure, Need, Outcome, Scenario, Suite, removal};
+use crate::{Context, Failure, Need, Outcome, Scenario, Suite, doctor};
 
 /// Gives the provider for a kind of cluster.
 pub type Providers = fn(ClusterKind) -> Arc<dyn Provider>;
@@ -37,7 +41,7 @@ pub struct Runner {
     catalog: Vec<Scenario>,
     selected: Vec<Scenario>,
     command: String,
-    names: Names,
+    id: String,
     lease: ClusterLease,
     timeline: Timeline,
     redactor: Redactor,
@@ -56,14 +60,14 @@ impl Runner {
     ) -> Result<Self, ConfigError> {
         config.check()?;
         config.check_files()?;
-        let names = Names::new(&Names::new_id());
-        let lease = ClusterLease::new(&config, &names.id, providers)?;
+        let id = Names::new_id();
+        let lease = ClusterLease::new(&config, &id, providers)?;
         Ok(Self {
             config,
             catalog: catalog.to_vec(),
             selected,
             command,
-            names,
+            id,
             lease,
             timeline: Timeline::default(),
             redactor: Redactor::default(),
@@ -90,13 +94,16 @@ impl Runner {
 
         let (mut run, mut consoles) = (None, None);
         let work = async {
-            let run = run.insert(self.boot(&output).await?);
+            let run = run.insert(self.connect(output.folder()).await?);
             consoles = Some(AbortOnDropHandle::new(tokio::spawn(follow_consoles(
                 run.kube.clone(),
                 run.timeline.clone(),
                 run.names.id.clone(),
             ))));
-            schedule::install(run, self.installs()).await?;
+            let needs = self.needs();
+            let planned = Install::plan(&needs, &run.config);
+            case_on_cluster(run, "check cluster", CaseKind::Setup, |cx| Box::pin(check_cluster(cx, needs))).await?;
+            schedule::install(run, planned).await?;
             schedule::scenarios(run, &self.selected).await;
             Outcome::Ok(())
         };
@@ -110,7 +117,8 @@ impl Runner {
         // A pipeline allows seconds after a signal, and a clean-up can take minutes.
         output.write_reports();
 
-        let mut cleanup = std::pin::pin!(self.clean_up(run));
+        let out = output.folder().map(Path::to_owned);
+        let mut cleanup = std::pin::pin!(self.clean_up(run, out.as_deref()));
         loop {
             tokio::select! {
                 () = &mut cleanup => break,
@@ -147,50 +155,55 @@ impl Runner {
         };
         RunInfo {
             format: timeline::FORMAT,
-            id: self.names.id.clone(),
+            id: self.id.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
             started: jiff::Timestamp::now(),
-            cluster: self.lease.kind().to_string(),
+            cluster: self.lease.record.state().cluster.to_string(),
             scenarios: counted.map(plan).collect(),
             command: self.command.clone(),
             out: String::new(),
         }
     }
 
-    fn installs(&self) -> std::collections::BTreeSet<Install> {
+    fn needs(&self) -> Vec<Need> {
         match self.selected.is_empty() {
-            true => Install::plan(<Need as strum::VariantArray>::VARIANTS),
-            false => Install::plan(self.selected.iter().flat_map(|scenario| scenario.needs)),
+            true => <Need as strum::VariantArray>::VARIANTS.to_vec(),
+            false => self.selected.iter().flat_map(|scenario| scenario.needs).copied().collect(),
         }
     }
 
-    fn budgets(&self, defaults: &crate::cluster::Settings) -> Budgets {
-        let limits = defaults.budgets.iter().chain(&self.config.budgets).map(|(budget, span)| (*budget, span.0));
-        Budgets::new(limits, self.config.budget_scale.unwrap_or(1.0))
+    fn names(&self, config: &Config) -> Names {
+        Names::new(&self.id, config.hosted_cluster.name.as_deref())
     }
 
-    async fn boot(&self, output: &Output) -> Outcome<Arc<Run>> {
+    /// Boots the cluster, or reaches the one that is up.
+    async fn connect(&self, out: Option<&Path>) -> Outcome<Arc<Run>> {
         const NAME: &str = "boot cluster";
-        let steps = crate::assert::Asserter::new(&self.timeline, self.budgets(&Default::default()), NAME);
-        let boot = async {
+        let steps = crate::assert::Asserter::new(&self.timeline, Budgets::of(&self.config), NAME);
+        let connect = async {
             let (kube, settings) = self.lease.acquire(&self.config, &steps).await?;
-            let run = Arc::new(Run {
-                names: self.names.clone(),
-                config: self.config.clone(),
-                budgets: self.budgets(&settings),
-                settings,
-                kube,
-                timeline: self.timeline.clone(),
-                redactor: self.redactor.clone(),
-                out: output.folder().map(Into::into),
-                fleet: Default::default(),
-                operator_namespaces: Default::default(),
-                watches: Default::default(),
-            });
+            let config = settings.complete(&self.config);
+            let run = self.new_run(self.names(&config), config, kube, out);
             declare_sources(&Context::new(&run, NAME)).await?;
             Ok(run)
         };
-        case(&self.timeline, NAME, CaseKind::Setup, boot).await
+        case(&self.timeline, NAME, CaseKind::Setup, connect).await
+    }
+
+    fn new_run(&self, names: Names, config: Config, kube: Kube, out: Option<&Path>) -> Arc<Run> {
+        Arc::new(Run {
+            names,
+            budgets: Budgets::of(&config),
+            config,
+            kube,
+            record: self.lease.record.clone(),
+            timeline: self.timeline.clone(),
+            redactor: self.redactor.clone(),
+            out: out.map(Into::into),
+            fleet: Default::default(),
+            operator_namespaces: Default::default(),
+            watches: Default::default(),
+        })
     }
 
     fn verdict(&self) -> Verdict {
@@ -205,46 +218,15 @@ impl Runner {
                 .record(Event::CaseEnded { case, failure: Some(Failure::error(format!("interrupted by {signal}"))) });
         }
     }
-
-    async fn clean_up(&self, run: Option<Arc<Run>>) {
-        let went_wrong = self.verdict() <= Verdict::Failed;
-        let is_kept = match self.config.keep {
-            Keep::Always => true,
-            Keep::OnFailure if went_wrong => true,
-            Keep::OnFailure | Keep::Never => self.selected.is_empty() && !went_wrong,
-        };
-        if self.lease.is_borrowed() {
-            if let Some(run) = run.filter(|_| !is_kept && !self.selected.is_empty()) {
-                let _ = case_on_cluster(&run, "remove objects", CaseKind::Cleanup, remove_objects).await;
-            }
-            return;
-        }
-        if is_kept && self.lease.keep() {
-            return;
-        }
-        // The objects go with the cluster, and watches on it would only complain.
-        run.inspect(|run| run.watches.lock().clear());
-        if self.lease.has_booted() {
-            let deleted = case(&self.timeline, "delete cluster", CaseKind::Cleanup, self.lease.delete()).await;
-            if deleted.is_err() {
-                self.timeline.record(Event::Leftover { what: self.lease.describe_abandoned() });
-            }
-        }
-    }
 }
 
-fn remove_objects(cx: &Context) -> futures::future::BoxFuture<'_, Outcome> {
-    Box::pin(async {
-        let removed = async {
-            removal::everything(cx).await?;
-            removal::nothing_is_left(cx).await
-        }
-        .await;
-        if removed.is_err() {
-            for what in removal::leftovers(cx).await? {
-                cx.timeline().record(Event::Leftover { what });
-            }
-        }
-        removed
-    })
+/// Does `doctor`'s checks. On a cluster that stays, it first notes the run, so that `down` can remove its objects.
+async fn check_cluster(cx: &Context, needs: Vec<Need>) -> Outcome {
+    if cx.run.record.is_foreign() {
+        cx.run.record.update(|state| {
+            state.runs.push(cx.names().clone());
+            state.probe_namespace = Some(cx.config().probe.namespace.clone());
+        })?;
+    }
+    doctor::stop_on_errors(&doctor::examine(cx, &needs).await)
 }

@@ -37,8 +37,9 @@ pub(super) async fn install(run: &Arc<Run>, mut waiting: BTreeSet<Install>) -> O
     };
     let (mut done, mut running, mut outcome) = (BTreeSet::new(), FuturesUnordered::new(), Ok(()));
     loop {
-        let is_ready =
-            |install: &Install| outcome.is_ok() && install.after().iter().all(|earlier| done.contains(earlier));
+        let is_ready = |install: &Install| {
+            outcome.is_ok() && install.after(&run.config).iter().all(|earlier| done.contains(earlier))
+        };
         running.extend(waiting.extract_if(.., is_ready).map(start));
         match running.next().await {
             Some(Ok(install)) => drop(done.insert(install)),

@@ -93,7 +93,7 @@ impl ApiServer {
             ("etcd-cafile", &backends),
             ("etcd-certfile", &client_certificate),
             ("etcd-keyfile", &client_key),
-            ("kubelet-certificate-authority", &users),
+            ("requestheader-client-ca-file", &backends),
             ("kubelet-client-certificate", &client_certificate),
             ("kubelet-client-key", &client_key),
             ("proxy-client-cert-file", &client_certificate),
@@ -114,6 +114,7 @@ impl ApiServer {
                 "--service-account-issuer=https://kubernetes.default.svc".into(),
                 "--authorization-mode=RBAC".into(),
                 "--anonymous-auth=false".into(),
+                "--requestheader-username-headers=X-Remote-User".into(),
                 "--allow-privileged".into(),
                 "--kubelet-preferred-address-types=InternalIP".into(),
                 // An Endpoints object may not hold a loopback address.
@@ -123,6 +124,10 @@ impl ApiServer {
                 "--enable-priority-and-fairness=false".into(),
                 "--profiling=false".into(),
             ]);
+            // A bare cluster's Nodes come from elsewhere, and as with kubeadm their certificates are not checked.
+            flags.extend(
+                (options.cast != crate::cast::Cast::None).then(|| flag("kubelet-certificate-authority", &users)),
+            );
             let kubeconfig = kubeconfig(name, port, authority, &admin);
             let kube = Kube::from_kubeconfig(&kubeconfig).await?;
             let mut process = Process::start(&options.programs.apiserver, &flags, &folder.join("kube-apiserver.log"))?;

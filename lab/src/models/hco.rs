@@ -14,9 +14,10 @@ use serde_json::{Value, json};
 use super::Program;
 use crate::controller::{Action, Model, done, owns};
 use crate::node::Task;
-use crate::objects::{apply, conditions, deployment, object, observed, owned_by, set_status};
+use crate::objects::{apply, conditions, deployment, hold, let_go, object, observed, owned_by, set_status};
 
 const NAME: &str = "kubevirt-hyperconverged";
+const FINALIZER: &str = "kubevirt.io/hyperconverged";
 
 pub(super) async fn run(task: Task) -> Result<()> {
     let model = Model::new(&task).also::<Deployment>(owns).also::<KubeVirt>(owns);
@@ -40,6 +41,12 @@ async fn reconcile(task: Task, hco: HyperConverged) -> Result<Action> {
             json!({"conditions": conditions(old, [("ReconcileComplete", false, "InvalidRequest", &*message)])}),
         )
         .await?;
+        return done();
+    }
+    if hco.is_deleting() {
+        return uninstall(&task, &hco).await.and_then(|()| done());
+    }
+    if hold(kube, &hco, FINALIZER).await? {
         return done();
     }
     let minor = kubevirt_minor(task.version());
@@ -81,6 +88,13 @@ async fn reconcile(task: Task, hco: HyperConverged) -> Result<Action> {
     });
     set_status(kube, &hco, status).await?;
     done()
+}
+
+/// An aggregated API with no server behind it would keep every namespace from being deleted.
+async fn uninstall(task: &Task, hco: &HyperConverged) -> Result<()> {
+    task.kube.delete::<Cdi>("", &format!("cdi-{NAME}")).await?;
+    task.kube.delete_with(super::kubevirt::api::API_SERVICES, "", super::kubevirt::api::API_SERVICE, json!({})).await?;
+    let_go(&task.kube, hco, FINALIZER).await
 }
 
 fn kubevirt(hco: &HyperConverged, minor: u32) -> Result<Value> {

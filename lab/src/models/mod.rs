@@ -25,9 +25,6 @@ use futures::future::BoxFuture;
 
 use crate::node::Task;
 
-/// The components that the lab plays.
-pub(crate) const COMPONENTS: &[&str] =
-    &["olm", "kubevirt", "cdi", "kubevirtbmc", "metal3", "assisted", "capi-agent", "hypershift"];
 const REGISTRY: &str = "models.bootproof.invalid/";
 
 /// What a pod of the lab can run. Its image names it.

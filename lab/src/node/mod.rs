@@ -27,7 +27,10 @@ pub(crate) async fn start(lab: &Arc<Lab>) -> Result<()> {
     let server = kubelet_api::serve(lab, pods.clone())?;
     let labels =
         json!({"kubernetes.io/hostname": NODE_NAME, "kubernetes.io/os": "linux", "node-role.kubernetes.io/model": ""});
-    let node: Node = apply(&lab.kube, object::<Node>("", NODE_NAME, json!({"metadata": {"labels": labels}}))).await?;
+    // A real scheduler must not send real pods here.
+    let spec = json!({"taints": [{"key": "bootproof.io/model", "effect": "NoSchedule"}]});
+    let node: Node =
+        apply(&lab.kube, object::<Node>("", NODE_NAME, json!({"metadata": {"labels": labels}, "spec": spec}))).await?;
     let status = json!({
         "addresses": [{"type": "InternalIP", "address": lab.address}],
         "daemonEndpoints": {"kubeletEndpoint": {"Port": server.address.port()}},
@@ -36,10 +39,22 @@ pub(crate) async fn start(lab: &Arc<Lab>) -> Result<()> {
     });
     lab.kube.patch_status(&node, status).await?;
 
-    let storage = storage::run(Task::of_lab(lab));
+    let (storage, heartbeat) = (storage::run(Task::of_lab(lab)), renew_lease(lab.clone()));
     tokio::spawn(async move {
         let _server = server;
-        tokio::join!(pods.run(), storage)
+        tokio::join!(pods.run(), storage, heartbeat)
     });
     Ok(())
+}
+
+/// Keeps a real node controller from calling the Node lost. The lab's own control plane has none.
+async fn renew_lease(lab: Arc<Lab>) {
+    while lab.options.host.is_some() {
+        let spec = json!({"holderIdentity": NODE_NAME, "leaseDurationSeconds": 40, "renewTime": format!("{:.6}", jiff::Timestamp::now())});
+        let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": NODE_NAME, "namespace": "kube-node-lease"}, "spec": spec});
+        if let Err(error) = lab.kube.apply(&lease).await {
+            eprintln!("{error}");
+        }
+        tokio::time::sleep(std::time::Duration::from_secs(10)).await;
+    }
 }

@@ -58,7 +58,9 @@ impl Pods {
     fn take(&self, pod: Pod) {
         match pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()) {
             Some(NODE_NAME) => {}
-            None if !pod.is_deleting() => return drop(tokio::spawn(bind(self.lab.clone(), pod))),
+            None if !pod.is_deleting() && self.lab.options.host.is_none() => {
+                return drop(tokio::spawn(bind(self.lab.clone(), pod)));
+            }
             _ => return,
         }
         let is_deleting = pod.is_deleting();

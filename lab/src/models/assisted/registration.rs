@@ -19,12 +19,8 @@ pub(super) async fn register(service: Arc<Service>, guest: Arc<Guest>) {
     if guest.boot.installed || service.task.has(Fault::NoAgent) {
         return;
     }
-    // Only Ironic's deploy step starts the discovery agent on that ISO. A host that boots it again by itself has been
-    // through that step once, and comes straight back.
-    let is_returning = service.hosts.lock().values().any(|host| {
-        host.guest.mac == guest.mac && host.guest.state().is_agent_stopped && service.task.has(Fault::StuckOnIso)
-    });
-    if has_ironic_agent && !is_returning && !guest.until(|state| state.is_agent_started).await {
+    // Only Ironic's deploy step starts the discovery agent on that ISO.
+    if has_ironic_agent && !guest.until(|state| state.is_agent_started).await {
         return;
     }
     while !guest.state().is_gone {

@@ -8,7 +8,6 @@ use bootproof_harness::api::cdi::DataVolume;
 use serde_json::{Value, json};
 
 use super::redfish::{Bmc, edit_template};
-use crate::Fault;
 use crate::models::cdi::BIND_AT_ONCE;
 use crate::network::{Trust, describe_http_error, http_client};
 use crate::objects::object;
@@ -69,9 +68,6 @@ pub(super) async fn eject(bmc: &Bmc) -> Result<()> {
         .volume(&drive)
         .and_then(|volume| volume.data_volume.as_ref())
         .context("no media inserted")?;
-    if task.has(Fault::StuckOnIso) {
-        return Ok(());
-    }
     edit_template(task, task.namespace(), &bmc.vm, |spec| {
         spec["volumes"] = volumes(spec).filter(|volume| volume["name"] != drive).collect();
         Ok(())

@@ -14,13 +14,12 @@ use serde_json::json;
 use super::Program;
 use crate::controller::{Action, Model, always, done, owns};
 use crate::node::Task;
-use crate::node::storage::{self, DEFAULT_CLASS_ANNOTATION};
+use crate::node::storage::{self, DEFAULT_CLASS_ANNOTATION, DEFAULT_VIRT_CLASS_ANNOTATION};
 use crate::objects::{apply, conditions, ensure, env, object, owned_by, pod, set_status};
 use crate::webhook::{self, Denial};
 
 /// Only its presence counts, even with the value "false".
 pub(super) const BIND_AT_ONCE: &str = "cdi.kubevirt.io/storage.bind.immediate.requested";
-const DEFAULT_VIRT_CLASS: &str = "storageclass.kubevirt.io/is-default-virt-class";
 
 pub(super) async fn run(task: Task) -> Result<()> {
     let model = Model::new(&task).also::<PersistentVolumeClaim>(owns).also::<Pod>(owns).also::<StorageClass>(always);
@@ -146,7 +145,7 @@ async fn class(task: &Task, volume: &DataVolume) -> Result<Option<String>> {
     }
     let classes = task.kube.list::<StorageClass>("", "").await?;
     let marked = |annotation| classes.iter().find(|class| class.annotation(annotation) == Some("true"));
-    Ok(marked(DEFAULT_VIRT_CLASS)
+    Ok(marked(DEFAULT_VIRT_CLASS_ANNOTATION)
         .filter(|_| volume.spec.storage.is_some())
         .or(marked(DEFAULT_CLASS_ANNOTATION))
         .map(|class| class.name().to_owned()))

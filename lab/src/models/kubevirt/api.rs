@@ -6,9 +6,9 @@ use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, put};
 use axum::{Json, Router};
-use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::Service;
 use bootproof_harness::api::kubevirt::{SUBRESOURCES, VirtualMachine, VirtualMachineInstance};
+use bootproof_harness::api::{Kind, Resource, Scope, StatusWrite};
 use bootproof_harness::client::ApiError;
 use http::StatusCode;
 use serde_json::{Value, json};
@@ -21,6 +21,15 @@ use crate::serve::{Clients, Server};
 use crate::webhook;
 
 const GROUP: &str = "subresources.kubevirt.io";
+pub(in crate::models) const API_SERVICE: &str = "v1.subresources.kubevirt.io";
+pub(in crate::models) const API_SERVICES: &Resource = &Resource {
+    group: "apiregistration.k8s.io",
+    version: "v1",
+    kind: "APIService",
+    plural: "apiservices",
+    scope: Scope::Cluster,
+    status: StatusWrite::Subresource,
+};
 const ACTIONS: [&str; 4] =
     ["virtualmachines/start", "virtualmachines/stop", "virtualmachines/restart", "virtualmachineinstances/reset"];
 
@@ -54,7 +63,7 @@ async fn aggregate(task: &Task, server: &Server) -> Result<()> {
         "insecureSkipTLSVerify": true,
         "service": {"namespace": task.namespace(), "name": "virt-api", "port": server.address.port()},
     });
-    task.kube.apply(&json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": format!("v1.{GROUP}")}, "spec": spec})).await?;
+    task.kube.apply(&json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": API_SERVICE}, "spec": spec})).await?;
     while task.kube.call_once(http::Method::GET, SUBRESOURCES, None).await.is_err() {
         tokio::time::sleep(std::time::Duration::from_millis(10)).await;
     }

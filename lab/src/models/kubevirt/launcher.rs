@@ -71,7 +71,7 @@ async fn machine(task: &Task, vmi: &VirtualMachineInstance) -> Result<Machine> {
     let mut drives = Vec::new();
     for disk in &domain.devices.disks {
         let (is_cdrom, image) = (disk.cdrom.is_some(), image(task, vmi, &disk.name).await?);
-        let prefers_cd = task.has(Fault::BootOrderIgnored) || task.has(Fault::StuckOnIso);
+        let prefers_cd = task.has(Fault::BootOrderIgnored);
         let boot_index = if is_cdrom && prefers_cd { Some(0) } else { disk.boot_order };
         if is_cdrom || image.is_some() {
             drives.push(Drive {

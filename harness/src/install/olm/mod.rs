@@ -1,9 +1,13 @@
 //! Installs an operator through OLM.
 
-use bootproof_fixtures::manifests;
-use serde_json::json;
+#[cfg(test)]
+mod tests;
 
-use super::{record_version, watch_operator};
+use bootproof_fixtures::manifests;
+use serde_json::{Value, json};
+
+use super::rollout::watch_operator;
+use super::sources::record_version;
 use crate::api::Kind;
 use crate::api::olm::{CatalogSource, ClusterServiceVersion, InstallPlan, OperatorGroup, Subscription};
 use crate::api::platform::ClusterOperator;
@@ -42,47 +46,20 @@ impl Package {
 
     fn is_community(&self) -> bool {
         self.name.starts_with("community-")
+            || ["assisted-service-operator", "hive-operator"].contains(&self.name.as_str())
     }
 
-    /// The name and namespace of its CatalogSource.
-    fn catalog(&self) -> (String, &str) {
-        match (&self.config.catalog_image, &self.config.catalog) {
-            (Some(_), _) => (format!("bootproof-{}", self.name), &self.namespace),
-            (None, Some(catalog)) => (catalog.clone(), GLOBAL_CATALOGS),
-            (None, None) => {
-                (if self.is_community() { "community-operators" } else { "redhat-operators" }.into(), GLOBAL_CATALOGS)
-            }
-        }
-    }
-
-    /// Subscribes, and waits until the CSV has succeeded.
-    pub(super) async fn install(&self, cx: &Context) -> Outcome {
+    /// Its namespace, optionally its OperatorGroup, its own catalog if it has one, and its Subscription.
+    pub(super) fn objects(&self, with_group: bool) -> Outcome<Vec<Value>> {
         let (name, namespace, (catalog, catalog_namespace)) = (&self.name, &self.namespace, self.catalog());
-        let kinds =
-            [OperatorGroup::RESOURCE, Subscription::RESOURCE, InstallPlan::RESOURCE, ClusterServiceVersion::RESOURCE];
-        cx.watch_all(namespace, &kinds).await?;
-        cx.watch::<CatalogSource>(catalog_namespace).await?;
-        watch_operator(cx, namespace).await?;
-        let olm = cx.kube().get::<ClusterOperator>("", "operator-lifecycle-manager").await?;
-        record_version(cx, "olm", olm.as_ref().and_then(ClusterOperator::version).unwrap_or("unknown"));
-
         let mut objects = render(manifests::NAMESPACE, &json!({"namespace": namespace}))?;
-        match cx.look(|view| {
-            view.list::<OperatorGroup>(namespace).iter().map(|group| group.name().to_owned()).collect::<Vec<_>>()
-        })[..]
-        {
-            // The community package supports no other mode.
-            [] => objects.extend(render(
+        if with_group {
+            // These support no other mode.
+            let all_namespaces = ["community-kubevirt-hyperconverged", "metallb-operator"].contains(&name.as_str());
+            objects.extend(render(
                 manifests::OPERATOR_GROUP,
-                &json!({"namespace": namespace, "all_namespaces": self.is_community()}),
-            )?),
-            [_] => {}
-            ref groups => {
-                let groups = groups.join(", ");
-                return Err(Failure::error(format!(
-                    "namespace {namespace} has several OperatorGroups ({groups}), and OLM needs exactly one: delete the others"
-                )));
-            }
+                &json!({"namespace": namespace, "all_namespaces": all_namespaces}),
+            )?);
         }
         if let Some(image) = &self.config.catalog_image {
             objects.extend(render(
@@ -100,7 +77,59 @@ impl Package {
             "env": self.config.env,
         });
         objects.extend(render(manifests::SUBSCRIPTION, &values)?);
-        cx.apply(&format!("subscribe to {name}"), &objects).await?;
+        Ok(objects)
+    }
+
+    /// For an operator that was there already: records its CSVs, and fails if config pins one that is not among them.
+    pub(super) async fn check_pin(&self, cx: &Context) -> Outcome {
+        let mut running = Vec::new();
+        if cx.kube().serves(Subscription::RESOURCE.group).await? {
+            record_olm_version(cx).await?;
+            cx.watch::<ClusterServiceVersion>(&self.namespace).await?;
+            let csvs = cx.kube().list::<ClusterServiceVersion>(&self.namespace, "").await?;
+            running.extend(csvs.iter().filter(|csv| csv.status.phase == "Succeeded").map(|csv| csv.name().to_owned()));
+        }
+        match self.config.csv.as_ref().filter(|pinned| !running.contains(pinned)) {
+            Some(pinned) => Err(Failure::error(format!(
+                "config asks for {pinned}, but {} runs [{}]: upgrade it first, or correct `csv`",
+                self.namespace,
+                running.join(", ")
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// The name and namespace of its CatalogSource.
+    fn catalog(&self) -> (String, &str) {
+        match (&self.config.catalog_image, &self.config.catalog) {
+            (Some(_), _) => (format!("bootproof-{}", self.name), &self.namespace),
+            (None, Some(catalog)) => (catalog.clone(), GLOBAL_CATALOGS),
+            (None, None) => {
+                (if self.is_community() { "community-operators" } else { "redhat-operators" }.into(), GLOBAL_CATALOGS)
+            }
+        }
+    }
+
+    /// Subscribes, and waits until the CSV has succeeded.
+    pub(super) async fn install(&self, cx: &Context) -> Outcome {
+        let (name, namespace, (_, catalog_namespace)) = (&self.name, &self.namespace, self.catalog());
+        let kinds =
+            [OperatorGroup::RESOURCE, Subscription::RESOURCE, InstallPlan::RESOURCE, ClusterServiceVersion::RESOURCE];
+        cx.watch_all(namespace, &kinds).await?;
+        cx.watch::<CatalogSource>(catalog_namespace).await?;
+        watch_operator(cx, namespace).await?;
+        record_olm_version(cx).await?;
+
+        let groups = cx.look(|view| {
+            view.list::<OperatorGroup>(namespace).iter().map(|group| group.name().to_owned()).collect::<Vec<_>>()
+        });
+        if groups.len() > 1 {
+            let groups = groups.join(", ");
+            return Err(Failure::error(format!(
+                "namespace {namespace} has several OperatorGroups ({groups}), and OLM needs exactly one: delete the others"
+            )));
+        }
+        cx.install(&format!("subscribe to {name}"), self.objects(groups.is_empty())?).await?;
 
         if let Some(csv) = &self.config.csv {
             let goal = format!("OLM plans the pinned CSV of {name}");
@@ -182,4 +211,9 @@ impl Package {
     fn plan<'a>(&self, view: &View<'a>, subscription: &Subscription) -> Option<&'a InstallPlan> {
         view.get(&self.namespace, &subscription.status.install_plan_ref.as_ref()?.name)
     }
+}
+
+async fn record_olm_version(cx: &Context) -> Outcome {
+    let olm = cx.kube().get::<ClusterOperator>("", "operator-lifecycle-manager").await?;
+    record_version(cx, "olm", olm.as_ref().and_then(ClusterOperator::version).unwrap_or("unknown"))
 }

@@ -1,0 +1,112 @@
+//! `--cluster existing`, on a lab that plays someone else's cluster.
+
+use serde_json::json;
+
+use crate::support::Sandbox;
+
+const EXISTING: &str = "--cluster existing --kubeconfig state/kubeconfig --config config.yaml --out out";
+/// What a lab would hand over by itself, and an existing cluster cannot.
+const SETTINGS: &str = "probe: {size: 2Mi}\nbudgets: {never-window: 300ms, grace: 20s}\n";
+
+#[test]
+fn it_installs_only_when_told_to_and_removes_only_what_it_created() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run --state state --keep --out out --scenario reachable").exits(0);
+    sandbox.kubectl("create namespace openshift-cnv");
+    let contents = || {
+        sandbox.kubectl(
+            "get namespaces,subscriptions,csv,operatorgroups,hco,kubevirts,cdis,pv --all-namespaces --output name",
+        )
+    };
+    let (before, kubeconfig) = (contents(), sandbox.read("state/kubeconfig"));
+    sandbox.write("config.yaml", SETTINGS);
+
+    let doctor = sandbox.run(&format!("doctor {EXISTING} --scenario iso-boot")).exits(3).stdout;
+    assert!(doctor.contains("error   virtualization: it is not installed") && doctor.contains("--install"), "{doctor}");
+    sandbox.run(&format!("run {EXISTING} --scenario iso-boot")).exits(3).says("it is not installed");
+    sandbox
+        .run(&format!("run {EXISTING} --scenario iso-boot --context other"))
+        .exits(3)
+        .says("it has: bootproof-management");
+    assert_eq!(contents(), before);
+
+    sandbox.run(&format!("run {EXISTING} --scenario iso-boot --install")).exits(0).says("verdict: rehearsal");
+    assert_eq!(sandbox.report().results("cleanup"), ["remove objects: passed", "restore cluster: passed"]);
+    assert_eq!((contents(), sandbox.read("state/kubeconfig")), (before, kubeconfig));
+}
+
+#[test]
+fn it_changes_what_was_there_only_when_told_to_and_restores_it() {
+    let sandbox = Sandbox::new();
+    sandbox.run("up --state state").exits(0);
+    let hco = "hco kubevirt-hyperconverged --namespace openshift-cnv";
+    sandbox.kubectl(&format!(
+        "patch {hco} --type merge --patch {}",
+        json!({"spec": {"featureGates": {"declarativeHotplugVolumes": false}}})
+    ));
+    let gate =
+        || sandbox.kubectl(&format!("get {hco} --output jsonpath={{.spec.featureGates.declarativeHotplugVolumes}}"));
+
+    for (wanted, refusal) in
+        [("versions: {kubevirt: v1.10.0}", "but v1.9.0 is running"), ("cnv: {csv: next.v5}", "config asks for next.v5")]
+    {
+        sandbox.write("config.yaml", &format!("{SETTINGS}install: {{{wanted}}}"));
+        sandbox.run(&format!("run {EXISTING} --scenario iso-boot")).exits(3).says(refusal);
+    }
+
+    let network = "network: {bridge: br0, resolver: 192.0.2.1, staticPool: {first: 192.0.2.8, last: 192.0.2.11, prefixLength: 24, gateway: 192.0.2.1}}";
+    sandbox.write("config.yaml", &format!("{SETTINGS}{network}\nhosts: [{{name: only, role: compute, zone: a}}]"));
+    let doctor = sandbox.run(&format!("doctor {EXISTING}")).exits(0).stdout;
+    assert!(
+        doctor.contains("kubectl patch hyperconvergeds.hco.kubevirt.io kubevirt-hyperconverged -n openshift-cnv"),
+        "{doctor}"
+    );
+
+    // Without the gate there is no virtual media, so the hosts get a pre-attached ISO.
+    sandbox
+        .run(&format!("run {EXISTING} --scenario agent-approval --scenario nodepool-labels --scenario disk-boot"))
+        .exits(0)
+        .says("KubeVirt refuses an empty CD-ROM drive");
+    assert_eq!(
+        sandbox.report().results("scenarios"),
+        ["agent-approval: skipped", "nodepool-labels: passed", "disk-boot: passed"]
+    );
+    assert_eq!(gate(), "false");
+
+    sandbox.run(&format!("run {EXISTING} --scenario agent-approval --reconfigure --keep --state kept")).exits(0);
+    assert_eq!(
+        (sandbox.report().results("scenarios"), gate()),
+        (vec!["agent-approval: passed".to_owned()], "true".into())
+    );
+    sandbox.run("down --state kept").exits(0);
+    assert_eq!(
+        (gate(), sandbox.kubectl("get vm,hc,pv --all-namespaces --output name")),
+        ("false".into(), String::new())
+    );
+}
+
+#[test]
+fn a_webhook_that_is_not_up_is_retried_and_a_denial_is_not() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run --state state --keep --out out --scenario restart").exits(0);
+    let rules =
+        json!([{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}]);
+    let webhook = json!({"name": "late.bootproof.test", "admissionReviewVersions": ["v1"], "sideEffects": "None", "clientConfig": {"service": {"namespace": "default", "name": "absent"}}, "rules": rules});
+    sandbox.write("late.json", &json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "late"}, "webhooks": [webhook]}).to_string());
+    sandbox.kubectl(&format!("create --filename {}", sandbox.path("late.json").display()));
+    sandbox.write("config.yaml", "install: {manifests: {extra: [{manifest: extra.yaml}]}}");
+
+    sandbox.write("extra.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: extra}}");
+    let mut run = sandbox
+        .start_until("run --state state --config config.yaml --out out --scenario restart", "failed calling webhook");
+    sandbox.kubectl("delete validatingwebhookconfiguration late");
+    assert!(run.wait().unwrap().success());
+
+    sandbox
+        .write("extra.yaml", "{apiVersion: kubevirt.io/v1, kind: VirtualMachine, metadata: {name: extra}, spec: {}}");
+    sandbox
+        .run("run --state state --config config.yaml --out out --scenario restart")
+        .exits(3)
+        .says("cannot happen")
+        .says("RunStrategy must be specified");
+}

@@ -1,0 +1,155 @@
+//! `--cluster kind`. Its exit codes are not trusted alone: a `--wait` that times out exits 0, and so does deleting nothing.
+
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use super::{Booted, Provider, Settings, scratch_folder, text};
+use crate::api::Kind as _;
+use crate::api::builtin::{Node, node_is_ready};
+use crate::client::Kube;
+use crate::config::{Config, Engine, Route, Routes};
+use crate::doctor::{Finding, machine};
+use crate::program::output;
+
+const NODES_READY_WITHIN: Duration = Duration::from_mins(5);
+
+/// The provider of kind clusters.
+pub struct Kind;
+
+impl Provider for Kind {
+    fn plan(&self, config: &Config, run_id: &str) -> Value {
+        let found = if which::which("docker").is_err() && which::which("podman").is_ok() {
+            Engine::Podman
+        } else {
+            Engine::Docker
+        };
+        json!({"name": config.kind.name.as_deref().unwrap_or(run_id), "engine": config.kind.engine.unwrap_or(found)})
+    }
+
+    fn examine<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Vec<Finding>> {
+        Box::pin(async move {
+            let engine = plan["engine"].as_str().unwrap_or_default();
+            let mut findings = vec![
+                machine::program("kind", "see kind.sigs.k8s.io"),
+                machine::program(engine, "install Docker or Podman"),
+            ];
+            if findings.iter().all(Finding::is_ok) {
+                findings.push(match exists(plan).await {
+                    Ok(false) => Finding::ok("cluster name", "it is free"),
+                    Ok(true) => Finding::error(
+                        "cluster name",
+                        format!("kind has a cluster {} that this run did not create", plan["name"]),
+                        "choose another `kind.name`, or use it with `--cluster existing`",
+                    ),
+                    Err(cause) => Finding::error(engine, cause, "start it, and check that this user may use it"),
+                });
+            }
+            findings.push(machine::inotify());
+            findings.extend(config.models.is_empty().then(machine::kvm));
+            findings
+        })
+    }
+
+    fn settings(&self, _: &Config) -> Settings {
+        Settings { routes: Routes::all(Route::Manifests), ..Settings::default() }
+    }
+
+    fn boot<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Result<Booted, String>> {
+        Box::pin(async move {
+            let scratch = scratch_folder()?;
+            let (built_in, kubeconfig) = (scratch.path().join("cluster.yaml"), scratch.path().join("kubeconfig"));
+            std::fs::write(&built_in, bootproof_fixtures::KIND_CLUSTER).map_err(|cause| cause.to_string())?;
+            // Without --kubeconfig kind edits the user's own, and without --retain a failed node takes its logs with it.
+            let mut create = kind(plan)?;
+            create
+                .args(["create", "cluster", "--retain", "--name", text(plan, "name")?])
+                .arg("--kubeconfig")
+                .arg(&kubeconfig);
+            create.arg("--config").arg(config.kind.config.as_ref().unwrap_or(&built_in));
+            create.args(config.kind.image.iter().flat_map(|image| ["--image", image]));
+            for variable in ["KIND_EXPERIMENTAL_DOCKER_NETWORK", "KIND_EXPERIMENTAL_PODMAN_NETWORK"] {
+                create.envs(config.kind.network.iter().map(|network| (variable, network)));
+            }
+            output(&mut create).await?;
+            let kubeconfig =
+                std::fs::read_to_string(&kubeconfig).map_err(|_| "kind succeeded and wrote no kubeconfig")?;
+            await_nodes(&kubeconfig).await?;
+            Ok(Booted { kubeconfig, settings: self.settings(config), gateway: gateway(plan).await })
+        })
+    }
+
+    fn save_logs<'a>(&'a self, plan: &'a Value, folder: &'a Path) -> BoxFuture<'a, Result<(), String>> {
+        Box::pin(async move {
+            output(kind(plan)?.args(["export", "logs", "--name", text(plan, "name")?]).arg(folder.join("kind")))
+                .await
+                .map(drop)
+        })
+    }
+
+    fn delete<'a>(&'a self, plan: &'a Value) -> BoxFuture<'a, Result<(), String>> {
+        Box::pin(async move {
+            let (name, scratch) = (text(plan, "name")?, scratch_folder()?);
+            output(
+                kind(plan)?
+                    .args(["delete", "cluster", "--name", name])
+                    .arg("--kubeconfig")
+                    .arg(scratch.path().join("kubeconfig")),
+            )
+            .await?;
+            if exists(plan).await? {
+                Err(format!("kind still lists the cluster {name} after deleting it"))
+            } else {
+                Ok(())
+            }
+        })
+    }
+}
+
+fn kind(plan: &Value) -> Result<Command, String> {
+    let mut command = Command::new("kind");
+    command.env("KIND_EXPERIMENTAL_PROVIDER", text(plan, "engine")?);
+    Ok(command)
+}
+
+async fn exists(plan: &Value) -> Result<bool, String> {
+    let name = text(plan, "name")?;
+    Ok(output(kind(plan)?.args(["get", "clusters"])).await?.lines().any(|line| line.trim() == name))
+}
+
+async fn await_nodes(kubeconfig: &str) -> Result<(), String> {
+    let kube = Kube::from_kubeconfig(kubeconfig).await.map_err(|error| error.to_string())?;
+    let deadline = tokio::time::Instant::now() + NODES_READY_WITHIN;
+    loop {
+        let nodes = kube.list::<Node>("", "").await.map_err(|error| error.to_string())?;
+        let waiting: Vec<_> = nodes.iter().filter(|node| !node_is_ready(node)).map(|node| node.name()).collect();
+        if !nodes.is_empty() && waiting.is_empty() {
+            return Ok(());
+        }
+        if tokio::time::Instant::now() > deadline {
+            return Err(format!("kind succeeded, but these nodes never became Ready: {}", waiting.join(", ")));
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}
+
+/// The gateway of the nodes' container network, which is this machine.
+async fn gateway(plan: &Value) -> Option<IpAddr> {
+    let (engine, node) = (text(plan, "engine").ok()?, format!("{}-control-plane", text(plan, "name").ok()?));
+    let inspect = async |arguments: &[&str]| {
+        serde_json::from_str::<Value>(&output(Command::new(engine).args(arguments)).await.ok()?).ok()
+    };
+    let container = inspect(&["container", "inspect", &node]).await?;
+    let network =
+        inspect(&["network", "inspect", container[0]["NetworkSettings"]["Networks"].as_object()?.keys().next()?])
+            .await?;
+    let subnets = network[0]["IPAM"]["Config"].as_array().or(network[0]["subnets"].as_array())?;
+    subnets
+        .iter()
+        .filter_map(|subnet| subnet["Gateway"].as_str().or(subnet["gateway"].as_str())?.parse().ok())
+        .find(IpAddr::is_ipv4)
+}

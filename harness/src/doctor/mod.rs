@@ -1,0 +1,73 @@
+//! Checks, in seconds, what would otherwise fail an hour into a run.
+
+mod cluster;
+mod dns;
+pub mod machine;
+
+use std::fmt;
+
+pub(crate) use self::cluster::examine;
+use crate::{Failure, Outcome};
+
+/// The result of one check.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Finding {
+    /// How bad it is.
+    pub level: Level,
+    /// What was checked.
+    pub subject: String,
+    /// What was found.
+    pub message: String,
+    /// What to do, unless all is well.
+    pub remedy: Option<String>,
+}
+
+/// How bad a finding is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Level {
+    /// All is well.
+    Ok,
+    /// A run goes on, and may be slow, skip scenarios or fail.
+    Warning,
+    /// A run stops before it installs anything.
+    Error,
+}
+
+impl Finding {
+    /// All is well.
+    pub fn ok(subject: &str, message: impl fmt::Display) -> Self {
+        Self { level: Level::Ok, subject: subject.to_owned(), message: message.to_string(), remedy: None }
+    }
+
+    /// A run can go on.
+    pub fn warning(subject: &str, message: impl fmt::Display, remedy: impl fmt::Display) -> Self {
+        Self { level: Level::Warning, remedy: Some(remedy.to_string()), ..Self::ok(subject, message) }
+    }
+
+    /// A run cannot go on.
+    pub fn error(subject: &str, message: impl fmt::Display, remedy: impl fmt::Display) -> Self {
+        Self { level: Level::Error, ..Self::warning(subject, message, remedy) }
+    }
+
+    /// Whether all is well.
+    pub fn is_ok(&self) -> bool {
+        self.level == Level::Ok
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}: {}", self.subject, self.message)?;
+        self.remedy.iter().try_for_each(|remedy| write!(out, "\n  remedy: {remedy}"))
+    }
+}
+
+/// What a run makes of findings: it logs the warnings, and stops on any error.
+pub(crate) fn stop_on_errors(findings: &[Finding]) -> Outcome {
+    let at = |level| findings.iter().filter(move |finding| finding.level == level).map(ToString::to_string);
+    at(Level::Warning).for_each(|warning| tracing::warn!("{warning}"));
+    let errors: Vec<_> = at(Level::Error).collect();
+    if errors.is_empty() { Ok(()) } else { Err(Failure::error(errors.join("\n"))) }
+}

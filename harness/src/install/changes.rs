@@ -1,0 +1,85 @@
+//! A change to an object that was there already.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::api::{Kind, Object, Resource};
+use crate::cluster::Undo;
+use crate::files::shell_word;
+use crate::{Budget, Context, Outcome};
+
+/// A merge patch, with the one that takes it back. It prints as a kubectl command.
+pub(crate) struct Change {
+    /// What it is for, as an order.
+    pub(crate) purpose: &'static str,
+    resource: &'static Resource,
+    namespace: String,
+    name: String,
+    patch: Value,
+    inverse: Value,
+}
+
+impl Change {
+    pub(super) fn new<Spec: Default, Status: Default>(
+        purpose: &'static str,
+        object: &Object<Spec, Status>,
+        patch: Value,
+    ) -> Self
+    where
+        Object<Spec, Status>: Kind,
+    {
+        let (namespace, name, inverse) =
+            (object.namespace().to_owned(), object.name().to_owned(), inverse(&object.json, &patch));
+        Self { purpose, resource: <Object<Spec, Status>>::RESOURCE, namespace, name, patch, inverse }
+    }
+
+    pub(super) async fn apply(&self, cx: &Context) -> Outcome {
+        let path = format!("{}/{}", self.resource.path(&self.namespace), self.name);
+        if cx.run.record.is_foreign() {
+            cx.run
+                .record
+                .update(|state| state.undo.push(Undo::Restore { path: path.clone(), patch: self.inverse.clone() }))?;
+        }
+        cx.act(self.purpose, Budget::Api, cx.kube().merge(&path, &self.patch)).await.map(drop)
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let namespace = if self.namespace.is_empty() { String::new() } else { format!(" -n {}", self.namespace) };
+        write!(
+            out,
+            "kubectl patch {} {}{namespace} --type merge -p {}",
+            self.resource.full_name(),
+            self.name,
+            shell_word(self.patch.to_string())
+        )
+    }
+}
+
+/// The old value of each field that `patch` sets, or `null` for one that was absent.
+fn inverse(old: &Value, patch: &Value) -> Value {
+    match patch.as_object() {
+        Some(fields) => {
+            Value::Object(fields.iter().map(|(name, value)| (name.clone(), inverse(&old[name], value))).collect())
+        }
+        None => old.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn the_inverse_restores_old_values_and_leaves_others_edits() {
+        let (old, patch) =
+            (json!({"spec": {"a": false, "list": [1]}}), json!({"spec": {"a": true, "b": true, "list": [1, 2]}}));
+        let mut object = old.clone();
+        for patch in [&patch, &json!({"spec": {"theirs": 1}}), &super::inverse(&old, &patch)] {
+            json_patch::merge(&mut object, patch);
+        }
+        assert_eq!(object, json!({"spec": {"a": false, "list": [1], "theirs": 1}}));
+    }
+}

@@ -1,0 +1,45 @@
+//! The multicluster engine and HyperShift.
+
+use super::sources::record_version;
+use super::{any, rollout};
+use crate::api::builtin::Deployment;
+use crate::api::platform::MultiClusterEngine;
+use crate::assert::{equal, not_yet, stuck};
+use crate::client::{ApiError, Kube};
+use crate::timeline::View;
+use crate::{Budget, Context, Outcome};
+
+pub(super) async fn has_hypershift(kube: &Kube) -> Result<bool, ApiError> {
+    Ok(kube.get::<Deployment>("hypershift", "operator").await?.is_some())
+}
+
+pub(super) async fn await_ready(cx: &Context) -> Outcome {
+    if any::<MultiClusterEngine>(cx.kube()).await?.is_none() {
+        return Ok(());
+    }
+    cx.watch::<MultiClusterEngine>("").await?;
+    let available = |view: &View| {
+        let status =
+            &view.list::<MultiClusterEngine>("").pop().ok_or_else(|| not_yet("a MultiClusterEngine", "none"))?.status;
+        if status.phase != "Available" {
+            let behind = status.components.iter().filter(|component| component.status != "True");
+            let behind: Vec<_> = behind.map(|component| format!("{} {}", component.name, component.message)).collect();
+            let saw = format!("{:?}; waiting on: {}", status.phase, behind.join(", "));
+            return Err(if status.phase == "Error" {
+                stuck("phase Available", saw)
+            } else {
+                not_yet("phase Available", saw)
+            });
+        }
+        equal("version", &status.desired_version, &status.current_version)
+    };
+    cx.until("the MultiClusterEngine is available", Budget::OperandReady, available).await
+}
+
+/// The engine's add-on installs HyperShift some time after the engine is available.
+pub(super) async fn await_hypershift(cx: &Context) -> Outcome {
+    let version = rollout::await_deployment(cx, "hypershift", "operator").await?;
+    record_version(cx, "hypershift", &version)?;
+    // The provider has no Deployment until there is a hosted cluster, and the operator chooses its image.
+    record_version(cx, "capi-agent", &format!("with hypershift {version}"))
+}

@@ -1,0 +1,170 @@
+//! What each install consists of. This needs no cluster, so `render` prints the same that a run applies.
+
+use bootproof_fixtures::manifests;
+use serde_json::{Value, json};
+
+use super::olm::Package;
+use super::{Install, assisted, bundle, is_openshift, probe, virtualization};
+use crate::config::{Bundle, Config, Route, Source};
+use crate::manifest::render;
+use crate::{Context, Outcome};
+
+/// One thing to apply and wait for.
+pub(super) enum Part {
+    Operator(Package),
+    Bundle(Bundle),
+    /// A step's goal, and its objects.
+    Objects(&'static str, Vec<Value>),
+}
+
+impl Install {
+    /// `assigns_users` says that the cluster chooses the user of each pod, as OpenShift does.
+    pub(super) fn parts(self, config: &Config, assigns_users: bool) -> Outcome<Vec<Part>> {
+        let (install, from) = (&config.install, config.install.from);
+        let objects =
+            |goal, template, values: Value| render(template, &values).map(|objects| Part::Objects(goal, objects));
+        Ok(match self {
+            Self::Mirrors => vec![objects(
+                "set the cluster's mirrors",
+                manifests::IMAGE_MIRRORS,
+                json!({"mirrors": mirror_list(config)}),
+            )?],
+            Self::Extra => vec![Part::Bundle(Bundle::Extra)],
+            Self::Virtualization if is_openshift(from.virtualization) => {
+                let package = Package::new(&install.cnv, "kubevirt-hyperconverged", "openshift-cnv");
+                let operand = objects(
+                    "create the HyperConverged",
+                    manifests::HYPERCONVERGED,
+                    json!({"namespace": package.namespace}),
+                )?;
+                vec![Part::Operator(package), operand]
+            }
+            Self::Virtualization => {
+                let operand = objects(
+                    "create the KubeVirt",
+                    manifests::KUBEVIRT,
+                    json!({"gates": virtualization::wanted_gates(config)}),
+                )?;
+                vec![Part::Bundle(Bundle::Kubevirt), operand, Part::Bundle(Bundle::Cdi)]
+            }
+            Self::Probe => vec![Part::Objects("create the probe's server", probe::objects(config, assigns_users)?)],
+            Self::CertManager => vec![Part::Bundle(Bundle::CertManager)],
+            Self::Multus => vec![Part::Bundle(Bundle::Multus)],
+            Self::Metallb => {
+                let (package, has_operator) =
+                    (Package::new(&install.metallb, "metallb-operator", "metallb-system"), is_openshift(from.metallb));
+                let values = json!({"namespace": package.namespace, "has_operator": has_operator, "addresses": install.load_balancer_addresses});
+                vec![
+                    if has_operator { Part::Operator(package) } else { Part::Bundle(Bundle::Metallb) },
+                    objects("give MetalLB its addresses", manifests::METALLB, values)?,
+                ]
+            }
+            Self::Kubevirtbmc => vec![Part::Bundle(Bundle::Kubevirtbmc)],
+            Self::Metal3 if is_openshift(from.metal3) => {
+                vec![objects("create the Provisioning", manifests::PROVISIONING, json!({}))?]
+            }
+            Self::Metal3 => vec![Part::Bundle(Bundle::Metal3)],
+            Self::Mce => {
+                let package = engine_package(config);
+                let operand = objects(
+                    "create the MultiClusterEngine",
+                    manifests::MULTICLUSTER_ENGINE,
+                    json!({"namespace": package.namespace}),
+                )?;
+                vec![Part::Operator(package), operand]
+            }
+            Self::Hive => {
+                let package = Package::new(&install.hive, "hive-operator", "hive");
+                let operand =
+                    objects("create the HiveConfig", manifests::HIVE_CONFIG, json!({"namespace": package.namespace}))?;
+                vec![Part::Operator(package), operand]
+            }
+            Self::Assisted => {
+                let community =
+                    Package::new(&install.assisted_operator, "assisted-service-operator", "assisted-installer");
+                let (namespace, operator) = match from.assisted {
+                    None | Some(Route::Openshift) => (engine_package(config).namespace, None),
+                    Some(Route::Community) => (community.namespace.clone(), Some(Part::Operator(community))),
+                    Some(Route::Manifests) => (community.namespace, Some(Part::Bundle(Bundle::Assisted))),
+                };
+                operator
+                    .into_iter()
+                    .chain([objects(
+                        "create the AgentServiceConfig",
+                        manifests::AGENT_SERVICE_CONFIG,
+                        assisted::values(config, &namespace),
+                    )?])
+                    .collect()
+            }
+            // The engine's add-on installs it.
+            Self::Hypershift if is_openshift(from.hypershift) => Vec::new(),
+            Self::Hypershift => vec![Part::Bundle(Bundle::Hypershift)],
+        })
+    }
+
+    /// The programs that its sources are read with.
+    pub(crate) fn programs(self, config: &Config) -> std::collections::BTreeSet<String> {
+        let bundles = self
+            .parts(config, false)
+            .unwrap_or_default()
+            .into_iter()
+            .filter_map(|part| if let Part::Bundle(bundle) = part { Some(bundle) } else { None });
+        let program = |source| match source {
+            Source::Kustomization(_) => Some("kubectl".to_owned()),
+            Source::Chart(_) => Some("helm".to_owned()),
+            Source::Command(words) => words.into_iter().next(),
+            Source::Manifest(_) | Source::Objects(_) => None,
+        };
+        bundles
+            .flat_map(|bundle| bundle::resolve(config, bundle).map(|resolved| resolved.sources).unwrap_or_default())
+            .filter_map(program)
+            .collect()
+    }
+
+    /// Every object that it applies. Bundles are read only if `with_bundles`, since that downloads them.
+    pub(crate) async fn objects(self, config: &Config, with_bundles: bool) -> Outcome<Vec<Value>> {
+        let mut objects = Vec::new();
+        for part in self.parts(config, config.cluster == Some(crate::config::ClusterKind::Openshift))? {
+            match part {
+                Part::Operator(package) => objects.extend(package.objects(true)?),
+                Part::Objects(_, own) => objects.extend(own),
+                Part::Bundle(bundle) if with_bundles => {
+                    let resolved = bundle::resolve(config, bundle)?;
+                    for source in &resolved.sources {
+                        objects.extend(resolved.read(source).await?);
+                    }
+                }
+                Part::Bundle(_) => {}
+            }
+        }
+        objects.iter_mut().for_each(|object| bundle::override_images(object, &config.install.images));
+        Ok(objects)
+    }
+}
+
+impl Part {
+    pub(super) async fn install(&self, cx: &Context) -> Outcome {
+        match self {
+            Self::Operator(package) => package.install(cx).await,
+            Self::Bundle(bundle) => bundle::install(cx, *bundle).await,
+            Self::Objects(goal, objects) => cx.install(goal, objects.clone()).await,
+        }
+    }
+
+    /// For what was there already: fails if config pins another version.
+    pub(super) async fn check_pin(&self, cx: &Context) -> Outcome {
+        match self {
+            Self::Operator(package) => package.check_pin(cx).await,
+            Self::Bundle(_) | Self::Objects(..) => Ok(()),
+        }
+    }
+}
+
+fn engine_package(config: &Config) -> Package {
+    Package::new(&config.install.mce, "multicluster-engine", "multicluster-engine")
+}
+
+/// The mirrors, as an ImageDigestMirrorSet and a HostedCluster list them.
+pub(crate) fn mirror_list(config: &Config) -> Vec<Value> {
+    config.install.mirrors.iter().map(|(source, mirrors)| json!({"source": source, "mirrors": mirrors})).collect()
+}

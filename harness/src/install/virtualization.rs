@@ -1,0 +1,124 @@
+//! KubeVirt and CDI, under a HyperConverged or on their own.
+
+use serde_json::json;
+
+use super::rollout::watch_operator;
+use super::sources::record_version;
+use super::{Change, any};
+use crate::api::Kind;
+use crate::api::cdi::Cdi;
+use crate::api::kubevirt::{HyperConverged, KubeVirt};
+use crate::assert::{Check, condition, equal, not_yet};
+use crate::client::{ApiError, Kube};
+use crate::config::{Config, Flow};
+use crate::timeline::View;
+use crate::{Budget, Context, Failure, Outcome};
+
+const HOTPLUG: &str = "DeclarativeHotplugVolumes";
+const OLD_HOTPLUG: &str = "HotplugVolumes";
+const REBOOT_POLICY: &str = "RebootPolicy";
+/// HCO has no field for that gate and undoes direct edits, so it is patched in. HCO then calls itself tainted.
+const PATCH_ANNOTATION: &str = "kubevirt.kubevirt.io/jsonpatch";
+
+pub(super) fn wanted_gates(config: &Config) -> Vec<&'static str> {
+    let wants_reboot_policy =
+        config.install.reboot_policy_gate.unwrap_or(config.install.assisted.flow == Flow::LiveIso);
+    [HOTPLUG].into_iter().chain(wants_reboot_policy.then_some(REBOOT_POLICY)).collect()
+}
+
+pub(super) async fn await_ready(cx: &Context) -> Outcome {
+    let hco = any::<HyperConverged>(cx.kube()).await?;
+    let namespace = match &hco {
+        Some(hco) => hco.namespace().to_owned(),
+        None => any::<KubeVirt>(cx.kube())
+            .await?
+            .ok_or_else(|| Failure::error("there is no KubeVirt object"))?
+            .namespace()
+            .to_owned(),
+    };
+    let kinds: Vec<_> =
+        [KubeVirt::RESOURCE].into_iter().chain(hco.as_ref().map(|_| HyperConverged::RESOURCE)).collect();
+    watch_operator(cx, &namespace).await?;
+    // An operator creates its operand's CRD some time after its own object.
+    let served = || async {
+        tokio::try_join!(cx.watch_all(&namespace, &kinds), cx.watch::<Cdi>(""))
+            .map_err(|error| not_yet("their CRDs", error))
+    };
+    cx.poll("KubeVirt and CDI are served", Budget::OperandReady, served).await?;
+    cx.mark().await?;
+    let (kubevirt, cdi) = cx
+        .until("KubeVirt and CDI are ready", Budget::OperandReady, |view| versions_once_ready(view, &namespace))
+        .await?;
+    record_version(cx, "kubevirt", &kubevirt)?;
+    record_version(cx, "cdi", &cdi)
+}
+
+fn versions_once_ready(view: &View, namespace: &str) -> Check<(String, String)> {
+    let hco = view.watches::<HyperConverged>(namespace).then(|| view.list::<HyperConverged>(namespace).pop()).flatten();
+    // `Available` alone is not enough: it is also True in the middle of a change.
+    for (name, status) in
+        [("Available", true), ("ReconcileComplete", true), ("Progressing", false), ("Degraded", false)]
+    {
+        hco.iter().try_for_each(|hco| condition(*hco, &hco.status.conditions, name, status))?;
+    }
+    let kubevirt = view.list::<KubeVirt>(namespace).pop().ok_or_else(|| not_yet("a KubeVirt", "none"))?;
+    let cdi = view.list::<Cdi>("").pop().ok_or_else(|| not_yet("a CDI", "none"))?;
+    equal("KubeVirt", "Deployed", &kubevirt.status.phase)?;
+    equal("CDI", "Deployed", &cdi.status.phase)?;
+    // An annotation does not raise the generation, so the conditions cannot show that it has been taken in.
+    if hco.is_some_and(|hco| hco.annotation(PATCH_ANNOTATION).is_some_and(|patch| patch.contains(REBOOT_POLICY))) {
+        equal("the RebootPolicy gate listed:", true, has_gate(kubevirt, REBOOT_POLICY))?;
+    }
+    Ok((kubevirt.status.observed_kube_virt_version.clone(), cdi.status.observed_version.clone()))
+}
+
+fn has_gate(kubevirt: &KubeVirt, name: &str) -> bool {
+    kubevirt.spec.configuration.developer_configuration.feature_gates.iter().any(|gate| gate == name)
+}
+
+pub(super) async fn changes(kube: &Kube, config: &Config) -> Result<Vec<Change>, ApiError> {
+    let Some(kubevirt) = any::<KubeVirt>(kube).await? else { return Ok(Vec::new()) };
+    let (gates, wanted) = (&kubevirt.spec.configuration.developer_configuration, wanted_gates(config));
+    let lacks_hotplug = !has_gate(&kubevirt, HOTPLUG) || has_gate(&kubevirt, OLD_HOTPLUG);
+    let lacks_reboot_policy = wanted.contains(&REBOOT_POLICY) && !has_gate(&kubevirt, REBOOT_POLICY);
+    let Some(hco) = any::<HyperConverged>(kube).await? else {
+        let others = gates
+            .feature_gates
+            .iter()
+            .map(String::as_str)
+            .filter(|gate| *gate != OLD_HOTPLUG && !wanted.contains(gate));
+        let patch = json!({"spec": {"configuration": {"developerConfiguration": {"featureGates": others.chain(wanted.iter().copied()).collect::<Vec<_>>()}}}});
+        return Ok(Vec::from_iter(
+            (lacks_hotplug || lacks_reboot_policy)
+                .then(|| Change::new("turn on KubeVirt's feature gates", &kubevirt, patch)),
+        ));
+    };
+    let mut changes = Vec::new();
+    if lacks_hotplug && hco.spec.feature_gates.declarative_hotplug_volumes != Some(true) {
+        changes.push(Change::new(
+            "turn on the hotplug gate",
+            &hco,
+            json!({"spec": {"featureGates": {"declarativeHotplugVolumes": true}}}),
+        ));
+    }
+    if lacks_reboot_policy {
+        let place = "/spec/configuration/developerConfiguration";
+        let mut patch: Vec<serde_json::Value> =
+            hco.annotation(PATCH_ANNOTATION).and_then(|own| serde_json::from_str(own).ok()).unwrap_or_default();
+        patch.push(json!({"op": "add", "path": format!("{place}/featureGates/-"), "value": REBOOT_POLICY}));
+        // From 1.19 HCO lists every beta gate that it does not want.
+        if let Some(index) = gates.disabled_feature_gates.iter().position(|gate| gate == REBOOT_POLICY) {
+            let path = format!("{place}/disabledFeatureGates/{index}");
+            patch.extend([
+                json!({"op": "test", "path": path, "value": REBOOT_POLICY}),
+                json!({"op": "remove", "path": path}),
+            ]);
+        }
+        changes.push(Change::new(
+            "turn on the RebootPolicy gate",
+            &hco,
+            json!({"metadata": {"annotations": {PATCH_ANNOTATION: json!(patch).to_string()}}}),
+        ));
+    }
+    Ok(changes)
+}

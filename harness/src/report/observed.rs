@@ -1,0 +1,67 @@
+//! What was really running, read from the objects on the timeline and never from config.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::Value;
+
+/// Versions and digests. Each is empty where the cluster showed none.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Observed {
+    /// The ClusterServiceVersions that succeeded.
+    pub csvs: BTreeSet<String>,
+    /// For the image of each pod in a watched namespace, the digest that ran.
+    pub images: BTreeMap<String, String>,
+    /// The release of the hosted cluster.
+    pub hosted_release: Option<String>,
+    /// The operating system of the hosted cluster's Nodes.
+    pub node_os: Option<String>,
+}
+
+impl Observed {
+    pub(super) fn take_in(&mut self, object: &Value) {
+        let (status, text) =
+            (&object["status"], |json: &Value| json.as_str().filter(|text| !text.is_empty()).map(str::to_owned));
+        match object["kind"].as_str() {
+            Some("ClusterServiceVersion") if status["phase"] == "Succeeded" => {
+                self.csvs.extend(text(&object["metadata"]["name"]))
+            }
+            Some("Pod") => {
+                let containers = status["containerStatuses"].as_array().into_iter().flatten();
+                self.images.extend(
+                    containers.filter_map(|container| text(&container["image"]).zip(text(&container["imageID"]))),
+                );
+            }
+            Some("HostedCluster") => {
+                self.hosted_release = text(&status["version"]["desired"]["version"]).or(self.hosted_release.take())
+            }
+            Some("Node") => self.node_os = text(&status["nodeInfo"]["osImage"]).or(self.node_os.take()),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn only_what_ran_is_recorded() {
+        let mut observed = super::Observed::default();
+        for object in [
+            json!({"kind": "ClusterServiceVersion", "metadata": {"name": "op.v1"}, "status": {"phase": "Succeeded"}}),
+            json!({"kind": "ClusterServiceVersion", "metadata": {"name": "op.v2"}, "status": {"phase": "Pending"}}),
+            json!({"kind": "Pod", "status": {"containerStatuses": [{"image": "a:1", "imageID": "a@sha256:0"}, {"image": "b", "imageID": ""}]}}),
+            json!({"kind": "HostedCluster", "status": {"version": {"desired": {"version": "4.21.3"}}}}),
+            json!({"kind": "Node", "status": {"nodeInfo": {"osImage": "RHCOS 9.6"}}}),
+            json!({"kind": "Node"}),
+        ] {
+            observed.take_in(&object);
+        }
+        assert_eq!(
+            json!(observed),
+            json!({"csvs": ["op.v1"], "images": {"a:1": "a@sha256:0"}, "hosted_release": "4.21.3", "node_os": "RHCOS 9.6"})
+        );
+    }
+}

@@ -1,0 +1,105 @@
+//! `--model`: the lab's Node and models, serving a cluster that another provider boots.
+
+use std::path::Path;
+
+use bootproof_harness::cluster::{Booted, Provider, Settings};
+use bootproof_harness::config::{ClusterKind, Config, ConfigError};
+use bootproof_harness::doctor::Finding;
+use futures::future::BoxFuture;
+use serde_json::Value;
+
+use crate::Local;
+use crate::cast::Cast;
+use crate::lab::Host;
+
+/// A provider whose cluster gets models if config asks for them.
+pub struct WithModels<P> {
+    cluster: P,
+    lab: Local,
+}
+
+impl<P> WithModels<P> {
+    /// Wraps `cluster`.
+    pub fn new(cluster: P) -> Self {
+        Self { cluster, lab: Local::default() }
+    }
+}
+
+fn wants_models(config: &Config) -> bool {
+    Cast::parse(&config.models).is_ok_and(|cast| cast > Some(Cast::None))
+}
+
+impl<P: Provider> Provider for WithModels<P> {
+    fn check_config(&self, config: &Config, is_running: bool) -> Result<(), ConfigError> {
+        Cast::parse(&config.models)?;
+        let refuse = |message: &str| Err(ConfigError(message.into()));
+        match wants_models(config) {
+            true if is_running => Ok(()),
+            true if config.cluster != Some(ClusterKind::Kind) => {
+                refuse("models can serve only a local or a kind cluster: drop `--model`")
+            }
+            false if !config.local.faults.is_empty() => {
+                refuse("a fault breaks a model, and this cluster has none: drop `--fault`, or give `--model`")
+            }
+            _ => Ok(()),
+        }?;
+        self.lab.check_faults(config, is_running)?;
+        self.cluster.check_config(config, is_running)
+    }
+
+    fn plan(&self, config: &Config, run_id: &str) -> Value {
+        let mut plan = self.cluster.plan(config, run_id);
+        if wants_models(config) {
+            plan["models"] = self.lab.plan(config, run_id);
+        }
+        plan
+    }
+
+    fn examine<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Vec<Finding>> {
+        Box::pin(async {
+            let mut findings = self.cluster.examine(config, plan).await;
+            if let Some(models) = plan.get("models") {
+                findings.extend(self.lab.examine(config, models).await);
+            }
+            findings
+        })
+    }
+
+    fn settings(&self, config: &Config) -> Settings {
+        self.cluster.settings(config)
+    }
+
+    fn boot<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Result<Booted, String>> {
+        Box::pin(async {
+            let booted = self.cluster.boot(config, plan).await?;
+            let Some(models) = plan.get("models") else { return Ok(booted) };
+            let address = booted
+                .gateway
+                .ok_or("the cluster's container network has no IPv4 gateway on which models could listen")?;
+            let mut served =
+                self.lab.start(config, models, Some(Host { kubeconfig: booted.kubeconfig, address })).await?;
+            served.settings.routes = served.settings.routes.or(booted.settings.routes);
+            Ok(served)
+        })
+    }
+
+    fn keep(&self) -> Result<(), String> {
+        // The cluster is worth keeping even if its models never started.
+        let _ = self.lab.keep();
+        self.cluster.keep()
+    }
+
+    fn save_logs<'a>(&'a self, plan: &'a Value, folder: &'a Path) -> BoxFuture<'a, Result<(), String>> {
+        Box::pin(async {
+            let models = async { self.lab.save_logs(plan.get("models")?, folder).await.err() }.await;
+            self.cluster.save_logs(plan, folder).await.and(models.map_or(Ok(()), Err))
+        })
+    }
+
+    fn delete<'a>(&'a self, plan: &'a Value) -> BoxFuture<'a, Result<(), String>> {
+        Box::pin(async {
+            let models = async { self.lab.delete(plan.get("models")?).await.err() }.await;
+            self.cluster.delete(plan).await.and(models.map_or(Ok(()), Err))
+        })
+    }
+}
