@@ -4,3 +4,6 @@ kind:
   image: bootproof/kind-node:v1.34.3
   config: node-image/cluster.yaml
   network: bootproof-offline
+install:
+  manifests:
+    extra: [{manifest: served.yaml}]

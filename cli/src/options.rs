@@ -48,6 +48,9 @@ pub(crate) struct ClusterOptions {
     /// With --cluster kind: let a model play this component and those before it, or `all`
     #[arg(long = "model", env = "BOOTPROOF_MODEL", value_name = "COMPONENT", value_delimiter = ',')]
     models: Vec<String>,
+    /// Give the lab the CRDs in this folder in place of its own
+    #[arg(long, env = "BOOTPROOF_CRDS", value_name = "DIR")]
+    crds: Option<PathBuf>,
     /// Break the lab on purpose; `bootproof faults` lists the ways
     #[arg(long = "fault", env = "BOOTPROOF_FAULT", value_name = "NAME", value_delimiter = ',')]
     faults: Vec<String>,
@@ -97,6 +100,7 @@ impl ClusterOptions {
         config.reports = here.join("reports");
         config.cluster = self.cluster.or(config.cluster);
         config.out = path(&self.out).or(config.out);
+        config.local.crds = path(&self.crds).or(config.local.crds);
         config.state = path(&self.state).or(config.state);
         config.keep = match (self.keep, self.keep_on_failure) {
             (true, true) if is_flag(matches, "keep") == is_flag(matches, "keep_on_failure") => {
@@ -131,7 +135,8 @@ impl ClusterOptions {
 
     /// The options that decide what a run meets, as they would be typed again.
     pub(crate) fn typed(&self) -> String {
-        let paths = [("config", &self.config), ("state", &self.state), ("kubeconfig", &self.kubeconfig)];
+        let paths =
+            [("config", &self.config), ("state", &self.state), ("kubeconfig", &self.kubeconfig), ("crds", &self.crds)];
         let paths =
             paths.into_iter().filter_map(|(flag, path)| Some(format!(" --{flag} {}", shell_word(path.as_ref()?))));
         let lists = [("context", self.context.as_slice()), ("model", &self.models), ("fault", &self.faults)];

@@ -1,5 +1,7 @@
 //! bootproof, built as another crate would build it: with scenarios of its own. The manual quotes the first.
 
+mod served;
+
 use bootproof::fixtures::probe::Source;
 use bootproof::harness::assert::equal;
 use bootproof::harness::vm::{Disk, Instance, Vm};
@@ -34,5 +36,5 @@ const REACHABLE: Scenario =
     });
 
 fn main() -> std::process::ExitCode {
-    bootproof::main(&[RESTART, PANICS, REACHABLE])
+    bootproof::main(&[RESTART, PANICS, REACHABLE, served::SERVED])
 }

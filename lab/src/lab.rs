@@ -30,6 +30,7 @@ pub(crate) struct Options {
     pub(crate) qemu: PathBuf,
     pub(crate) accelerator: Accelerator,
     pub(crate) faults: Vec<Fault>,
+    pub(crate) crds: Option<PathBuf>,
     pub(crate) cast: Cast,
     pub(crate) host: Option<Host>,
 }

@@ -107,7 +107,10 @@ impl Mirror {
     }
 
     pub(crate) async fn apply(&self, object: &Value) -> Result<Value> {
-        let stored = self.kube.apply(object).await?;
+        // A model writes null for a field that it has no value for, and a real schema refuses that.
+        let mut object = object.clone();
+        drop_nulls(&mut object);
+        let stored = self.kube.apply(&object).await?;
         let text = |pointer| stored.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
         self.await_version(
             text("/kind"),

@@ -25,6 +25,7 @@ use tokio::io::AsyncBufReadExt;
 
 use crate::assets::Programs;
 use crate::cast::Cast;
+use crate::crds::supplied;
 use crate::lab::{Host, Options};
 use crate::supervisor::{Answer, DETACH, LOG_FILE, PID_FILE, SUPERVISE_ARGUMENT};
 use crate::{Fault, qemu};
@@ -46,7 +47,7 @@ impl Provider for Local {
                 "a local cluster runs no real operator, so `--model` can only be `all` or `none` on it".into(),
             ));
         }
-        self.check_faults(config, is_running)
+        self.check_variations(config, is_running)
     }
 
     fn examine<'a>(&'a self, config: &'a Config, _: &'a Value) -> BoxFuture<'a, Vec<Finding>> {
@@ -110,14 +111,28 @@ impl Provider for Local {
 }
 
 impl Local {
-    pub(crate) fn check_faults(&self, config: &Config, is_running: bool) -> Result<(), ConfigError> {
+    /// Checks the faults and the CRDs, which are both built into a lab when it boots.
+    pub(crate) fn check_variations(&self, config: &Config, is_running: bool) -> Result<(), ConfigError> {
         if !faults(config)?.is_empty() && is_running {
             return Err(ConfigError(
                 "a fault is built into a lab when it boots, and this one is up: give the fault to `bootproof up`"
                     .into(),
             ));
         }
-        Ok(())
+        let Some(folder) = &config.local.crds else { return Ok(()) };
+        if is_running {
+            return Err(ConfigError(
+                "a lab gets its CRDs when it boots, and this one is up: give `--crds` to `bootproof up`".into(),
+            ));
+        }
+        let crds = supplied::load(folder).map_err(|error| ConfigError(describe(error)))?;
+        match crds.iter().flat_map(supplied::missing_fields).collect::<Vec<_>>().join(", ") {
+            missing if missing.is_empty() => Ok(()),
+            missing => Err(ConfigError(format!(
+                "bootproof reads fields that the CRDs in {} lack: {missing}",
+                folder.display()
+            ))),
+        }
     }
 
     /// Starts a lab with a control plane of its own, or one that serves `host`.
@@ -133,6 +148,7 @@ impl Local {
             accelerator: config.local.accelerator,
             faults: faults(config)?,
             data: data.clone(),
+            crds: config.local.crds.clone(),
             cast: Cast::parse(&config.models)?.unwrap_or(Cast::All),
             host,
         };

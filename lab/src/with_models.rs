@@ -38,12 +38,15 @@ impl<P: Provider> Provider for WithModels<P> {
             true if config.cluster != Some(ClusterKind::Kind) => {
                 refuse("models can serve only a local or a kind cluster: drop `--model`")
             }
+            false if config.local.crds.is_some() => {
+                refuse("`--crds` is for models, and this cluster has none: drop it, or give `--model`")
+            }
             false if !config.local.faults.is_empty() => {
                 refuse("a fault breaks a model, and this cluster has none: drop `--fault`, or give `--model`")
             }
             _ => Ok(()),
         }?;
-        self.lab.check_faults(config, is_running)?;
+        self.lab.check_variations(config, is_running)?;
         self.cluster.check_config(config, is_running)
     }
 

@@ -98,7 +98,12 @@ fn a_failed_install_is_one_error_and_no_scenario_starts() {
 #[test]
 fn another_crates_scenarios_run_and_a_panic_costs_only_its_own() {
     let sandbox = Sandbox::new();
-    sandbox.run("run --out out --suite extended").exits(3).says("it panicked: on purpose");
-    assert_eq!(sandbox.report().results("scenarios"), ["restart: passed", "panics: error", "reachable: passed"]);
+    sandbox.write("served.yaml", include_str!("../../../kind/served.yaml"));
+    sandbox.write("config.yaml", "install: {manifests: {extra: [{manifest: served.yaml}]}}");
+    sandbox.run("run --config config.yaml --out out --suite extended").exits(3).says("it panicked: on purpose");
+    assert_eq!(
+        sandbox.report().results("scenarios"),
+        ["restart: passed", "panics: error", "reachable: passed", "served: passed"]
+    );
     sandbox.assert_nothing_survives();
 }

@@ -52,6 +52,7 @@ impl Config {
             &mut self.pull_secret,
             &mut self.ssh_key,
             &mut self.local.qemu,
+            &mut self.local.crds,
             &mut self.kind.config,
             &mut self.existing.kubeconfig,
         ];

@@ -119,6 +119,7 @@ impl Package {
         cx.watch::<CatalogSource>(catalog_namespace).await?;
         watch_operator(cx, namespace).await?;
         record_olm_version(cx).await?;
+        cx.run.operator_namespaces.lock().extend(["openshift-operator-lifecycle-manager", "olm"].map(String::from));
 
         let groups = cx.look(|view| {
             view.list::<OperatorGroup>(namespace).iter().map(|group| group.name().to_owned()).collect::<Vec<_>>()

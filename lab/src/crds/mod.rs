@@ -1,5 +1,7 @@
 //! The lab's CRDs, generated from the harness's typed subset of each API.
 
+pub(crate) mod supplied;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,9 +15,14 @@ const COLLECTION: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinition
 
 /// Creates every CRD, and waits until each is served.
 pub(crate) async fn install(lab: &Lab) -> Result<()> {
+    let supplied = lab.options.crds.as_deref().map(supplied::load).transpose()?.unwrap_or_default();
+    let choose = |definition: &Definition| {
+        let real = supplied.iter().find(|crd| crd["metadata"]["name"] == definition.resource.full_name());
+        real.cloned().unwrap_or_else(|| generate(definition))
+    };
     let crds: Vec<_> = api::definitions()
         .filter(|definition| lab.options.cast.serves(definition.resource.group))
-        .map(generate)
+        .map(choose)
         .collect();
     let Some(first) = crds.first() else { return Ok(()) };
     // One discovery, and not one for each.
@@ -34,7 +41,7 @@ pub(crate) async fn install(lab: &Lab) -> Result<()> {
             if list["items"].as_array().into_iter().flatten().all(is_established) {
                 return anyhow::Ok(());
             }
-            tokio::time::sleep(Duration::from_millis(20)).await;
+            tokio::time::sleep(Duration::from_millis(if supplied.is_empty() { 20 } else { 500 })).await;
         }
     };
     tokio::time::timeout(Duration::from_secs(120), established)
