@@ -58,7 +58,11 @@ fn the_live_iso_flow_is_a_boot_loop_where_kubevirt_lacks_reboot_policy() {
         "config.yaml",
         &format!("{LIVE_ISO}  cnv: {{csv: kubevirt-hyperconverged-operator.v4.21.0}}\nbudgets: {{grace: 1s}}\n"),
     );
-    sandbox.run("run --config config.yaml --out out --scenario disk-boot").exits(1);
+    // The second scenario cannot have the stuck host, and must say so without waiting out its budget.
+    sandbox
+        .run("run --config config.yaml --out out --scenario disk-boot --scenario teardown")
+        .exits(1)
+        .says("gives its Agents back\" was stuck");
     let report = sandbox.report();
     let (scenario, diagnosis) = (report.scenario("disk-boot"), &report.scenario("disk-boot")["diagnosis"]);
     assert_eq!((&diagnosis["id"], &diagnosis["component"]), (&"boot-loop".into(), &"kubevirt".into()));

@@ -7,6 +7,7 @@ mod flows;
 mod interrupts;
 mod manual;
 mod providers;
+mod real_clients;
 mod real_crds;
 mod render;
 mod running_lab;

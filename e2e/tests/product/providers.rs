@@ -5,7 +5,7 @@ use std::process::Command;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::support::{Ended, Sandbox, wait_until};
+use crate::support::{Ended, Sandbox, python_tool, wait_until};
 
 /// A kind whose `create` also does `on_create`, and whose clusters are the lines of the file `clusters`.
 fn kind(sandbox: &Sandbox, on_create: &str) {
@@ -152,20 +152,17 @@ fn kcli_gets_a_parameter_file_and_its_exit_code_is_not_trusted() {
             .contains("kcli create dns -n mgmt -d bootproof.test -i 192.168.125.150 -a api-int.hosted api.hosted\n")
     );
 
-    match std::env::var_os("BOOTPROOF_TEST_PYTHON") {
-        Some(python) => {
-            let check = concat!(env!("CARGO_MANIFEST_DIR"), "/check_kcli.py");
-            Ended::from(
-                Command::new(python)
-                    .arg(check)
-                    .arg(sandbox.path("calls"))
-                    .arg(sandbox.path("parameters"))
-                    .output()
-                    .unwrap(),
-            )
-            .exits(0);
-        }
-        None => eprintln!("skipped the check against the real kcli, which ci/test installs"),
+    if let Some(python) = python_tool("python") {
+        let check = concat!(env!("CARGO_MANIFEST_DIR"), "/check_kcli.py");
+        Ended::from(
+            Command::new(python)
+                .arg(check)
+                .arg(sandbox.path("calls"))
+                .arg(sandbox.path("parameters"))
+                .output()
+                .unwrap(),
+        )
+        .exits(0);
     }
 
     kcli(&sandbox, "rm -r .kcli; touch undeletable");

@@ -1,22 +1,12 @@
 //! The harness and the models under the operators' own CRDs, which are never part of this repository.
 
-use std::io::Write;
-use std::path::PathBuf;
+use crate::support::{Sandbox, path_or_skip};
 
-use crate::support::Sandbox;
-
-/// The folder in `BOOTPROOF_TEST_CRDS`. Without one the test says that it was skipped.
-fn real_crds() -> Option<PathBuf> {
-    let folder = std::env::var_os("BOOTPROOF_TEST_CRDS").map(PathBuf::from);
-    if folder.is_none() {
-        writeln!(std::io::stderr(), "skipped: set BOOTPROOF_TEST_CRDS to a folder of the operators' CRDs").unwrap();
-    }
-    folder
-}
+const CRDS: &str = "BOOTPROOF_TEST_CRDS";
 
 #[test]
 fn the_core_suite_passes_in_both_flows() {
-    let Some(crds) = real_crds() else { return };
+    let Some(crds) = path_or_skip(CRDS) else { return };
     let sandbox = Sandbox::new();
     sandbox.write("config.yaml", &format!("
 local: {{crds: '{}'}}
@@ -38,7 +28,7 @@ network: {{bridge: br0, resolver: 192.0.2.1, staticPool: {{first: 192.0.2.8, las
 
 #[test]
 fn a_renamed_field_fails_with_its_object_and_its_name() {
-    let Some(crds) = real_crds() else { return };
+    let Some(crds) = path_or_skip(CRDS) else { return };
     let sandbox = Sandbox::new();
     let real = std::fs::read_to_string(crds.join("virtualmachines.kubevirt.io.yaml")).unwrap();
     std::fs::create_dir(sandbox.path("next")).unwrap();

@@ -1,8 +1,6 @@
 //! `up`, `run --state` and `down`, with kubectl in between.
 
-use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
-use std::process::Stdio;
 
 use bootproof::harness::redfish::{Auth, Client, Credentials, Reset};
 
@@ -46,19 +44,14 @@ fn kubectl_reaches_the_objects_the_bmc_and_the_console_of_a_kept_run() {
     let kubectl = |arguments: String| sandbox.kubectl(&format!("--namespace bootproof {arguments}"));
     assert!(kubectl(format!("get vm {vm}")).contains("Stopped"));
 
-    let forward = format!("--namespace bootproof port-forward --address 127.0.0.1 service/{vm}-virtbmc :80");
-    let mut forward = sandbox.kubectl_command(&forward).stdout(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(forward.stdout.take().unwrap()).lines();
-    let address =
-        url::Url::parse(&format!("http://{}", lines.next().unwrap().unwrap().split(' ').nth(2).unwrap())).unwrap();
+    let (_forward, port) = sandbox.port_forward(&format!("--namespace bootproof service/{vm}-virtbmc :80"));
+    let address = format!("http://127.0.0.1:{port}").parse().unwrap();
     let password = kubectl(format!("get secret {vm}-bmc --output go-template={{{{.data.password|base64decode}}}}"));
     assert!(!sandbox.read("out/events.jsonl").contains(&password));
     let powered = block_on(async {
         let bmc = Client::new(&address, Credentials { username: "admin".into(), password }, Auth::Basic)?;
         bmc.reset(&bmc.system().await?, Reset::On).await
     });
-    forward.kill().unwrap();
-    forward.wait().unwrap();
     powered.unwrap();
 
     let console = || kubectl("logs --selector kubevirt.io=virt-launcher --container guest-console-log".into());

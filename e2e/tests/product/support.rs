@@ -1,6 +1,6 @@
 //! Runs the binary in a folder of its own, and checks that nothing of a run outlives it.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -113,6 +113,16 @@ impl Sandbox {
         Ended::from(self.kubectl_command(arguments).output().unwrap()).exits(0).stdout
     }
 
+    /// Runs `kubectl port-forward` to a free loopback port, and returns that port.
+    pub fn port_forward(&self, arguments: &str) -> (Background, u16) {
+        let mut command = self.kubectl_command(&format!("port-forward --address 127.0.0.1 {arguments}"));
+        let mut forward = Background::start(command.stdout(Stdio::piped()));
+        let mut lines = BufReader::new(forward.0.stdout.take().unwrap()).lines().map_while(Result::ok);
+        let port = lines.next().unwrap().split([' ', ':']).nth(3).unwrap().parse().unwrap();
+        std::thread::spawn(|| lines.count());
+        (forward, port)
+    }
+
     /// `run.json` from the folder `out`, after checking that the other reports agree with it.
     pub fn report(&self) -> Report {
         let run: Value = serde_json::from_str(&self.read("out/run.json")).unwrap();
@@ -134,6 +144,12 @@ impl Sandbox {
                 _ => Some("skipped"),
             };
             assert_eq!(outcome, expected, "{}", case["name"]);
+        }
+        if let Some(junitparser) = python_tool("junitparser") {
+            // It exits 0 when every case passed or was skipped, and 1 when one did not.
+            let verified =
+                Ended::from(Command::new(junitparser).arg("verify").arg(self.path("out/junit.xml")).output().unwrap());
+            assert_eq!(verified.exits((xml.contains("<failure") || xml.contains("<error")).into()).stderr, "");
         }
         let events: Vec<Value> =
             self.read("out/events.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
@@ -188,6 +204,37 @@ impl Report {
     pub fn objects<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
         self.events.iter().filter(move |event| event["key"]["kind"] == kind).map(|event| &event["object"])
     }
+}
+
+/// A process that is ended when this is dropped.
+pub struct Background(Child);
+
+impl Background {
+    pub fn start(command: &mut Command) -> Self {
+        Self(command.spawn().unwrap())
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// The path in a variable. Without it the test says, past libtest's capture, what it skipped.
+pub fn path_or_skip(variable: &str) -> Option<PathBuf> {
+    let path = std::env::var_os(variable).map(PathBuf::from);
+    if path.is_none() {
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        let _ = writeln!(std::io::stderr(), "{test}: skipped what needs {variable}");
+    }
+    path
+}
+
+/// A program of the Python environment that `ci/test` makes from `e2e/requirements.txt`.
+pub fn python_tool(name: &str) -> Option<PathBuf> {
+    Some(path_or_skip("BOOTPROOF_TEST_VENV")?.join("bin").join(name))
 }
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {

@@ -3,6 +3,7 @@
 use futures::future::try_join_all;
 use serde_json::json;
 
+use super::agent_state;
 use crate::api::assisted::{Agent, MACHINE_LABEL};
 use crate::api::capi::{AgentMachine, Machine};
 use crate::api::hypershift::{NODE_POOL_KEY, NodePool};
@@ -147,6 +148,12 @@ pub(crate) async fn release(cx: &Context, pools: &[String]) -> Outcome {
         let agents: Vec<_> = cx.look(|view| pool.agents(view).iter().map(|agent| agent.name().to_owned()).collect());
         pool.scale(cx, 0).await?;
         cx.until(&format!("NodePool {name} gives its Agents back"), Budget::Removal, |view| {
+            // assisted-service does not unbind a host that is stuck in its install.
+            let waits_for_a_person = |agent: &&Agent| agent.state() == "installing-pending-user-action";
+            pool.agents(view)
+                .into_iter()
+                .filter(waits_for_a_person)
+                .try_for_each(|agent| agent_state(agent, "unbound").map(drop))?;
             pool.is_empty(view)?;
             let mut agents = agents.iter().filter_map(|name| view.get::<Agent>(&pool.agents_namespace, name));
             // A Machine lets go before its Agent is usable again, and the Agent's state follows its spec.

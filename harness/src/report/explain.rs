@@ -40,8 +40,11 @@ pub(super) fn explain(history: &History, info: &RunInfo, case: &Case, end: Mark)
             console[console.len().saturating_sub(CONSOLE_LINES)..].iter().map(|line| format!("    | {}", line.line)),
         );
     }
-    let has_evidence = |entry: &std::sync::Arc<crate::timeline::Entry>| matches!(&entry.event, Event::Watching(_));
-    if !info.out.is_empty() && history.entries()[..end.0].iter().any(has_evidence) {
+    // Evidence is gathered from a cluster, and not after a signal.
+    let happened = |is_it: fn(&Event) -> bool| history.entries()[..end.0].iter().any(|entry| is_it(&entry.event));
+    let has_evidence = happened(|event| matches!(event, Event::Watching(_)))
+        && !happened(|event| matches!(event, Event::Interrupted { .. }));
+    if !info.out.is_empty() && has_evidence {
         let folder = Path::new(&info.out).join(evidence::folder_of(&case.name));
         lines.push(format!("  evidence: {} (objects/, events.log, logs/, consoles/)", folder.display()));
     }
