@@ -45,6 +45,15 @@ enum Command {
         #[arg(long)]
         bundles: bool,
     },
+    /// Find the mistakes in manifests that a schema lets through
+    Lint {
+        /// Files or folders, or - for standard input, which is also read when none is given
+        #[arg(value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// List the scenarios
     List {
         /// Print JSON
@@ -100,6 +109,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
             )
         }
         Command::Down { state } => block_on(runner::down(&resolve(&state, &here), provider)),
+        Command::Lint { files, json } => crate::lint::run(&files, json),
         Command::List { json } => {
             let rows = catalog
                 .iter()
@@ -107,10 +117,12 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
             Ok(print_rows(rows.collect(), &["name", "suite", "claim"], json))
         }
         Command::Faults { json } => {
-            let rows = Fault::VARIANTS
-                .iter()
-                .map(|fault| json!({"name": fault.to_string(), "description": fault.get_documentation()}));
-            Ok(print_rows(rows.collect(), &["name", "description"], json))
+            let row = |fault: &Fault| json!({"name": fault.to_string(), "scenario": fault.scenario(), "diagnosis": fault.diagnosis().id(), "description": fault.get_documentation()});
+            Ok(print_rows(
+                Fault::VARIANTS.iter().map(row).collect(),
+                &["name", "scenario", "diagnosis", "description"],
+                json,
+            ))
         }
     }
 }
@@ -138,7 +150,7 @@ fn print_rows(rows: Vec<Value>, columns: &[&str], as_json: bool) -> Exit {
     Exit::Passed
 }
 
-fn print(text: &str) {
+pub(crate) fn print(text: &str) {
     // A reader such as `head` may close the pipe.
     let _ = writeln!(std::io::stdout(), "{}", text.trim_end());
 }

@@ -5,6 +5,7 @@
 
 mod commands;
 mod libtest;
+mod lint;
 mod options;
 
 use std::io::Write;

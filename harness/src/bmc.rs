@@ -10,6 +10,7 @@ use crate::api::builtin::{Pod, Secret, pod_is_ready};
 use crate::assert::{Check, Unmet, condition, equal, exists, hopeless, not_yet, stuck};
 use crate::budget::Budget;
 use crate::client::Tunnel;
+use crate::diagnosis::Cause;
 use crate::redfish::{self, Auth, Credentials, Reset, System};
 use crate::timeline::{Event, RedfishCall, Timeline, View};
 use crate::vm::Vm;
@@ -85,6 +86,20 @@ impl Bmc {
             })
         };
         cx.poll(&format!("the BMC of {} accepts {reset}", self.vm.label(cx)), Budget::Power, attempt).await
+    }
+
+    /// Follows the links that Ironic will follow to the CD tray's actions. Returns the system's path.
+    pub async fn offers_virtual_media(&self, cx: &Context) -> Outcome<String> {
+        const WANTED: &str = "a CD tray with insert and eject targets";
+        let usable = || async {
+            let system = self.system().await?;
+            let tray = self.client.tray(&system).await.map_err(|error| unmet(WANTED, &error))?;
+            tray.insert_target()
+                .and(tray.eject_target())
+                .map_err(|error| hopeless(WANTED, error).because(Cause::BmcNoTrayTargets))?;
+            Ok(system.path)
+        };
+        cx.poll(&format!("the BMC of {} offers virtual media", self.vm.label(cx)), Budget::BmcReady, usable).await
     }
 
     /// Waits until `PowerState` is `state`.

@@ -54,6 +54,8 @@ pub enum Budget {
     NodeReady,
     /// One stage of removal ends.
     Removal,
+    /// `evidenceCommand` ends.
+    Evidence,
     /// How long a "never" assertion watches.
     NeverWindow,
     /// How long an error that upstream can recover from may last.
@@ -71,7 +73,7 @@ impl Budget {
             Self::OperatorInstall => 10 * 60,
             Self::OperandReady | Self::Import | Self::NodeReady => 15 * 60,
             Self::Discovery | Self::ControlPlane => 20 * 60,
-            Self::Removal => 30 * 60,
+            Self::Removal | Self::Evidence => 30 * 60,
             Self::Install => 45 * 60,
             Self::ClusterBoot => 120 * 60,
         })

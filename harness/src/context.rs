@@ -16,6 +16,7 @@ use crate::budget::{Budget, Budgets};
 use crate::client::{ApiError, Kube};
 use crate::cluster::Record;
 use crate::config::Config;
+use crate::diagnosis::Cause;
 use crate::fleet::Fleet;
 use crate::manifest::{describe, render};
 use crate::names::{Names, RUN_LABEL};
@@ -140,8 +141,8 @@ impl Context {
 
     /// Marks the timeline before an action, once this case's watches have delivered all that has happened so far.
     pub async fn mark(&self) -> Outcome<Mark> {
-        // No assertion rests on Events, and they are the longest list.
-        self.mark_for(|watch| watch.kind != "Event").await
+        // These two serve only as evidence, and Events are the longest list.
+        self.mark_for(|watch| !matches!(watch.kind.as_str(), "Event" | "StorageClass")).await
     }
 
     /// Waits until the timeline has every `K` of a namespace as it is now.
@@ -202,7 +203,9 @@ impl Context {
                 match write(object).await {
                     Ok(Ok(())) => {}
                     Ok(Err(failure)) => return Err(hopeless(wanted, failure)),
-                    Err(error) if error.is_webhook_unreachable() => return Err(not_yet(wanted, error.message)),
+                    Err(error) if error.is_webhook_unreachable() => {
+                        return Err(not_yet(wanted, error.message).because(Cause::WebhookUnreachable));
+                    }
                     Err(error) if error.is_not_found() => return Err(stuck(wanted, error.message)),
                     Err(error) => return Err(hopeless(wanted, error.message)),
                 }

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::client::ApiError;
+use crate::diagnosis::Cause;
 
 /// The result of a scenario, or of a step in one.
 pub type Outcome<T = ()> = Result<T, Failure>;
@@ -38,11 +39,14 @@ pub struct Failure {
     pub wanted: Option<String>,
     /// What it saw instead.
     pub saw: Option<String>,
+    /// The id of the cause that the assertion has proved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cause: Option<String>,
 }
 
 impl Failure {
     fn new(result: CaseResult, summary: impl fmt::Display) -> Self {
-        Self { result, summary: summary.to_string(), wanted: None, saw: None }
+        Self { result, summary: summary.to_string(), wanted: None, saw: None, cause: None }
     }
 
     /// The product did the wrong thing.
@@ -63,6 +67,28 @@ impl Failure {
     /// Something that the scenario rests on failed first.
     pub fn not_run(reason: impl fmt::Display) -> Self {
         Self::new(CaseResult::NotRun, reason)
+    }
+
+    /// Says which cause this failure proves by itself. Leave it out where the host's chain must be followed.
+    #[must_use]
+    pub fn because(self, cause: impl Into<Option<Cause>>) -> Self {
+        Self { cause: cause.into().map(|cause| cause.id().to_owned()), ..self }
+    }
+
+    /// The cause that it proves.
+    pub fn cause(&self) -> Option<Cause> {
+        self.cause.as_ref()?.parse().ok()
+    }
+
+    /// The same account, with another result.
+    #[must_use]
+    pub fn as_result(self, result: CaseResult) -> Self {
+        Self { result, ..self }
+    }
+
+    /// The same, as the failure of the step with that goal.
+    pub(crate) fn in_step(self, goal: &str) -> Self {
+        Self { summary: format!("\"{goal}\": {}", self.summary), ..self }
     }
 
     /// Adds wanted against seen.
@@ -86,7 +112,8 @@ impl std::error::Error for Failure {}
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        Self::error(error)
+        let cause = error.is_webhook_unreachable().then_some(Cause::WebhookUnreachable);
+        Self::error(error).because(cause)
     }
 }
 

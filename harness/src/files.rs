@@ -40,11 +40,15 @@ pub enum Access {
 
 /// Replaces a file in one step, so that a reader or a crash never meets half of it.
 pub fn write_atomically(path: &Path, content: &str, access: Access) -> io::Result<()> {
+    write_bytes(path, content.as_bytes(), access)
+}
+
+pub(crate) fn write_bytes(path: &Path, content: &[u8], access: Access) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
     let mut file =
         tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(access as u32)).tempfile_in(folder)?;
-    file.write_all(content.as_bytes())?;
+    file.write_all(content)?;
     file.persist(path).map(drop).map_err(|failed| failed.error)
 }
 

@@ -6,6 +6,7 @@
 pub mod api;
 pub mod assert;
 pub mod bmc;
+pub mod bmc_gaps;
 pub mod budget;
 pub mod client;
 pub mod cluster;
@@ -18,6 +19,7 @@ mod failure;
 pub mod files;
 pub mod fleet;
 pub mod install;
+pub mod lint;
 pub mod manifest;
 pub mod names;
 mod program;

@@ -33,6 +33,11 @@ pub fn describe(object: &Value) -> String {
     )
 }
 
+/// Whether a file's name is that of YAML or JSON.
+pub fn is_manifest(path: &std::path::Path) -> bool {
+    path.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|known| end.eq_ignore_ascii_case(known)))
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -17,6 +17,7 @@ use crate::api::{self, Kind, Resource};
 use crate::assert::{gone, not_yet, stuck};
 use crate::budget::Budget;
 use crate::client::ApiError;
+use crate::diagnosis::Cause;
 use crate::fleet::{release, watch_machines};
 use crate::names::RUN_LABEL;
 use crate::timeline::View;
@@ -141,7 +142,18 @@ pub async fn namespaces(cx: &Context) -> Outcome {
 pub async fn nothing_is_left(cx: &Context) -> Outcome {
     let attempt = || async {
         let left = leftovers(cx).await.map_err(|error| not_yet("a list of every kind", error))?;
-        if left.is_empty() { Ok(()) } else { Err(stuck("nothing of this run", left.join(", "))) }
+        if left.is_empty() {
+            Ok(())
+        } else {
+            {
+                let is_volumes = left.iter().all(|what| what.starts_with(PersistentVolume::RESOURCE.kind));
+                Err(stuck("nothing of this run", left.join(", ")).because(if is_volumes {
+                    Cause::LeakedVolume
+                } else {
+                    Cause::ObjectLeft
+                }))
+            }
+        }
     };
     cx.poll("nothing of the run is left", Budget::Removal, attempt).await
 }

@@ -60,6 +60,16 @@ pub enum Need {
     Hosts,
 }
 
+impl Need {
+    pub(crate) fn rests_on(self, component: &str) -> bool {
+        match self {
+            Self::Virtualization | Self::Probe => matches!(component, "kubevirt" | "cdi"),
+            Self::Bmc => component == "kubevirtbmc",
+            Self::Hosts => component != "olm",
+        }
+    }
+}
+
 /// A group of scenarios.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]

@@ -4,13 +4,14 @@ use bootproof_fixtures::manifests;
 use bootproof_fixtures::probe::{Boot, Report, Source};
 use serde_json::{Value, json};
 
-use crate::api::builtin::{Event, PersistentVolumeClaim, Pod};
+use crate::api::builtin::{Event, PersistentVolumeClaim, Pod, StorageClass};
 use crate::api::cdi::DataVolume;
 use crate::api::kubevirt::{SUBRESOURCES, VirtualMachine, VirtualMachineInstance};
 use crate::api::{Kind, Resource};
 use crate::assert::{Check, all, equal, exists, hopeless, not_yet, stuck};
 use crate::budget::Budget;
 use crate::config::{Config, Size};
+use crate::diagnosis::Cause;
 use crate::install::probe;
 use crate::manifest::render;
 use crate::names::{Names, RUN_LABEL};
@@ -20,7 +21,7 @@ use crate::{Context, Outcome};
 /// A broken import never reaches `Failed`, so this many restarts of its importer end the wait.
 const IMPORT_RESTARTS: u32 = 3;
 /// What `printableStatus` shows for an error. Each is recomputed and can clear.
-const VM_ERRORS: &[&str] = &[
+pub(crate) const VM_ERRORS: &[&str] = &[
     "ErrorPvcNotFound",
     "DataVolumeError",
     "ErrorUnschedulable",
@@ -29,6 +30,8 @@ const VM_ERRORS: &[&str] = &[
     "CrashLoopBackOff",
 ];
 
+/// How a wait for a boot begins to say that there was none.
+pub(crate) const NO_NEW_BOOT: &str = "no new boot";
 /// The kinds that tell a VM's story.
 pub(crate) const VM_KINDS: &[&Resource] = &[
     VirtualMachine::RESOURCE,
@@ -147,7 +150,7 @@ impl Vm {
     /// Watches what tells this VM's story, and ties it to the case.
     pub(crate) async fn observe(&self, cx: &Context) -> Outcome {
         cx.involve(Subject { namespace: self.namespace.clone(), vm: self.name.clone(), mac: self.mac.clone() });
-        Ok(cx.watch_all(&self.namespace, VM_KINDS).await?)
+        Ok(tokio::try_join!(cx.watch_all(&self.namespace, VM_KINDS), cx.watch::<StorageClass>("")).map(drop)?)
     }
 
     /// Its name without the run's id, so that step names are the same in every run.
@@ -242,10 +245,18 @@ impl Vm {
                 Instance::Same => vmi_at_mark.as_deref() == Some(vmi),
             };
             if boot.source != source || !is_in_place {
-                return Err(hopeless(
+                let wrong = hopeless(
                     &wanted,
                     format!("a boot from the {} in {}", boot.source, if is_in_place { place } else { "the wrong VMI" }),
-                ));
+                );
+                let ran = view
+                    .versions::<VirtualMachineInstance>(&self.namespace, &self.name)
+                    .into_iter()
+                    .find(|ran| ran.uid() == vmi);
+                // Its disks are named after the two sources.
+                let was_first =
+                    ran.is_some_and(|ran| ran.spec.boot_disks().first() == Some(&source.to_string().as_str()));
+                return Err(if is_in_place && was_first { wrong.because(Cause::BootOrderIgnored) } else { wrong });
             }
             Ok(vmi.to_owned())
         };
@@ -267,7 +278,7 @@ impl Vm {
             }
             Some(vmi) => format!("a new VMI is {}", vmi.status.phase),
         };
-        let saw = format!("no new boot; the VM is {status} and {vmi}");
+        let saw = format!("{NO_NEW_BOOT}; the VM is {status} and {vmi}");
         Ok(if VM_ERRORS.contains(&status.as_str()) { stuck(wanted, saw) } else { not_yet(wanted, saw) })
     }
 }
@@ -280,7 +291,12 @@ fn import_succeeded(view: &View, namespace: &str, name: &str) -> Check {
     let status = &exists(view.get::<DataVolume>(namespace, name), name)?.status;
     let wanted = format!("DataVolume {name} Succeeded");
     if status.phase != "Succeeded" && (status.phase == "Failed" || status.restart_count >= IMPORT_RESTARTS) {
-        let error = last_import_error(view, namespace, name).unwrap_or("no message");
+        let error = view
+            .versions::<DataVolume>(namespace, name)
+            .iter()
+            .rev()
+            .find_map(|volume| volume.status.import_error())
+            .unwrap_or("no message");
         return Err(hopeless(
             wanted,
             format!("{} after {} restarts of the importer: {error}", status.phase, status.restart_count),
@@ -292,16 +308,4 @@ fn import_succeeded(view: &View, namespace: &str, name: &str) -> Check {
         }
         _ => equal(&format!("DataVolume {name}"), "Succeeded", &status.phase),
     }
-}
-
-/// The importer's last complaint. `Running` turns True on each new attempt, so the current state may not have it.
-pub(crate) fn last_import_error<'a>(view: &View<'a>, namespace: &str, name: &str) -> Option<&'a str> {
-    let mut conditions = view
-        .versions::<DataVolume>(namespace, name)
-        .into_iter()
-        .filter_map(|volume| volume.status.conditions.get("Running"));
-    let is_error = |reason| matches!(reason, "Error" | "ImagePullFailed" | "Unschedulable" | "OOMKilled");
-    conditions
-        .rfind(|running| running.status == "False" && is_error(running.reason.as_str()))
-        .map(|running| running.message.as_str())
 }

@@ -1,79 +1,117 @@
 //! Ways to break the lab on purpose. The harness is not told.
 
-/// One thing that is wrong with a model or its environment.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    serde::Serialize,
-    serde::Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantNames,
-    strum::VariantArray,
-    strum::EnumMessage,
-)]
-#[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Fault {
+use bootproof_harness::Budget;
+use bootproof_harness::diagnosis::Cause;
+
+/// With a fault, errors are meant to last, so the lab suggests a short grace period.
+const GRACE_SECONDS: u64 = 3;
+
+/// Each row: the fault, the scenario that catches it, its diagnosis, and short budgets for the waits that it outlasts.
+macro_rules! faults {
+    ($($(#[doc = $doc:literal])* $name:ident $scenario:literal $cause:ident $($budget:ident = $seconds:literal),*;)*) => {
+        /// One thing that is wrong with a model or its environment.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        #[derive(strum::Display, strum::EnumString, strum::VariantNames, strum::VariantArray, strum::EnumMessage)]
+        #[strum(serialize_all = "kebab-case")]
+        #[non_exhaustive]
+        pub enum Fault { $($(#[doc = $doc])* $name),* }
+
+        impl Fault {
+            /// The scenario that catches it.
+            pub fn scenario(self) -> &'static str {
+                match self { $(Self::$name => $scenario),* }
+            }
+
+            /// The diagnosis that it gets there.
+            pub fn diagnosis(self) -> Cause {
+                match self { $(Self::$name => Cause::$cause),* }
+            }
+
+            /// Defaults, in seconds, with which that takes no minute. Config beats them.
+            pub(crate) fn budgets(self) -> Vec<(Budget, u64)> {
+                match self { $(Self::$name => vec![(Budget::Grace, GRACE_SECONDS), $((Budget::$budget, $seconds)),*]),* }
+            }
+        }
+    };
+}
+
+faults! {
+    /// A CSV of CNV is left from an earlier install.
+    CsvLeftOver "iso-boot" CsvLeftOver;
+    /// OLM cannot reach any catalog.
+    CatalogUnreachable "iso-boot" CatalogUnreachable OperatorInstall = 6;
+    /// KubeVirt's webhook never comes up.
+    WebhookDown "iso-boot" WebhookUnreachable Api = 6;
     /// The probe's server answers 404.
-    IsoNotFound,
-    /// The cluster publishes another ingress certificate than the one that serves the discovery ISO.
-    IsoUntrusted,
+    IsoNotFound "iso-boot" IsoNotFound;
     /// The storage hands out volumes of 1 MiB.
-    VolumeTooSmall,
+    VolumeTooSmall "iso-boot" VolumeTooSmall;
     /// No StorageClass is the default.
-    NoDefaultStorageClass,
-    /// An import of inserted media outlasts Ironic's power-on limit.
-    SlowImport,
+    NoDefaultStorageClass "iso-boot" NoStorageClass;
     /// KubeVirt always boots the CD first.
-    BootOrderIgnored,
+    BootOrderIgnored "iso-boot" BootOrderIgnored;
     /// KubeVirt accepts a reset and does nothing.
-    ResetIgnored,
+    ResetIgnored "iso-boot" NoBoot FirstBoot = 8;
     /// A guest boots correctly, after its budget has run out.
-    SlowBoot,
+    SlowBoot "iso-boot" OverBudget FirstBoot = 8, Grace = 8;
     /// The BMC answers 204 to On and does nothing.
-    BmcOnIgnored,
+    BmcOnIgnored "bmc-power-cycle" BmcPowerIgnored Import = 5;
     /// The BMC always reports Off.
-    BmcWrongPowerState,
+    BmcWrongPowerState "bmc-power-cycle" BmcWrongPowerState Power = 6;
     /// The BMC accepts any password.
-    BmcAnyPassword,
+    BmcAnyPassword "bmc-power-cycle" BmcAnyPassword;
     /// The BMC answers 204 to an On that follows an off closely, and the VM stays off.
-    BmcOffOnLost,
+    BmcOffOnLost "bmc-power-cycle" BmcOffOnLost FirstBoot = 8;
     /// The BMC treats GracefulShutdown as ForceOff.
-    BmcGracefulIsForced,
+    BmcGracefulIsForced "bmc-power-cycle" BmcShutdownForced;
     /// The tray's actions have no target.
-    BmcNoTrayTargets,
+    BmcNoTrayTargets "agent-approval" BmcNoTrayTargets;
+    /// The cluster publishes another ingress certificate than the one that serves the discovery ISO.
+    IsoUntrusted "agent-approval" IsoUntrusted;
+    /// An import of inserted media outlasts Ironic's power-on limit.
+    SlowImport "disk-boot" SlowImport Discovery = 15;
+    /// Inserted media wait for a first consumer that never comes.
+    MediaNeverBinds "disk-boot" VolumeUnbound Discovery = 12;
+    /// The BMC does nothing when Metal3 powers a host on.
+    HostNotPoweredOn "disk-boot" BmcPowerIgnored Discovery = 12;
+    /// A BareMetalHost's boot mode is lost, so it means UEFI, and the BMC cannot change the VM's.
+    BootModeLost "disk-boot" BootModeMismatch Discovery = 10;
+    /// The baremetal-operator crashes on its first host.
+    Metal3Crash "disk-boot" OperatorCrash;
     /// assisted-service drops every registration.
-    NoAgent,
+    NoAgent "disk-boot" NoAgent Discovery = 15;
     /// KubeVirt gives a guest at most 2 GiB.
-    HostShortOfMemory,
+    HostShortOfMemory "disk-boot" HostTooSmall;
     /// KubeVirt gives a guest one core.
-    HostShortOfCpu,
+    HostShortOfCpu "disk-boot" HostTooSmall;
     /// A blank disk is at most 10 GB.
-    HostShortOfDisk,
-    /// The `agent-label.` annotations do not reach the Agent.
-    AgentLabelsNotCopied,
+    HostShortOfDisk "disk-boot" HostTooSmall;
     /// A BareMetalHost does not approve its Agent.
-    AgentNotApproved,
-    /// The agent provider ignores the selector.
-    SelectorIgnored,
+    AgentNotApproved "agent-approval" AgentNotApproved Discovery = 20;
     /// The agent provider binds Agents that are not approved.
-    UnapprovedAgentBound,
-    /// Disks are read-only, so the installer cannot write.
-    InstallFails,
-    /// An installed host's kubelet never registers.
-    NodeNeverJoins,
-    /// An installed host's kubelet registers once, and not after a power cycle.
-    NodeNeverReturns,
+    UnapprovedAgentBound "agent-approval" UnapprovedAgentBound;
+    /// The agent provider does not look again when an Agent becomes fit after its pool was made.
+    LateAgentIgnored "agent-approval" AgentNotBound Binding = 6;
+    /// The `agent-label.` annotations do not reach the Agent.
+    AgentLabelsNotCopied "nodepool-labels" AgentLabelsMismatch Binding = 6;
+    /// The agent provider ignores the selector.
+    SelectorIgnored "nodepool-labels" SelectorIgnored;
     /// The agent provider does not set a Node's provider id.
-    ProviderIdMissing,
+    ProviderIdMissing "nodepool-labels" ProviderIdMissing NodeReady = 4;
+    /// Disks are read-only, so the installer cannot write.
+    InstallFails "disk-boot" InstallFailed;
+    /// assisted-service falls back to the live-ISO flow, so an installed host reboots into the ISO.
+    StuckOnIso "disk-boot" BootLoop;
+    /// An installed host's kubelet never registers.
+    NodeNeverJoins "disk-boot" NodeNeverJoined Install = 10;
+    /// An installed host's kubelet registers once, and not after a power cycle.
+    NodeNeverReturns "disk-boot" NodeNotReady NodeReady = 6;
     /// The agent provider never removes its pre-terminate hook.
-    MachineHookStuck,
+    MachineHookStuck "teardown" MachineHookStuck Removal = 6;
+    /// A BMC is deleted as soon as its BareMetalHost is.
+    BmcDeletedFirst "teardown" BmcDeletedFirst;
     /// Metal3 never removes its finalizer.
-    FinalizerStuck,
+    FinalizerStuck "teardown" FinalizerStuck Removal = 10;
     /// The storage never deletes a released volume.
-    LeakedVolume,
+    LeakedVolume "teardown" LeakedVolume;
 }

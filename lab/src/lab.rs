@@ -31,6 +31,7 @@ pub(crate) struct Options {
     pub(crate) accelerator: Accelerator,
     pub(crate) faults: Vec<Fault>,
     pub(crate) crds: Option<PathBuf>,
+    pub(crate) attached: crate::attach::Attachments,
     pub(crate) cast: Cast,
     pub(crate) host: Option<Host>,
 }
@@ -49,6 +50,7 @@ pub(crate) struct Lab {
     /// Where the lab's own servers listen, and what certificates, the Node and URLs call them.
     pub(crate) address: IpAddr,
     pub(crate) kube: Mirror,
+    pub(crate) kubeconfig: String,
     /// Signs the lab's servers. The API server trusts it.
     pub(crate) authority: Authority,
     /// Signs the API server as a client of etcd, the kubelet and the aggregated API, so that no user can pass for it.
@@ -86,6 +88,7 @@ impl Lab {
             address: options.host.as_ref().map_or(Ipv4Addr::LOCALHOST.into(), |host| host.address),
             apiserver_roots: if server.is_some() { backend_authority.pem() } else { published_roots(&kube).await? },
             kube: Mirror::new(kube),
+            kubeconfig: kubeconfig.clone(),
             options,
             authority,
             backend_authority,

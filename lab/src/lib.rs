@@ -4,6 +4,7 @@
 //! its operator's Deployment on the lab's one Node, so it acts only once that operator is installed.
 
 pub mod assets;
+mod attach;
 mod cast;
 mod control_plane;
 mod controller;

@@ -39,7 +39,14 @@ pub(crate) async fn install(lab: &Arc<Lab>) -> Result<Settings> {
     ];
     apply_all(lab, namespaces.map(|name| object::<Namespace>("", name, json!({})))).await?;
 
-    let sources: serde_json::Map<_, _> = cast.components().map(|name| (name.to_string(), json!("model"))).collect();
+    let source = |name| {
+        lab.options
+            .attached
+            .get(name)
+            .map_or("model".into(), |attachment| format!("attached {}", crate::attach::version(attachment)))
+    };
+    let sources: serde_json::Map<_, _> =
+        cast.components().map(|name| (name.to_string(), json!(source(name)))).collect();
     let pull_secret =
         json!({"auths": {"registry.bootproof.invalid": {"auth": uuid::Uuid::new_v4().simple().to_string()}}});
     let ingress = if lab.has(Fault::IsoUntrusted) { Authority::new("another")?.pem() } else { lab.authority.pem() };
@@ -124,11 +131,21 @@ fn settings(lab: &Lab) -> Settings {
             Bundle::CertManager,
             vec![Source::Objects(vec![object::<Namespace>("", "cert-manager", json!({}))])],
         );
-        // Each takes about a second on an idle machine. The rest is room for a busy one, and for a real cluster's timers.
-        let (limit, grace) = if lab.options.host.is_some() { (180, 60) } else { (60, 10) };
+        // Each takes about a second on an idle machine. The rest is room for a busy one, and for real programs' timers.
+        let has_real_timers = lab.options.host.is_some() || !lab.options.attached.is_empty();
+        let (limit, grace) = if has_real_timers { (300, 60) } else { (60, 10) };
         settings.budgets = Budget::table().map(|(budget, _)| (budget, Span(Duration::from_secs(limit)))).collect();
         settings.budgets.insert(Budget::Grace, Span(Duration::from_secs(grace)));
-        settings.budgets.insert(Budget::NeverWindow, Span(Duration::from_millis(300)));
+        settings
+            .budgets
+            .insert(Budget::NeverWindow, Span(Duration::from_millis(if has_real_timers { 3000 } else { 300 })));
+        settings.budgets.extend(
+            lab.options
+                .faults
+                .iter()
+                .flat_map(|fault| fault.budgets())
+                .map(|(budget, seconds)| (budget, Span(Duration::from_secs(seconds)))),
+        );
     }
     settings
 }

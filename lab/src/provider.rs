@@ -28,7 +28,7 @@ use crate::cast::Cast;
 use crate::crds::supplied;
 use crate::lab::{Host, Options};
 use crate::supervisor::{Answer, DETACH, LOG_FILE, PID_FILE, SUPERVISE_ARGUMENT};
-use crate::{Fault, qemu};
+use crate::{Fault, attach, qemu};
 
 /// How long the supervisor gets to end its children by itself.
 const POLITE_FOR: Duration = Duration::from_secs(5);
@@ -62,7 +62,13 @@ impl Provider for Local {
         let programs =
             finding("control plane", Programs::check().map(|()| "supplied, cached, or to be downloaded".into()));
         let kvm = (config.local.accelerator == Accelerator::Kvm).then(machine::kvm);
-        Box::pin(async { [qemu, programs].into_iter().chain(kvm).collect() })
+        let attached = config
+            .local
+            .attach
+            .values()
+            .flat_map(attach::programs)
+            .map(|program| machine::program(program, "build or install it, or correct `local.attach`"));
+        Box::pin(std::future::ready([qemu, programs].into_iter().chain(kvm).chain(attached).collect()))
     }
 
     fn ends_with_process(&self) -> bool {
@@ -111,7 +117,7 @@ impl Provider for Local {
 }
 
 impl Local {
-    /// Checks the faults and the CRDs, which are both built into a lab when it boots.
+    /// Checks the faults, the CRDs and the attachments, which are all built into a lab when it boots.
     pub(crate) fn check_variations(&self, config: &Config, is_running: bool) -> Result<(), ConfigError> {
         if !faults(config)?.is_empty() && is_running {
             return Err(ConfigError(
@@ -119,19 +125,20 @@ impl Local {
                     .into(),
             ));
         }
-        let Some(folder) = &config.local.crds else { return Ok(()) };
         if is_running {
-            return Err(ConfigError(
-                "a lab gets its CRDs when it boots, and this one is up: give `--crds` to `bootproof up`".into(),
-            ));
+            return match config.local.crds {
+                Some(_) => Err(ConfigError(
+                    "a lab gets its CRDs when it boots, and this one is up: give `--crds` to `bootproof up`".into(),
+                )),
+                None => Ok(()),
+            };
         }
-        let crds = supplied::load(folder).map_err(|error| ConfigError(describe(error)))?;
+        attach::check(&config.local.attach)?;
+        let crds = supplied::all(config.local.crds.as_deref(), &config.local.attach)
+            .map_err(|error| ConfigError(describe(error)))?;
         match crds.iter().flat_map(supplied::missing_fields).collect::<Vec<_>>().join(", ") {
             missing if missing.is_empty() => Ok(()),
-            missing => Err(ConfigError(format!(
-                "bootproof reads fields that the CRDs in {} lack: {missing}",
-                folder.display()
-            ))),
+            missing => Err(ConfigError(format!("bootproof reads fields that the supplied CRDs lack: {missing}"))),
         }
     }
 
@@ -149,6 +156,7 @@ impl Local {
             faults: faults(config)?,
             data: data.clone(),
             crds: config.local.crds.clone(),
+            attached: config.local.attach.clone(),
             cast: Cast::parse(&config.models)?.unwrap_or(Cast::All),
             host,
         };

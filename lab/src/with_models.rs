@@ -41,6 +41,9 @@ impl<P: Provider> Provider for WithModels<P> {
             false if config.local.crds.is_some() => {
                 refuse("`--crds` is for models, and this cluster has none: drop it, or give `--model`")
             }
+            false if !config.local.attach.is_empty() => {
+                refuse("`local.attach` replaces a model, and this cluster has none: drop it, or give `--model`")
+            }
             false if !config.local.faults.is_empty() => {
                 refuse("a fault breaks a model, and this cluster has none: drop `--fault`, or give `--model`")
             }

@@ -26,6 +26,9 @@ async fn run(cx: &Context) -> Outcome {
     }
     let managed = async {
         let hosts = cx.free_hosts().await?;
+        // Hosts do without a BareMetalHost where the BMC's tray is broken, and here that breaks the claim.
+        try_join_all(hosts.iter().filter(|host| !host.is_managed).map(|host| host.bmc.offers_virtual_media(cx)))
+            .await?;
         try_join_all(hosts.iter().map(|host| is_approved_through_its_bmc(cx, host))).await
     };
     let (_, (vm, agent), _) = futures::try_join!(managed, discover_unmanaged(cx), cx.hosted_cluster())?;

@@ -6,6 +6,7 @@
 use bootproof_fixtures::probe::{Report, Source};
 use bootproof_harness::assert::{Check, equal, gone, hopeless, not_yet};
 use bootproof_harness::bmc::Bmc;
+use bootproof_harness::diagnosis::Cause;
 use bootproof_harness::redfish::{Auth, Credentials, Reset};
 use bootproof_harness::timeline::{Mark, View};
 use bootproof_harness::vm::{Disk, Instance, Vm};
@@ -68,7 +69,9 @@ async fn wrong_credentials_change_nothing(cx: &Context, vm: &Vm, bmc: &Bmc) -> O
             match intruder.reset(&system, Reset::On).await {
                 Err(refusal) if refusal.status() == Some(401) => Ok(()),
                 Err(other) => Err(Failure::failed("it gave another answer").with("401", other)),
-                Ok(()) => Err(Failure::failed("it accepted the wrong password").with("401", "On accepted")),
+                Ok(()) => Err(Failure::failed("it accepted the wrong password")
+                    .with("401", "On accepted")
+                    .because(Cause::BmcAnyPassword)),
             }
         };
         cx.act(&format!("the BMC of powered refuses {name} with a wrong password"), Budget::Api, refused).await?;
@@ -100,6 +103,8 @@ fn saw_power_button(view: &View, vm: &Vm, vmi: &str) -> Check {
         Some(instance) if bootproof_harness::api::Kind::uid(instance) != vmi => Err(hopeless(WANTED, "another VMI")),
         Some(instance) => Err(not_yet(WANTED, format!("no such line; the VMI is {}", instance.status.phase))),
         // The console is not ordered against the VMI, so the line may still be on its way.
-        None => Err(not_yet(WANTED, "no such line, and the VMI is gone").into_stuck()),
+        None => {
+            Err(not_yet(WANTED, "no such line, and the VMI is gone").into_stuck().because(Cause::BmcShutdownForced))
+        }
     }
 }

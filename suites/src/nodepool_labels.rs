@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::node_provider_id;
 use bootproof_harness::api::hypershift::NODE_POOL_KEY;
-use bootproof_harness::assert::{Check, equal, hopeless};
+use bootproof_harness::assert::{Because, Check, equal, hopeless};
+use bootproof_harness::diagnosis::Cause;
 use bootproof_harness::fleet::{Host, Hosted, Pool, PoolOf};
 use bootproof_harness::names::ROLE_LABEL;
 use bootproof_harness::timeline::View;
@@ -76,11 +77,13 @@ fn takes_exactly(view: &View, pool: &Pool, hosts: &[&Host]) -> Check {
 
 fn is_its_node(view: &View, hosted: &Hosted, pool: &Pool, host: &Host) -> Check {
     let node = hosted.ready_node(view, host.name())?;
-    equal("provider id", format!("agent://{}", host.agent(view)?.name()).as_str(), node_provider_id(node))?;
+    equal("provider id", format!("agent://{}", host.agent(view)?.name()).as_str(), node_provider_id(node))
+        .because(Cause::ProviderIdMissing)?;
     for (key, value) in
         host.labels.iter().map(|(key, value)| (key.as_str(), value)).chain([(NODE_POOL_KEY, &pool.name)])
     {
-        equal(&format!("label {key}"), value.as_str(), node.label(key).unwrap_or_default())?;
+        equal(&format!("label {key}"), value.as_str(), node.label(key).unwrap_or_default())
+            .because(Cause::NodeLabelsMissing)?;
     }
     Ok(())
 }

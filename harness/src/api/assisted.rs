@@ -24,7 +24,7 @@ kinds! {
 
 fields! {
     InfraEnvSpec { pull_secret_ref: Named, agent_labels: Labels }
-    InfraEnvStatus { #[serde(rename = "isoDownloadURL")] iso_download_url: String, created_time: String, conditions: Conditions }
+    InfraEnvStatus { #[serde(rename = "isoDownloadURL")] iso_download_url: String, created_time: String, debug_info: InfraEnvDebugInfo, conditions: Conditions }
 
     AgentSpec { approved: bool, hostname: String, cluster_deployment_name: Option<Reference>, node_labels: Labels }
     AgentStatus {
@@ -34,7 +34,13 @@ fields! {
         inventory: Inventory,
         validations_info: BTreeMap<String, Vec<Validation>>,
     }
-    DebugInfo { state: String, state_info: String }
+    DebugInfo {
+        state: String,
+        state_info: String,
+        #[serde(rename = "eventsURL")] events_url: String,
+        #[serde(rename = "logsURL")] logs_url: String,
+    }
+    InfraEnvDebugInfo { #[serde(rename = "eventsURL")] events_url: String }
     Progress { current_stage: String }
     Inventory { hostname: String, interfaces: Vec<InventoryInterface> }
     InventoryInterface { mac_address: String }
@@ -52,6 +58,11 @@ impl Agent {
 
     pub fn has_mac(&self, mac: &str) -> bool {
         self.status.inventory.interfaces.iter().any(|interface| interface.mac_address.eq_ignore_ascii_case(mac))
+    }
+
+    pub fn has_booted_iso_again(&self) -> bool {
+        self.state() == "installing-pending-user-action"
+            && self.status.debug_info.state_info.contains("booted the installation image")
     }
 
     /// The name that its Node gets.

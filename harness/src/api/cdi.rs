@@ -19,3 +19,12 @@ fields! {
     DataVolumeStatus { phase: String, progress: String, restart_count: u32, conditions: Conditions }
     CdiStatus { phase: String, observed_version: String, conditions: Conditions }
 }
+
+impl DataVolumeStatus {
+    /// The importer's complaint. `Running` turns True on each new attempt, so look through earlier versions too.
+    pub fn import_error(&self) -> Option<&str> {
+        let running = self.conditions.get("Running").filter(|running| running.status == "False")?;
+        matches!(running.reason.as_str(), "Error" | "ImagePullFailed" | "Unschedulable" | "OOMKilled")
+            .then_some(&running.message)
+    }
+}

@@ -88,6 +88,10 @@ impl VmiSpec {
         disks.iter().map(|disk| disk.name.as_str()).collect()
     }
 
+    pub fn is_uefi(&self) -> bool {
+        self.domain.firmware.bootloader.efi.is_some()
+    }
+
     /// The first CD-ROM drive.
     pub fn cdrom(&self) -> Option<&Disk> {
         self.domain.devices.disks.iter().find(|disk| disk.cdrom.is_some())

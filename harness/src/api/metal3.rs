@@ -32,7 +32,7 @@ fields! {
         error_count: u32,
         powered_on: bool,
     }
-    HostProvisioning { state: String, image: Image, custom_deploy: Option<CustomDeploy> }
+    HostProvisioning { state: String, boot_mode: String, image: Image, custom_deploy: Option<CustomDeploy> }
     ImageStatus { image_url: String, conditions: Conditions }
     ProvisioningSpec { watch_all_namespaces: bool, #[serde(rename = "disableVirtualMediaTLS")] disable_virtual_media_tls: bool }
 }

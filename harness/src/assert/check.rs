@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use crate::api::{Conditions, Kind};
+use crate::diagnosis::Cause;
 
 /// Met, with a value for later steps, or the reason why not.
 pub type Check<T = ()> = Result<T, Unmet>;
@@ -15,6 +16,7 @@ pub struct Unmet {
     pub wanted: String,
     /// What is there instead.
     pub saw: String,
+    pub(super) cause: Option<Cause>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,7 +28,13 @@ pub(super) enum Outlook {
 
 impl Unmet {
     fn new(outlook: Outlook, wanted: impl Display, saw: impl Display) -> Self {
-        Self { outlook, wanted: wanted.to_string(), saw: saw.to_string() }
+        Self { outlook, wanted: wanted.to_string(), saw: saw.to_string(), cause: None }
+    }
+
+    /// Says which cause is proved if the wait ends on this reason. Leave it out where the host's chain must be followed.
+    #[must_use]
+    pub fn because(self, cause: impl Into<Option<Cause>>) -> Self {
+        Self { cause: cause.into(), ..self }
     }
 
     /// The same reason, as an error that may clear within the grace period.
@@ -65,6 +73,19 @@ pub fn stuck(wanted: impl Display, saw: impl Display) -> Unmet {
 /// It cannot happen any more: give up now.
 pub fn hopeless(wanted: impl Display, saw: impl Display) -> Unmet {
     Unmet::new(Outlook::Hopeless, wanted, saw)
+}
+
+/// Names the cause that an unmet check proves.
+pub trait Because {
+    /// As [`Unmet::because`].
+    #[must_use]
+    fn because(self, cause: Cause) -> Self;
+}
+
+impl<T> Because for Check<T> {
+    fn because(self, cause: Cause) -> Self {
+        self.map_err(|unmet| unmet.because(cause))
+    }
 }
 
 /// Met when the object is there.

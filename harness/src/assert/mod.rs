@@ -8,7 +8,7 @@ mod tests;
 
 use std::time::Duration;
 
-pub use self::check::{Check, Unmet, all, condition, equal, exists, gone, hopeless, not_yet, stuck};
+pub use self::check::{Because, Check, Unmet, all, condition, equal, exists, gone, hopeless, not_yet, stuck};
 pub use self::order::Stage;
 use self::step::Step;
 use crate::budget::{Budget, Budgets, brief};
@@ -86,7 +86,9 @@ impl Asserter {
         holds: impl Fn(&View) -> Check,
     ) -> Outcome {
         let step = Step::start(self, goal, Budget::NeverWindow);
-        let violated = |unmet: Unmet| Failure::failed(format!("\"{goal}\" did not hold")).with(unmet.wanted, unmet.saw);
+        let violated = |unmet: Unmet| {
+            Failure::failed(format!("\"{goal}\" did not hold")).with(unmet.wanted, unmet.saw).because(unmet.cause)
+        };
         let (mut cursor, mut reads) = (mark, {
             let history = self.timeline.history();
             let view = history.view_at(mark);
@@ -134,10 +136,7 @@ impl Asserter {
         let step = Step::start(self, goal, budget);
         match tokio::time::timeout(step.limit, action).await {
             Ok(Ok(value)) => step.pass(value),
-            Ok(Err(error)) => {
-                let failure = error.into();
-                Err(Failure { summary: format!("\"{goal}\": {}", failure.summary), ..failure })
-            }
+            Ok(Err(error)) => Err(error.into().in_step(goal)),
             Err(_) => Err(step.timed_out()),
         }
     }
@@ -181,6 +180,7 @@ impl Asserter {
             let view = history.view_at(at);
             (predicate(&view), view.into_reads())
         };
+        step.allow_overtime();
         let (answer, mut reads) = evaluate(mark);
         match (answer, at_mark) {
             (Ok(value), AtMark::Counts) => return step.pass(value),
@@ -203,7 +203,7 @@ impl Asserter {
                     let answer;
                     (answer, reads) = evaluate(cursor);
                     match answer {
-                        Ok(value) => return step.pass(value),
+                        Ok(value) => return step.pass_at(at, value),
                         Err(unmet) => step.note(unmet, at)?,
                     }
                 }

@@ -1,6 +1,7 @@
 //! Follows a state through its stages.
 
 use super::{Check, Unmet, hopeless, not_yet};
+use crate::diagnosis::Cause;
 
 /// One place in an order. Its states may come and go among themselves.
 #[derive(Clone, Copy, Debug)]
@@ -42,11 +43,12 @@ impl<'a> Sequence<'a> {
             return Err(self.waiting(&seen));
         };
         if self.reached > Some(stage) {
-            return Err(hopeless(self.wanted(), format!("{seen}, which goes back")));
+            return Err(hopeless(self.wanted(), format!("{seen}, which goes back")).because(Cause::StatesOutOfOrder));
         }
         let next = self.reached.map_or(0, |reached| reached + 1).min(stage);
         if let Some(skipped) = self.stages[next..stage].iter().find(|stage| stage.is_required) {
-            return Err(hopeless(self.wanted(), format!("{seen}, which skips {}", skipped.states.join("|"))));
+            return Err(hopeless(self.wanted(), format!("{seen}, which skips {}", skipped.states.join("|")))
+                .because(Cause::StatesOutOfOrder));
         }
         self.reached = Some(stage);
         if self.stages[stage + 1..].iter().any(|stage| stage.is_required) { Err(self.waiting(&seen)) } else { Ok(()) }

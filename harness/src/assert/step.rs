@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::check::{Outlook, Unmet};
 use super::{Asserter, within};
 use crate::budget::{Budget, brief};
+use crate::diagnosis::Cause;
 use crate::failure::{Failure, Outcome};
 use crate::timeline::Event;
 
@@ -20,6 +21,7 @@ pub(super) struct Step<'a> {
     reason: Option<(Unmet, Duration)>,
     is_published: bool,
     stuck_since: Option<Duration>,
+    overtime: Duration,
     passed: bool,
 }
 
@@ -43,6 +45,7 @@ impl<'a> Step<'a> {
             reason: None,
             is_published: true,
             stuck_since: None,
+            overtime: Duration::ZERO,
             passed: false,
         }
     }
@@ -50,6 +53,24 @@ impl<'a> Step<'a> {
     pub(super) fn pass<T>(mut self, value: T) -> Outcome<T> {
         self.passed = true;
         Ok(value)
+    }
+
+    /// Lets a wait go on for a while after it has failed, to tell what is slow from what is broken.
+    pub(super) fn allow_overtime(&mut self) {
+        self.overtime = self.limit.min(self.asserter.budgets.limit(Budget::Grace));
+    }
+
+    /// Passes if the goal was met within the budget.
+    pub(super) fn pass_at<T>(self, at: Duration, value: T) -> Outcome<T> {
+        let (goal, taken, budget) = (self.goal, at.saturating_sub(self.started), within(self.limit, self.budget));
+        if taken > self.limit {
+            return Err(Failure::failed(format!(
+                "\"{goal}\" did not happen within {budget}, but after {}",
+                brief(taken)
+            ))
+            .because(Cause::OverBudget));
+        }
+        self.pass(value)
     }
 
     /// Takes in why the goal was not met at time `at`, and ends the wait if that is hopeless.
@@ -61,7 +82,7 @@ impl<'a> Step<'a> {
                     self.goal,
                     within(self.limit, self.budget)
                 );
-                return Err(Failure::failed(summary).with(unmet.wanted, unmet.saw));
+                return Err(Failure::failed(summary).with(unmet.wanted, unmet.saw).because(unmet.cause));
             }
             Outlook::Stuck => self.stuck_since = self.stuck_since.or(Some(at.max(self.started))),
             Outlook::NotYet => self.stuck_since = None,
@@ -86,10 +107,11 @@ impl<'a> Step<'a> {
         }
     }
 
-    /// The end of the budget, or of the grace period if that comes first.
+    /// The end of the budget and any overtime, or of the grace period if that comes first.
     pub(super) fn deadline(&self) -> Duration {
         let end = self.started + self.limit;
-        self.stuck_since.map_or(end, |since| end.min(since + self.asserter.budgets.limit(Budget::Grace)))
+        self.stuck_since
+            .map_or(end + self.overtime, |since| end.min(since + self.asserter.budgets.limit(Budget::Grace)))
     }
 
     pub(super) fn time_left(&self) -> Duration {
@@ -107,7 +129,7 @@ impl<'a> Step<'a> {
         match &self.reason {
             Some((reason, since)) => {
                 let lasted = brief(self.deadline().saturating_sub(*since));
-                failure.with(&reason.wanted, format!("{}, unchanged for {lasted}", reason.saw))
+                failure.with(&reason.wanted, format!("{}, unchanged for {lasted}", reason.saw)).because(reason.cause)
             }
             None => failure,
         }

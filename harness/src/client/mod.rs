@@ -26,6 +26,7 @@ const MERGE_PATCH: &str = "application/merge-patch+json";
 pub struct Kube {
     client: kube::Client,
     discovered: Arc<discovery::Discovered>,
+    kubeconfig: Arc<Kubeconfig>,
 }
 
 /// Selects rustls' cryptography for the process. Anything that speaks TLS calls this first.
@@ -50,7 +51,7 @@ impl Kube {
 
     async fn connect(kubeconfig: Kubeconfig) -> Result<Self, ApiError> {
         use_ring_for_tls();
-        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig.clone(), &KubeConfigOptions::default())
             .await
             .map_err(|cause| ApiError::other("read the kubeconfig", &cause))?;
         config.default_retry = false;
@@ -59,7 +60,14 @@ impl Kube {
             config.proxy_url = None;
         }
         let client = config.try_into().map_err(|cause| ApiError::other("connect to the cluster", &cause))?;
-        Ok(Self { client, discovered: Arc::default() })
+        Ok(Self { client, discovered: Arc::default(), kubeconfig: Arc::new(kubeconfig) })
+    }
+
+    /// A private file with this connection's kubeconfig, for another program. It goes when it is dropped.
+    pub fn kubeconfig_file(&self) -> std::io::Result<tempfile::NamedTempFile> {
+        let file = tempfile::NamedTempFile::new()?;
+        serde_json::to_writer(&file, &*self.kubeconfig)?;
+        Ok(file)
     }
 
     /// The client underneath, for watches.

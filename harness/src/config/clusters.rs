@@ -50,6 +50,8 @@ pub struct Local {
     pub crds: Option<PathBuf>,
     /// Ways in which to break the lab on purpose.
     pub faults: Vec<String>,
+    /// For a component, the real programs that take its model's place.
+    pub attach: BTreeMap<String, super::Attachment>,
 }
 
 /// How QEMU runs a guest.

@@ -22,6 +22,8 @@ impl Config {
         let mut config = Self::parse(&text).map_err(|error| ConfigError(format!("{}: {error}", path.display())))?;
         let folder = path.parent().unwrap_or(Path::new(""));
         config.paths().for_each(|path| *path = resolve(path, folder));
+        config.local.attach.values_mut().for_each(|attachment| attachment.resolve_paths(folder));
+        super::attach::resolve_program(&mut config.evidence_command, folder);
         Ok(config)
     }
 
@@ -149,6 +151,11 @@ impl Config {
             files.into_iter().find(|path| !path.exists() && !path.to_string_lossy().contains("{version}"))
         {
             return Err(ConfigError(format!("{} does not exist: correct the path", missing.display())));
+        }
+        if let Some(program) = self.evidence_command.first().filter(|program| which::which(program).is_err()) {
+            return Err(ConfigError(format!(
+                "`evidenceCommand` begins with {program}, which is not a program: correct it"
+            )));
         }
         crate::fleet::ssh_key(self).map_err(ConfigError)?;
         self.pull_secret.as_deref().map(crate::pull_secret::read_file).transpose().map(drop).map_err(ConfigError)

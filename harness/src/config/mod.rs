@@ -1,5 +1,6 @@
 //! A run's settings. `docs/configuration.md` describes every key.
 
+mod attach;
 mod clusters;
 mod install;
 mod load;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
+pub use self::attach::{AttachedProcess, Attachment};
 pub use self::clusters::{Accelerator, ClusterKind, Engine, ExistingCluster, KindCluster, Local, OpenshiftCluster};
 pub use self::install::{Assisted, Bundle, Chart, Flow, Install, Operator, OsImage, Route, Routes, Source, Sources};
 pub use self::load::ConfigError;
@@ -74,6 +76,8 @@ pub struct Config {
     pub budgets: BTreeMap<Budget, Span>,
     /// A factor on every budget.
     pub budget_scale: Option<f64>,
+    /// A program, with its arguments, to run beside the gathering of a failed case's evidence.
+    pub evidence_command: Vec<String>,
     /// Settings of `--cluster local`.
     pub local: Local,
     /// Settings of `--cluster kind`.

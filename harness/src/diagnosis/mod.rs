@@ -1,12 +1,24 @@
 //! Names the cause of a failure, from the timeline alone.
+//!
+//! A rule needs evidence: a component's own error, or a hand-off that the failed step was waiting for. When none has
+//! any, the diagnosis says so.
+
+mod cause;
+mod chain;
+mod inquiry;
+mod media;
+pub(crate) mod operators;
+mod pools;
+mod power;
+mod removal;
+#[cfg(test)]
+mod tests;
 
 use serde::Serialize;
 
-use crate::api::assisted::Agent;
-use crate::fleet::find_agent;
-use crate::report::subjects_of;
-use crate::timeline::{History, Mark, View};
-use crate::vm::Vm;
+pub use self::cause::{Blame, Cause};
+use self::inquiry::Inquiry;
+use crate::timeline::{History, Mark};
 
 /// What broke, and who should look.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -22,34 +34,58 @@ pub struct Diagnosis {
     pub remedy: &'static str,
 }
 
-/// The cause of the failure of `case`, which ended at `end`, if a rule fits.
-pub fn diagnose(history: &History, case: &str, end: Mark) -> Option<Diagnosis> {
-    let view = history.view_at(end);
-    let mut vms = subjects_of(history, case).into_iter().map(|subject| Vm {
-        namespace: subject.namespace,
-        name: subject.vm,
-        mac: subject.mac,
-    });
-    vms.find_map(|vm| boot_loop(&view, &vm))
+impl Diagnosis {
+    fn of(cause: Cause, message: impl std::fmt::Display) -> Self {
+        Self { id: cause.id(), component: cause.component(), message: message.to_string(), remedy: cause.remedy() }
+    }
+
+    fn by(self, component: &'static str) -> Self {
+        Self { component, ..self }
+    }
+
+    /// Whose fault it is.
+    pub fn blame(&self) -> Blame {
+        self.id.parse().map_or(Blame::Product, Cause::blame)
+    }
 }
 
-fn boot_loop(view: &View, vm: &Vm) -> Option<Diagnosis> {
-    let agent = find_agent(view.watches::<Agent>(&vm.namespace).then_some(view)?, vm).ok()?;
-    let info = &agent.status.debug_info.state_info;
-    if agent.state() != "installing-pending-user-action" || !info.contains("booted the installation image") {
-        return None;
-    }
-    let boots = vm.boots(view);
-    let quoted =
-        boots.iter().rev().take(2).rev().map(|(vmi, boot)| format!("; VMI {vmi} booted from the {}", boot.source));
-    Some(Diagnosis {
-        id: "boot-loop",
-        component: "kubevirt",
-        message: format!(
-            "{} booted the discovery ISO again after its install: \"{info}\"{}",
-            vm.name,
-            quoted.collect::<String>()
-        ),
-        remedy: "A guest's reboot keeps the boot order that its VMI started with. Use the converged flow, or KubeVirt 1.8 or later with `install.rebootPolicyGate: true`.",
+/// The cause of the failure of `case`, which ended at `end`. An error that no rule fits, such as a panic, has none.
+pub fn diagnose(history: &History, case: &str, end: Mark) -> Option<Diagnosis> {
+    let inquiry = Inquiry::open(history, case, end)?;
+    let found = operators::crash(&inquiry).or_else(|| proven(&inquiry)).or_else(|| {
+        inquiry.step.as_ref()?;
+        let chain = || inquiry.named_hosts().iter().find_map(chain::first_break);
+        removal::obstacle(&inquiry)
+            .or_else(|| pools::wrong_binding(&inquiry))
+            .or_else(chain)
+            .or_else(|| pools::missing_binding(&inquiry))
+    });
+    let found =
+        found.or_else(|| (inquiry.failure.result == crate::CaseResult::Failed).then(|| unexplained(&inquiry)))?;
+    Some(if found.component == cause::VARIES { found.by(inquiry.suspect()) } else { found })
+}
+
+/// The cause that the failed assertion itself has proved. The host's chain may have better evidence for the same.
+fn proven(inquiry: &Inquiry) -> Option<Diagnosis> {
+    let (failure, cause) = (inquiry.failure, inquiry.failure.cause()?);
+    let from_chain = inquiry.hosts().iter().filter_map(chain::first_break).find(|found| found.id == cause.id());
+    from_chain.or_else(|| {
+        let evidence = failure
+            .wanted
+            .as_ref()
+            .zip(failure.saw.as_ref())
+            .map(|(wanted, saw)| format!("wanted {wanted}, and saw {saw}"));
+        Some(Diagnosis::of(cause, evidence.unwrap_or_else(|| failure.summary.clone())))
     })
+}
+
+fn unexplained(inquiry: &Inquiry) -> Diagnosis {
+    let hosts = inquiry.named_hosts();
+    let worked = match hosts.first().and_then(chain::last_hand_off) {
+        Some(hand_off) => format!("the last hand-off that worked: {} {hand_off}", hosts[0].name),
+        None => inquiry
+            .last_passed_step()
+            .map_or("no step passed".into(), |step| format!("the last step that passed: \"{step}\"")),
+    };
+    Diagnosis::of(Cause::Unexplained, format!("no rule fits; {worked}"))
 }

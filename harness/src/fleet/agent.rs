@@ -2,6 +2,7 @@
 
 use crate::api::assisted::Agent;
 use crate::assert::{Check, Stage, hopeless, not_yet, stuck};
+use crate::diagnosis::Cause;
 use crate::timeline::View;
 use crate::vm::Vm;
 
@@ -28,10 +29,11 @@ pub fn agent_state<'a>(agent: &'a Agent, wanted: &str) -> Check<&'a str> {
     let (state, wanted) = (agent.state(), format!("Agent {wanted}"));
     let explained = || format!("{state}: {}", agent.status.debug_info.state_info);
     if let Some(synced) = agent.status.conditions.get("SpecSynced").filter(|synced| synced.reason == "InputError") {
-        return Err(hopeless(wanted, synced));
+        return Err(hopeless(wanted, synced).because(Cause::AgentSpecIgnored));
     }
     match state {
-        "error" | "cancelled" => Err(hopeless(wanted, explained())),
+        "error" | "cancelled" => Err(hopeless(wanted, explained()).because(Cause::InstallFailed)),
+        _ if agent.has_booted_iso_again() => Err(stuck(wanted, explained()).because(Cause::BootLoop)),
         "installing-pending-user-action" | "disconnected" | "disconnected-unbound" => Err(stuck(wanted, explained())),
         "insufficient" | "insufficient-unbound" if agent.failed_validations().next().is_some() => {
             let failed: Vec<_> =

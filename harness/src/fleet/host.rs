@@ -10,8 +10,9 @@ use super::{agent_state, find_agent, infra_env};
 use crate::api::assisted::{Agent, InfraEnv};
 use crate::api::metal3::{BareMetalHost, PreprovisioningImage};
 use crate::api::{Kind, Labels};
-use crate::assert::{Check, equal, exists, hopeless, not_yet, stuck};
-use crate::bmc::{Bmc, unmet};
+use crate::assert::{Check, equal, exists, not_yet, stuck};
+use crate::bmc::Bmc;
+use crate::bmc_gaps::Gap;
 use crate::budget::Budget;
 use crate::install::Install;
 use crate::names::{HOST_LABEL, ROLE_LABEL, SCENARIO_LABEL, UNMANAGED_HOST};
@@ -93,14 +94,7 @@ impl Host {
 
     /// Puts it under a BareMetalHost, once its BMC shows the links that Ironic will follow.
     async fn enrol(&self, cx: &Context) -> Outcome {
-        let (name, wanted) = (self.name(), "a CD tray with insert and eject targets");
-        let usable = || async {
-            let system = self.bmc.system().await?;
-            let tray = self.bmc.client().tray(&system).await.map_err(|error| unmet(wanted, &error))?;
-            tray.insert_target().and(tray.eject_target()).map_err(|error| hopeless(wanted, error))?;
-            Ok(system.path)
-        };
-        let system_path = cx.poll(&format!("the BMC of {name} offers virtual media"), Budget::BmcReady, usable).await?;
+        let (name, system_path) = (self.name(), self.bmc.offers_virtual_media(cx).await?);
         let objects = cx.objects().bare_metal_host(&self.vm, &self.labels, &system_path, self.bmc.credentials())?;
         cx.create_objects(&format!("create BareMetalHost {name}"), objects).await?;
         self.is_discovered(cx).await.map(drop)
@@ -142,11 +136,13 @@ impl Context {
 /// Creates every configured host, and waits until each is an approved Agent.
 pub(super) async fn create_all(cx: &Context) -> Outcome<Vec<Host>> {
     watch_metal3(cx).await?;
-    let (objects, is_managed) = (cx.objects(), cx.virtual_media_gap().await?.is_none());
+    let (objects, is_managed) =
+        (cx.objects(), cx.virtual_media_gap().await?.is_none() && !cx.has_gap(Gap::NoTrayTargets));
     let url = infra_env::create(cx, INFRA_ENV, json!({})).await?;
     let iso = if is_managed { None } else { Some(infra_env::iso_source(cx, &url).await?) };
     let mut shape = Shape { terminate_on_reboot: true, ..objects.shape(iso) };
-    shape.terminate_on_reboot = objects.unmanaged_vm().try_shape(cx, &shape).await?.is_ok();
+    // A pre-attached ISO never comes first, and not every BMC would start a VM that has ended itself.
+    shape.terminate_on_reboot = is_managed && objects.unmanaged_vm().try_shape(cx, &shape).await?.is_ok();
 
     let create = async |(vm, labels): (Vm, Labels)| {
         vm.create(cx, &shape).await?;

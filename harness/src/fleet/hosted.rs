@@ -1,7 +1,7 @@
 //! The cluster that the hosts join.
 
 use crate::api::Kind;
-use crate::api::builtin::{Event, Node, Secret, node_is_ready, secret_text};
+use crate::api::builtin::{Event, Node, Pod, Secret, node_is_ready, secret_text};
 use crate::api::capi::{AgentMachine, MACHINE_V1BETA1, Machine};
 use crate::api::hypershift::HostedCluster;
 use crate::api::platform::ManagedCluster;
@@ -82,12 +82,12 @@ async fn watch_management(cx: &Context) -> Result<(), ApiError> {
     }
 }
 
-/// Watches the Machines and AgentMachines of the run's control plane, whichever Cluster API version is served.
+/// Watches the Machines, AgentMachines and pods of the run's control plane, whichever Cluster API version is served.
 pub(crate) async fn watch_machines(cx: &Context) -> Result<(), ApiError> {
     let namespace = &cx.names().control_plane;
     match cx.watch::<Machine>(namespace).await {
         Err(error) if error.is_not_found() => cx.watch_all(namespace, &[MACHINE_V1BETA1]).await?,
         other => other?,
     }
-    cx.watch::<AgentMachine>(namespace).await
+    cx.watch_all(namespace, &[AgentMachine::RESOURCE, Pod::RESOURCE]).await
 }

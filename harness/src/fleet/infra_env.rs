@@ -6,6 +6,7 @@ use crate::api::assisted::InfraEnv;
 use crate::api::builtin::ConfigMap;
 use crate::assert::{condition, exists, not_yet};
 use crate::budget::Budget;
+use crate::diagnosis::Cause;
 use crate::{Context, Outcome, pull_secret};
 
 /// Creates an InfraEnv beside the hosts, and returns the URL of its ISO.
@@ -17,8 +18,9 @@ pub(super) async fn create(cx: &Context, name: &str, agent_labels: Value) -> Out
     cx.until(&format!("InfraEnv {name} has an ISO"), Budget::DiscoveryImage, |view| {
         let infra_env = exists(view.get::<InfraEnv>(namespace, name), name)?;
         let conditions = &infra_env.status.conditions;
-        condition(infra_env, conditions, "ImageCreated", true)
-            .map_err(|unmet| if conditions.is_false("ImageCreated") { unmet.into_stuck() } else { unmet })?;
+        condition(infra_env, conditions, "ImageCreated", true).map_err(|unmet| {
+            if conditions.is_false("ImageCreated") { unmet.into_stuck().because(Cause::IsoNotCreated) } else { unmet }
+        })?;
         // The condition can be set before there is a URL.
         Some(infra_env.status.iso_download_url.clone())
             .filter(|url| !url.is_empty())

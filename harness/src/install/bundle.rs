@@ -122,9 +122,8 @@ async fn text_of(source: &Source) -> Result<String, String> {
 
 fn read_folder(folder: &Path) -> Result<String, String> {
     let entries = std::fs::read_dir(folder).map_err(|cause| format!("cannot read {}: {cause}", folder.display()))?;
-    let is_manifest =
-        |path: &std::path::PathBuf| path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
-    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).filter(is_manifest).collect();
+    let mut files: Vec<_> =
+        entries.flatten().map(|entry| entry.path()).filter(|path| manifest::is_manifest(path)).collect();
     files.sort();
     Ok(files.iter().map(|file| read_text(file, SIZE_LIMIT)).collect::<Result<Vec<_>, _>>()?.join("\n---\n"))
 }

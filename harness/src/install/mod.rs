@@ -41,6 +41,7 @@ pub(crate) enum Install {
     Multus,
     Metallb,
     Kubevirtbmc,
+    BmcGaps,
     Metal3,
     Mce,
     Hive,
@@ -60,6 +61,7 @@ impl Install {
         let own = match self {
             Self::Mirrors => return Vec::new(),
             Self::Kubevirtbmc => vec![Self::Virtualization, Self::CertManager],
+            Self::BmcGaps => vec![Self::Kubevirtbmc],
             Self::Metal3 if !is_openshift(from.metal3) => vec![Self::CertManager],
             // assisted-service chooses its flow once, from the Metal3 that it finds when it starts.
             Self::Assisted => match from.assisted {
@@ -101,14 +103,19 @@ impl Install {
 
     /// Whether it is bootproof's own, and no operator, so that it needs no `--install`.
     pub(crate) fn is_ours(self) -> bool {
-        self == Self::Probe
+        matches!(self, Self::Probe | Self::BmcGaps)
+    }
+
+    /// The name of its case in the reports.
+    pub(crate) fn case(self) -> String {
+        if self == Self::BmcGaps { "probe BMC".into() } else { format!("install {self}") }
     }
 
     /// Whether the cluster has it, or has no more need of it, however that came about.
     pub(crate) async fn is_present(self, kube: &Kube) -> Result<bool, ApiError> {
         let runs = async |names| Ok::<_, ApiError>(rollout::find(kube, names).await?.is_some());
         Ok(match self {
-            Self::Mirrors | Self::Extra | Self::Probe => false,
+            Self::Mirrors | Self::Extra | Self::Probe | Self::BmcGaps => false,
             Self::Virtualization => any::<KubeVirt>(kube).await?.is_some(),
             Self::CertManager => kube.serves("cert-manager.io").await? || runs(BMC_DEPLOYMENT).await?,
             Self::Multus => kube.serves("k8s.cni.cncf.io").await?,
@@ -160,6 +167,7 @@ impl Install {
             Self::Virtualization => virtualization::await_ready(cx).await,
             Self::Probe => rollout::await_deployment(cx, &cx.config().probe.namespace, "probe").await.map(drop),
             Self::Kubevirtbmc => rollout::await_component(cx, "kubevirtbmc", BMC_DEPLOYMENT).await,
+            Self::BmcGaps => crate::bmc_gaps::probe(cx).await,
             Self::Metal3 => metal3::await_ready(cx).await,
             Self::Mce => engine::await_ready(cx).await,
             Self::Assisted => assisted::await_ready(cx).await,

@@ -48,6 +48,11 @@ impl Install {
                 vec![Part::Bundle(Bundle::Kubevirt), operand, Part::Bundle(Bundle::Cdi)]
             }
             Self::Probe => vec![Part::Objects("create the probe's server", probe::objects(config, assigns_users)?)],
+            Self::BmcGaps => vec![objects(
+                "create the probe's namespace",
+                manifests::NAMESPACE,
+                json!({"namespace": config.probe.namespace}),
+            )?],
             Self::CertManager => vec![Part::Bundle(Bundle::CertManager)],
             Self::Multus => vec![Part::Bundle(Bundle::Multus)],
             Self::Metallb => {

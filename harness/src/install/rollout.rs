@@ -5,6 +5,7 @@ use crate::api::Kind;
 use crate::api::builtin::{Deployment, Event, Pod, container_statuses, deployment_is_rolled_out};
 use crate::assert::{Check, exists, not_yet, stuck};
 use crate::client::{ApiError, Kube};
+use crate::diagnosis::{Cause, operators};
 use crate::timeline::View;
 use crate::{Budget, Context, Outcome};
 
@@ -54,6 +55,9 @@ fn rolled_out<'a>(view: &View<'a>, namespace: &str, name: &str) -> Check<&'a Dep
     }
     let wanted = format!("Deployment {name} rolled out");
     let pods = view.list::<Pod>(namespace).into_iter().filter(|pod| pod.name().starts_with(&format!("{name}-")));
+    if let Some((_, evidence)) = pods.clone().find_map(operators::crashed) {
+        return Err(stuck(wanted, evidence).because(Cause::OperatorCrash));
+    }
     for waiting in pods.flat_map(container_statuses).filter_map(|status| status.state.as_ref()?.waiting.as_ref()) {
         if let Some(reason @ ("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "CrashLoopBackOff")) =
             waiting.reason.as_deref()

@@ -15,8 +15,10 @@ pub(crate) async fn declare_sources(cx: &Context) -> Outcome {
                 "ConfigMap {namespace}/{name} says that {component} is {source:?}: it must be real, attached or model"
             ))
         };
-        let source = source.parse().map_err(unknown)?;
-        cx.timeline().record(Event::Component(Component { name: component, source, version: "not used".into() }));
+        // The version of an attached program follows its source, since no Deployment shows it.
+        let (played_by, version) = source.split_once(' ').unwrap_or((&source, "not used"));
+        let (source, version) = (played_by.parse().map_err(unknown)?, version.to_owned());
+        cx.timeline().record(Event::Component(Component { name: component, source, version }));
     }
     Ok(())
 }
@@ -26,10 +28,12 @@ pub(crate) async fn declare_sources(cx: &Context) -> Outcome {
 /// It fails if config asks for another version, since a release check must never validate the old operator.
 pub(super) fn record_version(cx: &Context, name: &str, version: &str) -> Outcome {
     let declared = cx.timeline().history().entries().iter().find_map(|entry| match &entry.event {
-        Event::Component(component) if component.name == name => Some(component.source),
+        Event::Component(component) if component.name == name => Some(component.clone()),
         _ => None,
     });
-    let source = declared.unwrap_or(Source::Real);
+    let source = declared.as_ref().map_or(Source::Real, |declared| declared.source);
+    let version =
+        declared.as_ref().filter(|_| source == Source::Attached).map_or(version, |declared| &declared.version);
     cx.timeline().record(Event::Component(Component { name: name.to_owned(), source, version: version.to_owned() }));
     match cx.config().install.versions.get(name) {
         Some(wanted) if wanted.trim_start_matches('v') != version.trim_start_matches('v') => {

@@ -114,6 +114,11 @@ impl Client {
         self.transport.send(Method::POST, tray.eject_target()?, Some(json!({}))).await.map(drop)
     }
 
+    /// Ends the session, and returns whether its token can still read the system.
+    pub async fn session_outlives_logout(&self, system: &System) -> Result<bool, Error> {
+        self.transport.outlives_logout(&system.path).await
+    }
+
     /// Ends the session, if there is one.
     pub async fn log_out(&self) -> Result<(), Error> {
         self.transport.log_out().await

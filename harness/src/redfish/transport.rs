@@ -136,6 +136,12 @@ impl Transport {
         }
     }
 
+    pub(super) async fn outlives_logout(&self, path: &str) -> Result<bool, Error> {
+        let (login @ Login::Session { .. }, _) = self.login().await? else { return Ok(false) };
+        self.log_out().await?;
+        Ok(self.send_as(&login, Method::GET, path, None).await.is_ok())
+    }
+
     /// The login to use, and whether it was made just now.
     async fn login(&self) -> Result<(Login, bool), Error> {
         let mut current = self.login.lock().await;

@@ -22,13 +22,7 @@ pub(super) fn explain(history: &History, info: &RunInfo, case: &Case, end: Mark)
         lines.push(format!("  try: {}", diagnosis.remedy));
     }
     let mut subjects = subjects_of(history, &case.name);
-    let is_named = |subject: &Subject| {
-        let label = subject.vm.trim_start_matches(&format!("{}-", info.id));
-        failure
-            .to_string()
-            .split(|letter: char| !letter.is_alphanumeric() && letter != '-')
-            .any(|word| word == label || word == subject.vm)
-    };
+    let is_named = |subject: &Subject| super::is_named_in(failure, subject);
     if subjects.iter().any(is_named) {
         subjects.retain(is_named);
     }
@@ -46,7 +40,7 @@ pub(super) fn explain(history: &History, info: &RunInfo, case: &Case, end: Mark)
         && !happened(|event| matches!(event, Event::Interrupted { .. }));
     if !info.out.is_empty() && has_evidence {
         let folder = Path::new(&info.out).join(evidence::folder_of(&case.name));
-        lines.push(format!("  evidence: {} (objects/, events.log, logs/, consoles/)", folder.display()));
+        lines.push(format!("  evidence: {} ", folder.display()));
     }
     let selected = info
         .scenarios

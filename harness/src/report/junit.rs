@@ -26,6 +26,9 @@ pub(super) fn render(summary: &Summary) -> io::Result<String> {
                 legal(&format!("{} {}", component.source, component.version)),
             ));
         }
+        for gap in &summary.gaps {
+            suite.add_property((format!("gap.{}.{}", gap.component, gap.name), legal(&gap.description)));
+        }
         suite.set_time(duration(summary.cases_of(kind).map(|case| case.seconds).sum()));
         suite.add_test_cases(summary.cases_of(kind).map(|case| test_case(case, &name)));
         if suite.tests > 0 {

@@ -15,8 +15,8 @@ use std::path::Path;
 pub use self::observed::Observed;
 pub use self::progress::progress_bars;
 pub(crate) use self::progress::show_progress;
-pub(crate) use self::summary::subjects_of;
 pub use self::summary::{Case, Step, Summary, Verdict};
+pub(crate) use self::summary::{is_named_in, subjects_of};
 use crate::files::{Access, write_atomically};
 use crate::redact::Redactor;
 

@@ -142,6 +142,9 @@ impl Progress {
         self.cases.values().for_each(ProgressBar::finish_and_clear);
         let summary = Summary::of(&self.timeline.history());
         let mut lines: Vec<_> = summary.leftovers.iter().map(|what| format!("left behind: {what}")).collect();
+        lines.extend(
+            summary.gaps.iter().map(|gap| format!("known gap of {}: {}: {}", gap.component, gap.name, gap.description)),
+        );
         let counts =
             [CaseResult::Passed, CaseResult::Failed, CaseResult::Error, CaseResult::Skipped, CaseResult::NotRun].map(
                 |result| (summary.cases_of(CaseKind::Scenario).filter(|case| case.result() == result).count(), result),

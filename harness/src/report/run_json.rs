@@ -20,6 +20,7 @@ pub(super) fn render(summary: &Summary) -> serde_json::Result<String> {
         "seconds": summary.seconds,
         "interrupted": summary.interrupted,
         "components": summary.components,
+        "gaps": summary.gaps,
         "observed": summary.observed,
         "setup": cases(CaseKind::Setup),
         "scenarios": cases(CaseKind::Scenario),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Observed;
 use super::explain::explain;
-use crate::diagnosis::{Diagnosis, diagnose};
+use crate::diagnosis::{Blame, Diagnosis, diagnose};
 use crate::timeline::{CaseKind, Component, Event, History, Mark, RunInfo, Source, Subject};
 use crate::{CaseResult, Failure, Suite};
 
@@ -39,6 +39,8 @@ pub struct Summary {
     pub seconds: f64,
     /// What played each component.
     pub components: Vec<Component>,
+    /// The known gaps that they were found to have.
+    pub gaps: Vec<crate::timeline::KnownGap>,
     /// The set-up, every selected scenario, and the clean-up.
     pub cases: Vec<Case>,
     /// Versions and image digests, as the cluster showed them.
@@ -150,9 +152,15 @@ impl Summary {
                     let (case, end) = (&mut run.cases[index], Mark(entry.seq));
                     (case.seconds, case.failure) = (to_milliseconds(entry.at - case.started), failure.clone());
                     case.diagnosis = case.went_wrong().then(|| diagnose(history, &case.name, end)).flatten();
+                    if case.kind == CaseKind::Scenario
+                        && case.diagnosis.as_ref().is_some_and(|found| found.blame() == Blame::Environment)
+                    {
+                        case.failure = case.failure.take().map(|failure| failure.as_result(CaseResult::Error));
+                    }
                     case.explanation = explain(history, &run.info, case, end);
                 }
                 Event::Object { object, .. } => run.observed.take_in(object),
+                Event::KnownGap(gap) => run.gaps.push(gap.clone()),
                 Event::Leftover { what } => run.leftovers.push(what.clone()),
                 Event::Interrupted { signal } => run.interrupted = Some(signal.clone()),
                 _ => {}
@@ -174,14 +182,11 @@ impl Summary {
             (None, Some(case)) => format!("\"{}\" failed", case.name),
             (None, None) => "the run ended first".to_owned(),
         };
+        let diagnosis = broken_setup.and_then(|case| case.diagnosis.clone());
         for planned in self.info.scenarios.iter().filter(|planned| planned.selected) {
             if self.position(&planned.name).is_none() {
-                self.cases.push(Case::unfinished(
-                    &planned.name,
-                    CaseKind::Scenario,
-                    self.seconds,
-                    Failure::not_run(&reason),
-                ));
+                let case = Case::unfinished(&planned.name, CaseKind::Scenario, self.seconds, Failure::not_run(&reason));
+                self.cases.push(Case { diagnosis: diagnosis.clone(), ..case });
             }
         }
         let place = |case: &Case| self.info.scenarios.iter().position(|planned| planned.name == case.name);
@@ -235,6 +240,15 @@ pub(crate) fn subjects_of(history: &History, name: &str) -> Vec<Subject> {
         }
     }
     subjects
+}
+
+/// Whether a failure names a VM, with the run's id or without.
+pub(crate) fn is_named_in(failure: &Failure, subject: &Subject) -> bool {
+    let label =
+        subject.vm.strip_prefix("bp-").and_then(|rest| rest.split_once('-')).map_or(&*subject.vm, |(_, label)| label);
+    let text = failure.to_string();
+    text.split(|letter: char| !letter.is_alphanumeric() && letter != '-')
+        .any(|word| word == label || word == subject.vm)
 }
 
 fn to_milliseconds(seconds: f64) -> f64 {

@@ -24,8 +24,8 @@ pub(super) async fn case<T>(
     });
     let outcome = outcome.map_err(|failure| match (kind, failure.result) {
         // A set-up that fails says nothing about the scenarios' claims.
-        (CaseKind::Setup, CaseResult::Failed) => Failure { result: CaseResult::Error, ..failure },
-        (CaseKind::Cleanup, CaseResult::Error) => Failure { result: CaseResult::Failed, ..failure },
+        (CaseKind::Setup, CaseResult::Failed) => failure.as_result(CaseResult::Error),
+        (CaseKind::Cleanup, CaseResult::Error) => failure.as_result(CaseResult::Failed),
         _ => failure,
     });
     timeline.record(Event::CaseEnded { case: name.to_owned(), failure: outcome.as_ref().err().cloned() });

@@ -2,6 +2,7 @@
 
 mod cases;
 mod cleanup;
+mod crashes;
 mod exit;
 mod interrupts;
 mod lease;
@@ -88,6 +89,7 @@ impl Runner {
     pub async fn run(self) -> Result<Exit, ConfigError> {
         let mut interrupts =
             Interrupts::listen().map_err(|cause| ConfigError(format!("cannot listen for signals: {cause}")))?;
+        self.lint().await?;
         let mut info = self.info();
         let output = Output::open(&self.config, &mut info, !self.selected.is_empty(), &self.timeline, &self.redactor)?;
         self.timeline.record(Event::RunStarted(info));
@@ -101,7 +103,10 @@ impl Runner {
                 run.names.id.clone(),
             ))));
             let needs = self.needs();
-            let planned = Install::plan(&needs, &run.config);
+            let mut planned = Install::plan(&needs, &run.config);
+            if planned.contains(&Install::Kubevirtbmc) && !self.selected.is_empty() {
+                planned.insert(Install::BmcGaps);
+            }
             case_on_cluster(run, "check cluster", CaseKind::Setup, |cx| Box::pin(check_cluster(cx, needs))).await?;
             schedule::install(run, planned).await?;
             schedule::scenarios(run, &self.selected).await;

@@ -2,7 +2,9 @@
 
 use super::Runner;
 use crate::client::Kube;
+use crate::config::{Bundle, Config, ConfigError, Location, Source};
 use crate::doctor::{self, Finding};
+use crate::lint::{Manifests, Severity};
 use crate::{Context, Failure, Outcome};
 
 impl Runner {
@@ -41,9 +43,34 @@ impl Runner {
         Ok(doctor::examine(&Context::new(&run, "doctor"), &self.needs()).await)
     }
 
+    /// Refuses a run whose own objects, or the local manifests of its bundle `extra`, break a rule of `lint`.
+    pub(super) async fn lint(&self) -> Result<(), ConfigError> {
+        let mut manifests = Manifests::default();
+        let rendered = crate::render::objects(&self.expected_config(), &self.needs(), false).await;
+        manifests.add_text("`bootproof render`", &rendered.map_err(|failure| ConfigError(failure.to_string()))?);
+        for source in self.config.install.manifests.get(&Bundle::Extra).into_iter().flatten() {
+            if let Source::Manifest(Location::Path(path)) = source {
+                manifests.add_path(path).map_err(ConfigError)?;
+            }
+        }
+        let errors = manifests.findings().into_iter().filter(|finding| finding.severity == Severity::Error);
+        match errors.map(|finding| finding.to_string()).collect::<Vec<_>>().join("\n") {
+            errors if errors.is_empty() => Ok(()),
+            errors => Err(ConfigError(format!("the run's objects cannot work:\n{errors}"))),
+        }
+    }
+
+    fn expected_config(&self) -> Config {
+        self.lease
+            .record
+            .state()
+            .settings
+            .unwrap_or_else(|| self.lease.provider.settings(&self.config))
+            .complete(&self.config)
+    }
+
     /// The objects that the run would apply, as YAML. Bundles are left out unless `with_bundles`.
     pub async fn render(self, with_bundles: bool) -> Outcome<String> {
-        let settings = self.lease.record.state().settings.unwrap_or_else(|| self.lease.provider.settings(&self.config));
-        crate::render::objects(&settings.complete(&self.config), &self.needs(), with_bundles).await
+        crate::render::objects(&self.expected_config(), &self.needs(), with_bundles).await
     }
 }

@@ -13,7 +13,7 @@ use super::cases::case_on_cluster;
 use crate::context::Run;
 use crate::install::Install;
 use crate::timeline::CaseKind;
-use crate::{Failure, Need, Outcome, Scenario};
+use crate::{CaseResult, Failure, Need, Outcome, Scenario};
 
 const DEFAULT_JOBS: usize = 4;
 
@@ -23,16 +23,21 @@ pub(super) async fn install(run: &Arc<Run>, mut waiting: BTreeSet<Install>) -> O
     let start = |install: Install| {
         let stop = stop.clone();
         async move {
-            let name = format!("install {install}");
+            let name = install.case();
             let outcome = case_on_cluster(run, &name, CaseKind::Setup, move |cx| {
                 Box::pin(async move {
                     let outcome = stop.run_until_cancelled(install.run(cx)).await;
-                    outcome
-                        .unwrap_or_else(|| Err(Failure::not_run("another install failed")))
-                        .inspect_err(|_| stop.cancel())
+                    outcome.unwrap_or_else(|| Err(Failure::not_run("another install failed"))).inspect_err(|failure| {
+                        if failure.result != CaseResult::Skipped {
+                            stop.cancel()
+                        }
+                    })
                 })
             });
-            outcome.await.map(|()| install)
+            match outcome.await {
+                Err(failure) if failure.result != CaseResult::Skipped => Err(failure),
+                _ => Ok(install),
+            }
         }
     };
     let (mut done, mut running, mut outcome) = (BTreeSet::new(), FuturesUnordered::new(), Ok(()));
@@ -56,7 +61,10 @@ pub(super) async fn scenarios(run: &Arc<Run>, selected: &[Scenario]) {
         for scenario in lane {
             let _job = jobs.acquire().await;
             // The result is on the timeline.
-            let _ = case_on_cluster(run, scenario.name, CaseKind::Scenario, scenario.body).await;
+            let _ = case_on_cluster(run, scenario.name, CaseKind::Scenario, |cx| {
+                Box::pin(super::crashes::guard(cx, scenario.needs, (scenario.body)(cx)))
+            })
+            .await;
         }
     };
     let (last, earlier): (Vec<_>, Vec<&Scenario>) = selected.iter().partition(|scenario| scenario.is_last);

@@ -57,6 +57,7 @@ impl Entry {
 pub enum Event {
     RunStarted(RunInfo),
     Component(Component),
+    KnownGap(KnownGap),
     CaseStarted {
         case: String,
         kind: CaseKind,
@@ -152,6 +153,17 @@ pub struct Component {
     pub source: Source,
     /// As observed on the cluster.
     pub version: String,
+}
+
+/// Something that a component was found to get wrong, and that its release is known for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KnownGap {
+    /// Such as `kubevirtbmc`.
+    pub component: String,
+    /// A stable name.
+    pub name: String,
+    /// What goes wrong.
+    pub description: String,
 }
 
 /// What stands behind a component.

@@ -53,7 +53,7 @@ impl History {
         self.before(self.objects.get(key), end)
     }
 
-    pub(super) fn console(
+    pub(crate) fn console(
         &self,
         namespace: &str,
         vm: &str,
@@ -65,6 +65,21 @@ impl History {
     /// The latest entry before `end` of each object of a watch that exists then.
     pub(crate) fn live<'a>(&'a self, watch: &WatchId, end: usize) -> Vec<&'a Entry> {
         let members = self.objects.range(watch.key("")..).take_while(|(key, _)| watch.covers(key));
+        let latest = members.filter_map(|(_, seqs)| self.before(Some(seqs), end).next_back());
+        latest.filter(|entry| !matches!(entry.event, Event::Object { deleted: true, .. })).collect()
+    }
+
+    /// The latest entry before `end` of every object that exists then.
+    pub(crate) fn all_live(&self, end: usize) -> impl Iterator<Item = &Entry> {
+        let latest = self.objects.values().filter_map(move |seqs| self.before(Some(seqs), end).next_back());
+        latest.filter(|entry| !matches!(entry.event, Event::Object { deleted: true, .. }))
+    }
+
+    /// The same for one kind of the management cluster, in every namespace.
+    pub(crate) fn live_of_kind(&self, kind: &str, end: usize) -> Vec<&Entry> {
+        let first =
+            Key { site: super::Site::Management, kind: kind.to_owned(), namespace: String::new(), name: String::new() };
+        let members = self.objects.range(&first..).take_while(|(key, _)| key.site == first.site && key.kind == kind);
         let latest = members.filter_map(|(_, seqs)| self.before(Some(seqs), end).next_back());
         latest.filter(|entry| !matches!(entry.event, Event::Object { deleted: true, .. })).collect()
     }

@@ -18,8 +18,8 @@ use tokio::time::Instant;
 
 pub(crate) use self::console::follow_consoles;
 pub use self::event::{
-    CaseKind, Component, ConsoleLine, Entry, Event, FORMAT, Key, Planned, RedfishCall, RunInfo, Site, Source, Subject,
-    WatchId,
+    CaseKind, Component, ConsoleLine, Entry, Event, FORMAT, Key, KnownGap, Planned, RedfishCall, RunInfo, Site, Source,
+    Subject, WatchId,
 };
 pub use self::history::History;
 pub(crate) use self::journal::write_journal;

@@ -12,8 +12,8 @@ use bootproof_harness::client::Kube;
 use serde_json::json;
 
 pub(crate) use self::pki::{Authority, Identity};
-pub(crate) use self::process::{Process, command, tail};
-use self::process::{free_port, with_free_ports};
+use self::process::with_free_ports;
+pub(crate) use self::process::{Process, command, free_port, tail};
 use crate::lab::Options;
 
 const LOOPBACK: Ipv4Addr = Ipv4Addr::LOCALHOST;

@@ -15,15 +15,12 @@ const COLLECTION: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinition
 
 /// Creates every CRD, and waits until each is served.
 pub(crate) async fn install(lab: &Lab) -> Result<()> {
-    let supplied = lab.options.crds.as_deref().map(supplied::load).transpose()?.unwrap_or_default();
-    let choose = |definition: &Definition| {
-        let real = supplied.iter().find(|crd| crd["metadata"]["name"] == definition.resource.full_name());
-        real.cloned().unwrap_or_else(|| generate(definition))
-    };
-    let crds: Vec<_> = api::definitions()
-        .filter(|definition| lab.options.cast.serves(definition.resource.group))
-        .map(choose)
-        .collect();
+    let supplied = supplied::all(lab.options.crds.as_deref(), &lab.options.attached)?;
+    let is_supplied =
+        |definition: &Definition| supplied.iter().any(|crd| crd["metadata"]["name"] == definition.resource.full_name());
+    let own = api::definitions().filter(|definition| !is_supplied(definition)).map(generate);
+    let is_served = |crd: &Value| lab.options.cast.serves(crd["spec"]["group"].as_str().unwrap_or_default());
+    let crds: Vec<_> = own.chain(supplied.iter().cloned()).filter(is_served).collect();
     let Some(first) = crds.first() else { return Ok(()) };
     // One discovery, and not one for each.
     lab.kube.path_of(first).await?;

@@ -1,4 +1,4 @@
-//! CRDs that the user supplies with `--crds`, in place of the lab's own.
+//! CRDs that the user supplies with `--crds` or with an attached component, in place of the lab's own.
 
 use std::path::Path;
 
@@ -8,39 +8,70 @@ use bootproof_harness::files::read_text;
 use bootproof_harness::manifest;
 use serde_json::{Value, json};
 
+use crate::attach::Attachments;
+
 const SIZE_LIMIT: u64 = 32 << 20;
 
-/// The CRDs of a folder whose kinds bootproof has a type for, each cut down to the version that it uses.
+/// Those of `--crds` whose kinds bootproof has a type for, and all those of the attached components, which beat them.
+pub(crate) fn all(folder: Option<&Path>, attached: &Attachments) -> Result<Vec<Value>> {
+    let mut crds = Vec::new();
+    if let Some(folder) = folder {
+        crds.extend(read(folder)?.into_iter().filter(|crd| definition_of(crd).is_some()));
+        ensure!(
+            !crds.is_empty(),
+            "{} has no CRD of a kind that bootproof uses: give `--crds` a folder of the operators' CRD files",
+            folder.display()
+        );
+    }
+    for path in attached.values().flat_map(|attachment| &attachment.crds) {
+        let own = read(path)?;
+        ensure!(!own.is_empty(), "{} has no CRD: correct `crds` under `local.attach`", path.display());
+        crds.retain(|crd| own.iter().all(|other| other["metadata"]["name"] != crd["metadata"]["name"]));
+        crds.extend(own);
+    }
+    crds.into_iter().map(with_one_version).collect()
+}
+
+/// The CRDs in a file, or in the files of a folder.
+fn read(path: &Path) -> Result<Vec<Value>> {
+    let mut files = vec![path.to_owned()];
+    if !path.is_file() {
+        let entries = std::fs::read_dir(path).with_context(|| format!("cannot read the CRDs in {}", path.display()))?;
+        files = entries.flatten().map(|entry| entry.path()).filter(|file| manifest::is_manifest(file)).collect();
+    }
+    let mut objects = Vec::new();
+    for file in files {
+        objects.extend(
+            read_text(&file, SIZE_LIMIT)
+                .and_then(|text| manifest::parse(&text))
+                .map_err(|cause| anyhow!("{}: {cause}", file.display()))?,
+        );
+    }
+    objects.retain(|object| object["kind"] == "CustomResourceDefinition");
+    Ok(objects)
+}
+
+/// Cuts a CRD down to the version that bootproof uses, or else to the stored one.
 ///
 /// The lab has no conversion webhooks, so a second version would lose fields on its way to storage.
-pub(crate) fn load(folder: &Path) -> Result<Vec<Value>> {
-    let entries = std::fs::read_dir(folder).with_context(|| format!("cannot read the CRDs in {}", folder.display()))?;
-    let is_manifest = |path: &Path| path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
-    let mut crds = Vec::new();
-    for path in entries.flatten().map(|entry| entry.path()).filter(|path| is_manifest(path)) {
-        let objects = read_text(&path, SIZE_LIMIT).and_then(|text| manifest::parse(&text));
-        for mut crd in objects.map_err(|cause| anyhow!("{}: {cause}", path.display()))? {
-            let Some(definition) = definition_of(&crd) else { continue };
-            let (name, wanted) = (definition.resource.full_name(), definition.resource.version);
-            let version = crd["spec"]["versions"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .find(|version| version["name"] == wanted && version["served"] == true);
-            let mut version = version
-                .with_context(|| format!("{name} in {} does not serve {wanted}, which bootproof uses", path.display()))?
-                .clone();
-            version["storage"] = true.into();
-            json_patch::merge(&mut crd, &json!({"spec": {"versions": [version], "conversion": null}, "status": null}));
-            crds.push(crd);
-        }
-    }
-    ensure!(
-        !crds.is_empty(),
-        "{} has no CRD of a kind that bootproof uses: give `--crds` a folder of the operators' CRD files",
-        folder.display()
-    );
-    Ok(crds)
+fn with_one_version(mut crd: Value) -> Result<Value> {
+    let wanted = definition_of(&crd).map(|definition| definition.resource.version);
+    let is_it = |version: &&Value| {
+        wanted.map_or(version["storage"] == true, |wanted| version["name"] == wanted && version["served"] == true)
+    };
+    let version = crd["spec"]["versions"].as_array().into_iter().flatten().find(is_it);
+    let mut version = version
+        .with_context(|| {
+            format!(
+                "the CRD {} does not serve {}, which bootproof uses",
+                crd["metadata"]["name"],
+                wanted.unwrap_or("its stored version")
+            )
+        })?
+        .clone();
+    version["storage"] = true.into();
+    json_patch::merge(&mut crd, &json!({"spec": {"versions": [version], "conversion": null}, "status": null}));
+    Ok(crd)
 }
 
 fn definition_of(crd: &Value) -> Option<&'static Definition> {

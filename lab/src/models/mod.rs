@@ -10,10 +10,10 @@ mod capi;
 mod cdi;
 mod hco;
 mod hypershift;
-mod images;
+pub(crate) mod images;
 mod kubevirt;
 mod mce;
-mod metal3;
+pub(crate) mod metal3;
 pub(crate) mod olm;
 mod probe_server;
 

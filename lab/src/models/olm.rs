@@ -6,11 +6,12 @@
 
 use anyhow::Result;
 use bootproof_harness::api::Kind;
-use bootproof_harness::api::builtin::{Deployment, deployment_is_rolled_out};
+use bootproof_harness::api::builtin::{Deployment, Namespace, deployment_is_rolled_out};
 use bootproof_harness::api::olm::{CatalogSource, ClusterServiceVersion, InstallPlan, OperatorGroup, Subscription};
 use serde_json::{Value, json};
 
 use super::Program;
+use crate::Fault;
 use crate::controller::{Action, Model, always, done, owns, same_namespace};
 use crate::node::Task;
 use crate::objects::{apply, conditions, deployment, ensure, now, object, owned_by, set_status};
@@ -77,6 +78,13 @@ impl Package {
 }
 
 pub(super) async fn run(task: Task) -> Result<()> {
+    if task.has(Fault::CsvLeftOver) {
+        task.kube.apply(&object::<Namespace>("", "openshift-cnv", json!({}))).await?;
+        let spec = json!({"displayName": "Left over", "install": {"strategy": "deployment"}});
+        task.kube
+            .apply(&object::<ClusterServiceVersion>("openshift-cnv", &CNV.csv(CNV.versions[0]), json!({"spec": spec})))
+            .await?;
+    }
     let catalogs = Model::new(&task).run(task.clone(), connect);
     let subscriptions = Model::new(&task)
         .also::<CatalogSource>(always)
@@ -88,7 +96,11 @@ pub(super) async fn run(task: Task) -> Result<()> {
 }
 
 async fn connect(task: Task, catalog: CatalogSource) -> Result<Action> {
-    let state = if packages(&catalog).is_empty() { "TRANSIENT_FAILURE" } else { "READY" };
+    let state = if packages(&catalog).is_empty() || task.has(Fault::CatalogUnreachable) {
+        "TRANSIENT_FAILURE"
+    } else {
+        "READY"
+    };
     set_status(&task.kube, &catalog, json!({"connectionState": {"lastObservedState": state}})).await?;
     done()
 }
@@ -126,7 +138,7 @@ fn next_version(
     let catalog = catalog.ok_or_else(|| {
         unsatisfiable(format!("no operators found from catalog {source} in namespace {}", spec.source_namespace))
     })?;
-    if packages(catalog).is_empty() {
+    if catalog.status.connection_state.last_observed_state != "READY" {
         return Err((
             "ErrorPreventedResolution",
             format!("error using catalogsource {}/{source}: failed to list bundles", spec.source_namespace),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::{Pod, pod_phase};
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use kube::runtime::{WatchStreamExt, watcher};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -124,16 +124,30 @@ async fn run_with_restarts(task: &Task, program: Program, status: &mut Status<'_
         }
         status.last_end = Some(ended);
         status.report("Running", false, json!({"waiting": {"reason": "CrashLoopBackOff"}})).await;
-        if task.stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+        // A restart could hide the crash of the very program that is under test.
+        if attachment_for(task, program).is_some()
+            || task.stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none()
+        {
             return;
         }
         (pause, status.restarts) = ((pause * 2).min(RESTART_PAUSES.1), status.restarts + 1);
     }
 }
 
+fn attachment_for(task: &Task, program: Program) -> Option<(&'static str, &bootproof_harness::config::Attachment)> {
+    let component = crate::attach::component_of(program)?;
+    Some((component, task.options.attached.get(component)?))
+}
+
 async fn run_once(task: &Task, program: Program, status: &Status<'_>) -> Result<()> {
-    task.log(format_args!("this is bootproof's model of {program}, and not the real program"));
-    let mut running = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(program.run(task.clone())));
+    let work = match attachment_for(task, program) {
+        Some((component, attachment)) => crate::attach::run(task.clone(), component, attachment.clone()).boxed(),
+        None => {
+            task.log(format_args!("this is bootproof's model of {program}, and not the real program"));
+            program.run(task.clone())
+        }
+    };
+    let mut running = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(work));
     loop {
         tokio::select! {
             biased;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::{PersistentVolume, PersistentVolumeClaim, StorageClass};
+use bootproof_harness::api::kubevirt::VirtualMachine;
 use bootproof_harness::api::quantity;
 use serde_json::json;
 
@@ -71,7 +72,10 @@ async fn provision(task: Task, claim: PersistentVolumeClaim) -> Result<Action> {
     }
     let class = task.kube.get::<StorageClass>("", spec.storage_class_name.as_deref().unwrap_or_default()).await?;
     let Some(class) = class.filter(|class| class.provisioner == PROVISIONER) else { return done() };
-    if class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer") && !has_consumer(&claim) {
+    // Inserted media have the name of their VM.
+    let is_media = task.has(Fault::MediaNeverBinds)
+        && task.kube.get::<VirtualMachine>(claim.namespace(), claim.name()).await?.is_some();
+    if class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer") && (!has_consumer(&claim) || is_media) {
         return done();
     }
     let (name, requests) = (volume_name(&claim), spec.resources.as_ref().map(|resources| &resources.requests));

@@ -13,6 +13,7 @@ use crate::api::olm::{CatalogSource, ClusterServiceVersion, InstallPlan, Operato
 use crate::api::platform::ClusterOperator;
 use crate::assert::{Check, equal, exists, hopeless, not_yet, stuck};
 use crate::config::Operator;
+use crate::diagnosis::Cause;
 use crate::manifest::render;
 use crate::timeline::View;
 use crate::{Budget, Context, Failure, Outcome};
@@ -199,9 +200,18 @@ impl Package {
             .get::<CatalogSource>(catalog_namespace, &catalog)
             .map(|source| source.status.connection_state.last_observed_state.as_str())
         {
-            None => Err(stuck(wanted, format!("no CatalogSource {catalog_namespace}/{catalog}; {unresolved}"))),
-            Some("READY") if unresolved.reason == "ConstraintsNotSatisfiable" => Err(stuck(wanted, unresolved)),
-            Some(state) => Err(not_yet(wanted, format!("CatalogSource {catalog} is {state:?}; {unresolved}"))),
+            None => Err(stuck(wanted, format!("no CatalogSource {catalog_namespace}/{catalog}; {unresolved}"))
+                .because(Cause::CatalogUnreachable)),
+            Some("READY") if unresolved.reason == "ConstraintsNotSatisfiable" => {
+                let is_left_over = unresolved.message.contains("is not referenced by a subscription");
+                Err(stuck(wanted, unresolved).because(if is_left_over {
+                    Cause::CsvLeftOver
+                } else {
+                    Cause::PackageNotFound
+                }))
+            }
+            Some(state) => Err(not_yet(wanted, format!("CatalogSource {catalog} is {state:?}; {unresolved}"))
+                .because(Cause::CatalogUnreachable)),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use bootproof_fixtures::probe::Command;
 use bootproof_harness::api::Kind;
-use bootproof_harness::api::assisted::{Agent, BMH_LABEL, ClusterDeployment};
+use bootproof_harness::api::assisted::{Agent, BMH_LABEL, ClusterDeployment, INFRA_ENV_LABEL};
 use bootproof_harness::api::builtin::{Node, node_is_ready};
 use bootproof_harness::client::Kube;
 use serde_json::{Value, json};
@@ -32,6 +32,9 @@ pub(super) async fn reconcile(service: Arc<Service>, agent: Agent) -> Result<Act
     let mut status = if host.is_recorded { step(&service, &agent, &host).await? } else { register(&agent, &host) };
     let state = status["debugInfo"]["state"].as_str().unwrap_or(agent.state()).to_owned();
     status["conditions"] = conditions::of(&agent, &state);
+    if agent.spec.cluster_deployment_name.is_some() {
+        status["debugInfo"]["eventsURL"] = service.events.url(&service.images.url, "host_id", agent.name()).into();
+    }
     set_status(kube, &agent, status.clone()).await?;
 
     if let Some(known) =
@@ -41,6 +44,13 @@ pub(super) async fn reconcile(service: Arc<Service>, agent: Agent) -> Result<Act
     }
     if state != agent.state() {
         service.task.log(format_args!("host {} is {state}", agent.name()));
+        let message = format!(
+            "Host {}: updated status from {} to {state} ({})",
+            agent.hostname(),
+            agent.state(),
+            status["debugInfo"]["stateInfo"].as_str().unwrap_or_default()
+        );
+        service.events.add(agent.label(INFRA_ENV_LABEL).unwrap_or_default(), agent.name(), message);
     }
     // Only now that the stage is stored, so that a write that conflicts cannot give an order twice.
     match status["progress"]["currentStage"].as_str() {

@@ -24,7 +24,7 @@ use crate::serve::{Clients, Server};
 const FINALIZER: &str = "infraenv.agent-install.openshift.io/ai-deprovision";
 const IRONIC_ANNOTATION: &str = "infraenv.agent-install.openshift.io/enable-ironic-agent";
 /// Ends the tag of an ISO that has Ironic's agent in it.
-pub(super) const IRONIC_SUFFIX: &str = "-ironic";
+pub(in crate::models) const IRONIC_SUFFIX: &str = "-ironic";
 /// CDI refuses a volume under 1 MiB, and KubeVirtBMC sizes one from the ISO.
 const ISO_SIZE: usize = 2 << 20;
 
@@ -47,13 +47,13 @@ pub(super) async fn find_by_tag(task: &Task, tag: &str) -> Result<Option<InfraEn
 }
 
 /// Serves over HTTPS under the cluster's ingress certificate, as a Route does.
-pub(super) fn serve_images(task: &Task) -> Result<Server> {
+pub(super) fn serve_images(task: &Task, beside: Router) -> Result<Server> {
     let server = task.clone();
     let serve = move |Path((token, _)): Path<(String, String)>| async move {
         let is_known = find_by_tag(&server, &token).await.is_ok_and(|found| found.is_some());
         images::respond(Tag::new(&token).ok().filter(|_| is_known).map(|tag| probe::iso(&tag)), ISO_SIZE)
     };
-    Server::https(task, &task.authority, Clients::Anyone, Router::new().route("/byapikey/{token}/{*file}", get(serve)))
+    Server::https(task, &task.authority, Clients::Anyone, beside.route("/byapikey/{token}/{*file}", get(serve)))
 }
 
 pub(super) async fn reconcile(service: Arc<Service>, infra_env: InfraEnv) -> Result<Action> {
@@ -77,7 +77,7 @@ pub(super) async fn reconcile(service: Arc<Service>, infra_env: InfraEnv) -> Res
         set_status(
             kube,
             &infra_env,
-            json!({"isoDownloadURL": url, "createdTime": now(), "agentLabelSelector": selector, "conditions": created}),
+            json!({"isoDownloadURL": url, "createdTime": now(), "debugInfo": {"eventsURL": service.events.url(&service.images.url, "infra_env_id", infra_env.name())}, "agentLabelSelector": selector, "conditions": created}),
         )
         .await?;
     }

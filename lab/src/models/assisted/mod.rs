@@ -7,6 +7,7 @@
 mod agent;
 mod bmac;
 mod conditions;
+mod events;
 mod infra_env;
 mod registration;
 pub(super) mod service_config;
@@ -22,6 +23,7 @@ use bootproof_harness::api::platform::ClusterOperator;
 use kube::api::DynamicObject;
 use parking_lot::Mutex;
 
+pub(super) use self::infra_env::IRONIC_SUFFIX;
 use crate::controller::{Model, same_name, same_namespace};
 use crate::node::Task;
 use crate::serve::Server;
@@ -33,6 +35,7 @@ struct Service {
     task: Task,
     is_converged: bool,
     images: Server,
+    events: events::Events,
     /// By the name of its Agent.
     hosts: Mutex<HashMap<String, Host>>,
     /// The Agents whose BareMetalHost has been told to boot the ISO again.
@@ -51,14 +54,16 @@ struct Host {
 
 pub(super) async fn run(task: Task) -> Result<()> {
     let has_metal3 = task.kube.get::<ClusterOperator>("", "baremetal").await?.is_some();
-    let is_converged = has_metal3 && task.env("ALLOW_CONVERGED_FLOW") != "false";
+    let is_converged = has_metal3 && task.env("ALLOW_CONVERGED_FLOW") != "false" && !task.has(crate::Fault::StuckOnIso);
     task.log(if is_converged { "using the converged flow" } else { "using the live-ISO flow" });
     let (registered, registrations) = futures::channel::mpsc::unbounded();
-    let images = infra_env::serve_images(&task)?;
+    let events = events::Events::new();
+    let images = infra_env::serve_images(&task, events.routes())?;
     let service = Arc::new(Service {
         task: task.clone(),
         is_converged,
         images,
+        events,
         hosts: Mutex::default(),
         rebooting_into_discovery: Mutex::default(),
         registered,

@@ -9,11 +9,12 @@ use bootproof_harness::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
 use serde_json::{Value, json};
 
 use super::redfish::{Bmc, edit_template};
+use crate::Fault;
 use crate::controller::{Action, done};
 use crate::node::Task;
 
 /// Each device of a template, with its class as `status.bootOverride` names it.
-fn devices(spec: &mut Value) -> Vec<(&'static str, &mut Value)> {
+pub(super) fn devices(spec: &mut Value) -> Vec<(&'static str, &mut Value)> {
     let lists = spec["domain"]["devices"].as_object_mut().into_iter().flatten();
     let mut devices = Vec::new();
     for (list, members) in lists {
@@ -63,7 +64,7 @@ pub(super) fn describe(vm: &VirtualMachine, bmc: &VirtualMachineBmc) -> Value {
 pub(super) async fn patch(bmc: &Bmc, boot: &Value) -> Result<()> {
     let (task, namespace) = (&bmc.task, bmc.task.namespace());
     let (vm, object, vmi) = tokio::try_join!(bmc.machine(), bmc.object(), bmc.instance())?;
-    if let Some(mode) = boot["BootSourceOverrideMode"].as_str() {
+    if let Some(mode) = boot["BootSourceOverrideMode"].as_str().filter(|_| !task.has(Fault::BootModeLost)) {
         let bootloader = if mode == "UEFI" {
             json!({"bios": null, "efi": {"secureBoot": false}})
         } else {

@@ -23,7 +23,7 @@ pub(super) async fn insert(bmc: &Bmc, image: &str) -> Result<()> {
     let (task, drive) = (&bmc.task, drive(bmc).await?);
     let size = size_of(bmc, image).await.context("failed to get the size of the image")?;
     let body = json!({
-        "metadata": {"annotations": {BIND_AT_ONCE: ""}},
+        "metadata": {"annotations": if bmc.is_0_7() { json!({}) } else { json!({BIND_AT_ONCE: ""}) }},
         "spec": {"source": {"http": {"url": image}}, "storage": {"resources": {"requests": {"storage": size.to_string()}}}},
     });
     task.kube.create(&object::<DataVolume>(task.namespace(), &bmc.vm, body)).await?;

@@ -1,4 +1,4 @@
-//! A model of KubeVirtBMC, as it has been since Ironic can boot an ISO through it.
+//! A model of KubeVirtBMC, as it has been since Ironic can boot an ISO through it, or as its release 0.7.
 //!
 //! Follows kubevirtbmc/kubevirtbmc `06e631a` (`pkg/resourcemanager`), `6b71fb5` (`pkg/redfish/handler.go`,
 //! `internal/controller/bootorderrestore`) and `18cb2531` (`internal/controller/virtualmachinebmc`). It reports Off
@@ -8,6 +8,7 @@ mod boot;
 mod media;
 mod power;
 pub(super) mod redfish;
+mod release_0_7;
 mod resources;
 mod sessions;
 
@@ -25,7 +26,8 @@ use crate::node::Task;
 use crate::objects::{conditions, deployment, ensure, env, object, owned_by, set_status};
 use crate::webhook::{self, Denial};
 
-const VERSION: &str = "v0.11.0";
+/// The installer fills this in, from `install.versions` or with the pinned version.
+const VERSION: &str = "{version}";
 const CONTAINER_PORT: i32 = 10080;
 
 /// What stands for the release's install manifest.
@@ -45,6 +47,8 @@ pub(super) async fn run(task: Task) -> Result<()> {
     fn is_its_vm(bmc: &DynamicObject, vm: &DynamicObject) -> bool {
         names(bmc, "/spec/virtualMachineRef/name", vm)
     }
+    let is_modelled = release_0_7::is_played(&task) || task.version().trim_start_matches('v').starts_with("0.11.");
+    anyhow::ensure!(is_modelled, "the lab has models of KubeVirtBMC 0.7 and 0.11, and none of {}", task.version());
     let bmcs = Model::new(&task)
         .also::<VirtualMachine>(is_its_vm)
         .also::<Secret>(|bmc, secret| names(bmc, "/spec/authSecretRef/name", secret))
@@ -88,7 +92,11 @@ async fn reconcile(task: Task, bmc: VirtualMachineBmc) -> Result<Action> {
     } else {
         kube.delete::<Deployment>(namespace, &name).await?;
     }
-    let spec = json!({"selector": {NAME_LABEL: bmc.name()}, "ports": [{"name": REDFISH_PORT, "port": 80, "targetPort": REDFISH_PORT}]});
+    let is_0_7 = release_0_7::is_played(&task);
+    let ipmi = is_0_7.then(|| json!({"name": "ipmi", "port": 623, "protocol": "UDP"}));
+    let ports: Vec<_> =
+        ipmi.into_iter().chain([json!({"name": REDFISH_PORT, "port": 80, "targetPort": REDFISH_PORT})]).collect();
+    let spec = json!({"selector": {NAME_LABEL: bmc.name()}, "ports": ports});
     let service: Service = ensure(
         kube,
         owned_by(&bmc, object::<Service>(namespace, &name, json!({"metadata": {"labels": labels}, "spec": spec}))),
@@ -98,7 +106,7 @@ async fn reconcile(task: Task, bmc: VirtualMachineBmc) -> Result<Action> {
         ("VirtualMachineAvailable", has_vm, if has_vm { "VirtualMachineFound" } else { "VirtualMachineNotFound" }, ""),
         ("SecretAvailable", has_secret, if has_secret { "SecretFound" } else { "SecretNotFound" }, ""),
         // It says only that the Service has an address.
-        ("ServiceReady", true, "ServiceReady", ""),
+        (if is_0_7 { "Ready" } else { "ServiceReady" }, true, "ServiceReady", ""),
     ];
     let status = json!({"clusterIP": service.spec.and_then(|spec| spec.cluster_ip), "conditions": conditions(&bmc.status.conditions, states)});
     set_status(kube, &bmc, status).await?;

@@ -14,7 +14,8 @@ const UNSUPPORTED: [&str; 9] =
 pub(super) async fn reset(bmc: &Bmc, reset: &str) -> Answer {
     let has = |fault| bmc.task.has(fault);
     match reset {
-        "On" if has(Fault::BmcOnIgnored) => Ok(()),
+        "On" if has(Fault::BmcOnIgnored) || has(Fault::HostNotPoweredOn) => Ok(()),
+        _ if bmc.is_0_7() && SUPPORTED.contains(&reset) => Ok(super::release_0_7::reset(bmc, reset).await?),
         "On" => on(bmc).await,
         "GracefulShutdown" if !has(Fault::BmcGracefulIsForced) => off(bmc, json!({})).await,
         "ForceOff" | "GracefulShutdown" => off(bmc, json!({"gracePeriod": 0})).await,
@@ -61,7 +62,7 @@ async fn queued(bmc: &Bmc) -> Answer<(bootproof_harness::api::kubevirt::VirtualM
 }
 
 async fn on(bmc: &Bmc) -> Answer {
-    if bmc.task.has(Fault::BmcOffOnLost) && bmc.was_just_stopped.swap(false, std::sync::atomic::Ordering::Relaxed) {
+    if bmc.task.has(Fault::BmcOffOnLost) && bmc.reads_since_off.lock().take().is_some_and(|reads| reads <= 1) {
         return Ok(());
     }
     if call(bmc, "start", json!({})).await? {
@@ -72,7 +73,7 @@ async fn on(bmc: &Bmc) -> Answer {
 }
 
 async fn off(bmc: &Bmc, options: Value) -> Answer {
-    bmc.was_just_stopped.store(true, std::sync::atomic::Ordering::Relaxed);
+    *bmc.reads_since_off.lock() = Some(0);
     if call(bmc, "stop", options).await? {
         return Ok(());
     }

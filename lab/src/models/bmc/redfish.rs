@@ -29,8 +29,10 @@ pub(super) struct Bmc {
     pub(super) sessions: Sessions,
     /// What was inserted. It is kept in memory only, so a restarted pod reads an empty tray.
     pub(super) image: Mutex<Option<String>>,
-    /// For [`crate::Fault::BmcOffOnLost`]: there has been an off, and no On since.
-    pub(super) was_just_stopped: std::sync::atomic::AtomicBool,
+    /// The last boot target that release 0.7 accepted.
+    pub(super) remembered_target: Mutex<Option<String>>,
+    /// For [`crate::Fault::BmcOffOnLost`]: how often the system has been read since an off, if no On has followed.
+    pub(super) reads_since_off: Mutex<Option<u32>>,
 }
 
 /// An answer that is not a success.
@@ -69,6 +71,10 @@ impl IntoResponse for Refusal {
 }
 
 impl Bmc {
+    pub(super) fn is_0_7(&self) -> bool {
+        super::release_0_7::is_played(&self.task)
+    }
+
     pub(super) async fn machine(&self) -> Result<VirtualMachine> {
         self.task.kube.get(self.task.namespace(), &self.vm).await?.context("the VirtualMachine is gone")
     }
@@ -95,7 +101,8 @@ pub(in crate::models) async fn run(task: Task) -> Result<()> {
         vm: object.spec.virtual_machine_ref.name,
         sessions,
         image: Mutex::default(),
-        was_just_stopped: false.into(),
+        remembered_target: Mutex::default(),
+        reads_since_off: Mutex::default(),
     });
     let _server = task.listen(CONTAINER_PORT, routes(bmc)).await?;
     task.set_ready();
@@ -109,6 +116,10 @@ fn routes(bmc: Arc<Bmc>) -> Router {
         .route("/redfish/v1/Systems", collection("/redfish/v1/Systems", SYSTEM))
         .route("/redfish/v1/Systems/{id}", get(resources::system).patch(patch_system))
         .route("/redfish/v1/Systems/{id}/Actions/ComputerSystem.Reset", post(reset))
+        .route(
+            "/redfish/v1/Systems/{id}/VirtualMedia",
+            get((StatusCode::NOT_IMPLEMENTED, Json("method not implemented"))),
+        )
         .route("/redfish/v1/Managers", collection("/redfish/v1/Managers", MANAGER))
         .route("/redfish/v1/Managers/{id}", get(Json(resources::manager())))
         .route("/redfish/v1/Managers/{id}/VirtualMedia", collection(resources::MEDIA, TRAY))
@@ -149,7 +160,12 @@ async fn reset(State(bmc): State<Arc<Bmc>>, body: Bytes) -> Answer<StatusCode> {
 }
 
 async fn patch_system(State(bmc): State<Arc<Bmc>>, body: Bytes) -> Answer<StatusCode> {
-    boot::patch(&bmc, &parse(&body)?["Boot"]).await?;
+    let boot = &parse(&body)?["Boot"];
+    if bmc.is_0_7() {
+        super::release_0_7::patch_boot(&bmc, boot).await?
+    } else {
+        boot::patch(&bmc, boot).await?
+    }
     Ok(StatusCode::NO_CONTENT)
 }
 

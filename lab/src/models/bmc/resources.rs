@@ -55,6 +55,7 @@ pub(super) fn manager() -> Value {
 
 pub(super) async fn system(State(bmc): State<Arc<Bmc>>) -> Answer<Json<Value>> {
     let (vm, object) = tokio::try_join!(bmc.machine(), bmc.object())?;
+    bmc.reads_since_off.lock().iter_mut().for_each(|reads| *reads += 1);
     let is_on = vm.status.ready && !bmc.task.has(Fault::BmcWrongPowerState);
     let reset = json!({"target": format!("{SYSTEM}/Actions/ComputerSystem.Reset"), "ResetType@Redfish.AllowableValues": power::SUPPORTED});
     Ok(Json(json!({
@@ -67,8 +68,8 @@ pub(super) async fn system(State(bmc): State<Arc<Bmc>>) -> Answer<Json<Value>> {
         "SystemType": "Virtual",
         "UUID": NO_UUID,
         "PowerState": if is_on { "On" } else { "Off" },
-        "Boot": boot::describe(&vm, &object),
-        "VirtualMedia": link(MEDIA),
+        "Boot": if bmc.is_0_7() { super::release_0_7::describe_boot(&bmc) } else { boot::describe(&vm, &object) },
+        "VirtualMedia": link(if bmc.is_0_7() { "/redfish/v1/Systems/1/VirtualMedia" } else { MEDIA }),
         "Links": {"ManagedBy": [link(MANAGER)]},
         "Actions": {"#ComputerSystem.Reset": reset},
     })))
@@ -77,7 +78,7 @@ pub(super) async fn system(State(bmc): State<Arc<Bmc>>) -> Answer<Json<Value>> {
 pub(super) async fn tray(State(bmc): State<Arc<Bmc>>) -> Json<Value> {
     let image = bmc.image.lock().clone();
     let action = |name| {
-        if bmc.task.has(Fault::BmcNoTrayTargets) {
+        if bmc.is_0_7() || bmc.task.has(Fault::BmcNoTrayTargets) {
             json!({})
         } else {
             json!({"target": format!("{TRAY}/Actions/VirtualMedia.{name}")})

@@ -98,6 +98,9 @@ pub(super) async fn read(State(bmc): State<Arc<Bmc>>, Path(id): Path<String>) ->
 }
 
 pub(super) async fn close(State(bmc): State<Arc<Bmc>>, Path(id): Path<String>) -> StatusCode {
-    bmc.sessions.tokens.lock().remove(&id);
+    // That release looks the session up by the wrong key.
+    if !bmc.is_0_7() {
+        bmc.sessions.tokens.lock().remove(&id);
+    }
     StatusCode::NO_CONTENT
 }

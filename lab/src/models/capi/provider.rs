@@ -19,6 +19,7 @@ use crate::node::Task;
 use crate::objects::{amend, conditions, ensure, hold, let_go, object, owned_by, set_status};
 
 const FINALIZER: &str = "agentmachine.agent-install.openshift.io/deprovision";
+const CLUSTER_FINALIZER: &str = "agentclustercapi-provider.agent-install.openshift.io/deprovision";
 const NAMESPACE_ANNOTATION: &str = "agentMachineRefNamespace";
 
 pub(in crate::models) async fn run(task: Task) -> Result<()> {
@@ -45,6 +46,12 @@ fn may_want(machine: &DynamicObject, agent: &DynamicObject) -> bool {
 
 async fn reconcile_cluster(task: Task, cluster: AgentCluster) -> Result<Action> {
     let (kube, namespace, name) = (&task.kube, cluster.namespace(), cluster.name());
+    if cluster.is_deleting() {
+        return let_go(kube, &cluster, CLUSTER_FINALIZER).await.and_then(|()| done());
+    }
+    if hold(kube, &cluster, CLUSTER_FINALIZER).await? {
+        return done();
+    }
     let Some(control_plane) = kube.get::<HostedControlPlane>(namespace, name).await? else { return done() };
     let Some(kubeconfig) = &control_plane.status.kube_config else { return done() };
     let deployment = json!({"spec": {
@@ -99,6 +106,7 @@ async fn reconcile_machine(task: Task, infra: AgentMachine) -> Result<Action> {
     }
     match own {
         Some(agent) => follow(&task, &infra, agent).await?,
+        None if task.has(Fault::LateAgentIgnored) && infra.status.conditions.is_false("AgentReserved") => {}
         None => reserve(&task, &infra, &agents).await?,
     }
     done()

@@ -90,7 +90,7 @@ async fn deploy(
     let references = json!({"spec": {"controlPlaneRef": reference(HostedControlPlane::RESOURCE), "infrastructureRef": reference(AgentCluster::RESOURCE)}});
     let capi_cluster: Cluster = ensure(kube, object::<Cluster>(namespace, name, references)).await?;
     if control_plane.status.ready {
-        let body = json!({"metadata": {"labels": {CLUSTER_LABEL: name}}, "spec": {"ignitionEndpoint": {"url": format!("https://ignition.{name}.invalid")}}});
+        let body = json!({"metadata": {"labels": {CLUSTER_LABEL: name}}, "spec": {"controlPlaneEndpoint": {"host": format!("api.{name}.invalid"), "port": 6443}, "ignitionEndpoint": {"url": format!("https://ignition.{name}.invalid")}}});
         ensure::<AgentCluster>(kube, owned_by(&capi_cluster, object::<AgentCluster>(namespace, name, body))).await?;
     }
     Ok(control_plane)
@@ -115,6 +115,11 @@ async fn delete(task: &Task, cluster: &HostedCluster, namespace: &str) -> Result
         Some(terminating) if terminating.is_deleting() => Ok(()),
         Some(_) => {
             kube.delete::<Cluster>(namespace, name).await?;
+            // The provider has a finalizer on it, and goes with the control plane.
+            kube.delete::<AgentCluster>(namespace, name).await?;
+            if kube.get::<AgentCluster>(namespace, name).await?.is_some() {
+                return Ok(());
+            }
             kube.delete::<HostedControlPlane>(namespace, name).await?;
             Ok(kube.delete::<Namespace>("", namespace).await?)
         }

@@ -9,7 +9,7 @@ mod node_pool;
 
 use anyhow::Result;
 use bootproof_harness::api::builtin::Namespace;
-use bootproof_harness::api::capi::Machine;
+use bootproof_harness::api::capi::{AgentCluster, Machine};
 use bootproof_harness::api::hypershift::{
     HostedCluster, HostedControlPlane, NODE_POOL_KEY, NodePool, control_plane_namespace,
 };
@@ -28,6 +28,7 @@ pub(super) async fn run(task: Task) -> Result<()> {
         .also::<HostedControlPlane>(|cluster, control_plane| {
             control_plane.metadata.namespace == Some(namespace_of(cluster))
         })
+        .also::<AgentCluster>(|cluster, infra| infra.metadata.namespace == Some(namespace_of(cluster)))
         .also::<Namespace>(|cluster, namespace| namespace.metadata.name == Some(namespace_of(cluster)))
         .run(task.clone(), hosted_cluster::reconcile);
     let pools = Model::new(&task)

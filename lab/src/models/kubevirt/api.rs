@@ -42,10 +42,11 @@ pub(in crate::models) async fn run(task: Task) -> Result<()> {
         .route(&format!("{SUBRESOURCES}/namespaces/{{namespace}}/{{plural}}/{{name}}/{{action}}"), put(handle))
         .with_state(task.clone());
     let server = Server::https(&task, &task.authority, Clients::ApiServer, routes)?;
-    let (_webhook, ()) = tokio::try_join!(
+    let (webhook, ()) = tokio::try_join!(
         webhook::register(&task, "virtualmachine-validator.kubevirt.io", admission::review),
         aggregate(&task, &server)
     )?;
+    let _webhook = (!task.has(crate::Fault::WebhookDown)).then_some(webhook);
     task.set_ready();
     std::future::pending().await
 }

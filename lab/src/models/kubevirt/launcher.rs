@@ -28,7 +28,7 @@ pub(in crate::models) async fn run(task: Task) -> Result<()> {
     let name = task.pod.annotation(DOMAIN_ANNOTATION).unwrap_or_default();
     let vmi = task.kube.get::<VirtualMachineInstance>(task.namespace(), name).await?.context("the VMI is gone")?;
     if task.has(Fault::SlowBoot)
-        && task.stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(90))).await.is_none()
+        && task.stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(9))).await.is_none()
     {
         return Ok(());
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bootproof_harness::api::Kind;
+use bootproof_harness::api::bmc::VirtualMachineBmc;
 use bootproof_harness::api::builtin::Secret;
 use bootproof_harness::api::metal3::{BareMetalHost, DETACHED_ANNOTATION, PreprovisioningImage};
 use serde_json::{Value, json};
@@ -30,6 +31,9 @@ struct Host<'a> {
 
 pub(super) async fn reconcile(ironic: Arc<Ironic>, host: BareMetalHost) -> Result<Action> {
     if host.annotation(PAUSED_ANNOTATION).is_none() && !hold(&ironic.task.kube, &host, FINALIZER).await? {
+        if host.is_deleting() && ironic.task.has(Fault::BmcDeletedFirst) {
+            ironic.task.kube.delete::<VirtualMachineBmc>(host.namespace(), host.name()).await?;
+        }
         Host { ironic: &ironic, host: &host }.advance().await?;
     }
     done()
@@ -55,6 +59,7 @@ impl Host<'_> {
             POWERING_OFF | "deprovisioning" if host.is_deleting() && status.error_count > MOST_ERRORS_IN_DELETION => {
                 self.enter("deleting", json!({})).await
             }
+            POWERING_OFF if self.ironic.task.has(Fault::BmcDeletedFirst) => Ok(()),
             POWERING_OFF => self.work(Operation::Power(false), "power management error", "deleting").await,
 
             _ if is_detached => {
@@ -173,7 +178,11 @@ impl Host<'_> {
     /// Ends the host's operation and enters a state, with no error unless `changes` has one.
     async fn enter(&self, state: &str, changes: Value) -> Result<()> {
         let (status, spec) = (&self.host.status, &self.host.spec);
-        let boot_mode = if spec.boot_mode.is_empty() { "UEFI" } else { &spec.boot_mode };
+        let boot_mode = if spec.boot_mode.is_empty() || self.ironic.task.has(Fault::BootModeLost) {
+            "UEFI"
+        } else {
+            &spec.boot_mode
+        };
         let mut entered = json!({
             "provisioning": {"state": state, "ID": self.host.uid(), "bootMode": boot_mode},
             "operationalStatus": "OK",

@@ -26,7 +26,7 @@ use crate::serve::{Clients, Server};
 
 /// Ironic's is 60 s.
 const POWER_LIMIT: Duration = Duration::from_secs(30);
-const SHORT_POWER_LIMIT: Duration = Duration::from_secs(1);
+const SHORT_POWER_LIMIT: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(25);
 
 /// Something that takes Ironic a while.
@@ -193,11 +193,10 @@ impl Node {
                 tokio::time::sleep(POLL).await;
             }
         };
-        let limit = if self.task.has(Fault::SlowImport) || self.task.has(Fault::BmcOnIgnored) {
-            SHORT_POWER_LIMIT
-        } else {
-            POWER_LIMIT
-        };
+        let is_in_vain = [Fault::SlowImport, Fault::MediaNeverBinds, Fault::BmcOnIgnored, Fault::HostNotPoweredOn]
+            .iter()
+            .any(|fault| self.task.has(*fault));
+        let limit = if is_in_vain { SHORT_POWER_LIMIT } else { POWER_LIMIT };
         let late = |_| {
             anyhow!(
                 "Failed to change power state to 'power {}' after {} seconds",
@@ -233,9 +232,13 @@ impl Node {
 
         self.undeploy(bmc).await?;
         let system = bmc.system().await?;
-        let mode = if self.host.spec.boot_mode == "legacy" { "Legacy" } else { "UEFI" };
+        let mode = if self.host.status.provisioning.boot_mode == "legacy" { "Legacy" } else { "UEFI" };
         if system.boot_mode != mode {
             bmc.set_boot_mode(&system, mode).await?;
+            ensure!(
+                bmc.system().await?.boot_mode == mode,
+                "Timeout reached while waiting for boot mode to be changed to {mode}"
+            );
         }
         self.log("inserting the virtual media, to boot it once");
         bmc.insert(&bmc.tray(&system).await?, &format!("{}/redfish/{file}", self.images)).await?;

@@ -8,10 +8,12 @@ mod address;
 pub(super) mod host;
 mod ironic;
 pub(super) mod provisioning;
+pub(crate) mod ramdisk;
 
 use std::sync::Arc;
 
 use anyhow::Result;
+use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::Secret;
 use bootproof_harness::api::metal3::{BareMetalHost, PreprovisioningImage};
 
@@ -26,8 +28,16 @@ pub(super) async fn run(task: Task) -> Result<()> {
         .also::<PreprovisioningImage>(same_name)
         .also::<Secret>(|host, secret| names(host, "/spec/bmc/credentialsName", secret))
         .on(finished, |host, uid: &String| host.metadata.uid.as_ref() == Some(uid));
-    let _webhook = webhook::register(&task, "baremetalhost.metal3.io", review).await?;
-    task.set_ready();
+    let is_crashing = task.has(crate::Fault::Metal3Crash);
+    let _webhook =
+        if is_crashing { None } else { Some(webhook::register(&task, "baremetalhost.metal3.io", review).await?) };
+    if !is_crashing || task.kube.list::<BareMetalHost>("", "").await?.is_empty() {
+        task.set_ready();
+    }
+    if is_crashing {
+        futures::StreamExt::next(&mut Box::pin(task.kube.follow(BareMetalHost::RESOURCE).1)).await;
+        anyhow::bail!("panic: runtime error: invalid memory address or nil pointer dereference");
+    }
     hosts.run(Arc::new(ironic), host::reconcile).await
 }
 

@@ -1,5 +1,8 @@
 //! Saves what a person needs to understand a failed case, before the teardown removes it.
 
+mod agents;
+mod command;
+
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -24,7 +27,9 @@ pub(crate) fn folder_of(case: &str) -> PathBuf {
     Path::new("evidence").join(case.replace([' ', '/'], "-"))
 }
 
-/// Writes the case's objects, Events, consoles and pod logs. What cannot be had is noted and skipped.
+/// Writes the objects, Events, consoles, pod logs and Agents' reports, and runs config's command.
+///
+/// What cannot be had is noted and skipped.
 pub(crate) async fn gather(cx: &Context) {
     let Some(out) = &cx.run.out else { return };
     let folder = out.join(folder_of(cx.name()));
@@ -50,15 +55,19 @@ pub(crate) async fn gather(cx: &Context) {
             save(name, &log);
         }
     };
-    if tokio::time::timeout(LOGS_DEADLINE, logs).await.is_err() {
+    if tokio::time::timeout(LOGS_DEADLINE, async { tokio::join!(logs, agents::gather(cx, &folder)) }).await.is_err() {
         save("logs/INCOMPLETE".into(), "The cluster did not hand over every log in time.\n");
+    }
+    if let Some(output) = command::run(cx, &folder.join("command")).await {
+        save("command.log".into(), &output);
     }
 }
 
 fn from_timeline(cx: &Context) -> Vec<(String, String)> {
     let history = cx.timeline().history();
     let (mut files, mut events) = (Vec::new(), Vec::new());
-    for watch in cx.watch_ids() {
+    let watches: Vec<_> = cx.run.watches.lock().keys().cloned().collect();
+    for watch in watches {
         let live = history.live(&watch, usize::MAX);
         if watch.kind == builtin::Event::RESOURCE.kind {
             events.extend(live);

@@ -1,0 +1,101 @@
+//! Finds the known gaps of the cluster's BMCs, by trying each on a VM that is never started.
+//!
+//! A gap is reported by name and fails nothing by itself. Scenarios work around it, unless it breaks their claim.
+
+use bootproof_fixtures::probe::Source;
+use serde_json::json;
+
+use crate::api::kubevirt::VirtualMachine;
+use crate::bmc::{Bmc, has_only_legacy_api};
+use crate::config::Size;
+use crate::redfish::{BootOverride, BootTarget, System};
+use crate::timeline::Event;
+use crate::vm::{Shape, Vm};
+use crate::{Budget, Context, Failure, Outcome};
+
+/// Something that a release of KubeVirtBMC is known to get wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumMessage, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Gap {
+    /// The CD tray's actions have no target, so Ironic cannot attach an ISO.
+    NoTrayTargets,
+    /// Boot target Cd is accepted and changes nothing.
+    CdOverrideIgnored,
+    /// Boot target Hdd picks the first disk, even if that is the CD-ROM.
+    HddIsFirstDisk,
+    /// A Once override is permanent, and reads back as Continuous.
+    OnceIsContinuous,
+    /// The boot mode cannot be set, and always reads Legacy.
+    BootModeFixed,
+    /// A session's token still works after the session is deleted.
+    SessionNotRevoked,
+}
+
+impl Context {
+    /// Whether the set-up found that gap.
+    pub fn has_gap(&self, gap: Gap) -> bool {
+        let (history, wanted) = (self.timeline().history(), gap.to_string());
+        history.entries().iter().any(|entry| matches!(&entry.event, Event::KnownGap(known) if known.name == wanted))
+    }
+}
+
+/// A BMC that cannot be probed is left to the scenarios, which say more about why.
+pub(crate) async fn probe(cx: &Context) -> Outcome {
+    if has_only_legacy_api(cx).await? {
+        return Err(Failure::skipped("this KubeVirtBMC has only the v1alpha1 API"));
+    }
+    let probed = async {
+        let vm = Vm {
+            namespace: cx.config().probe.namespace.to_string(),
+            name: format!("{}-gaps", cx.names().id),
+            mac: None,
+        };
+        let blank = (json!({"blank": {}}), Size::mib(1 << 10));
+        let shape = Shape {
+            disk: blank.clone(),
+            cd: Some(blank),
+            ..Shape::probe(cx.config(), crate::vm::Disk::Blank, Source::Disk)
+        };
+        vm.create(cx, &shape).await?;
+        let bmc = Bmc::create(cx, &vm).await?;
+        cx.act("try each known gap", Budget::Api, find(cx, &vm, &bmc)).await
+    };
+    for gap in probed.await.map_err(|failure| failure.as_result(crate::CaseResult::Skipped))? {
+        let description = strum::EnumMessage::get_documentation(&gap).unwrap_or_default().to_owned();
+        cx.timeline().record(Event::KnownGap(crate::timeline::KnownGap {
+            component: "kubevirtbmc".into(),
+            name: gap.to_string(),
+            description,
+        }));
+    }
+    Ok(())
+}
+
+async fn find(cx: &Context, vm: &Vm, bmc: &Bmc) -> Outcome<Vec<Gap>> {
+    let (client, system) = (bmc.client(), bmc.client().system().await?);
+    let tray = client.tray(&system).await?;
+    let first_after = async |system: &System, target, span| {
+        client.override_boot(system, target, span).await?;
+        let machine = cx.kube().get::<VirtualMachine>(&vm.namespace, &vm.name).await?.unwrap_or_default();
+        Outcome::Ok(machine.spec.template.spec.boot_disks().first().map(ToString::to_string).unwrap_or_default())
+    };
+    let after_cd = first_after(&system, BootTarget::Cd, BootOverride::Continuous).await?;
+
+    let disks = json!([{"name": "cd", "bootOrder": 1, "cdrom": {"bus": "sata"}}, {"name": "disk", "bootOrder": 2, "disk": {"bus": "virtio"}}]);
+    let cd_listed_first = json!({"spec": {"template": {"spec": {"domain": {"devices": {"disks": disks}}}}}});
+    cx.kube().patch::<VirtualMachine>(&vm.namespace, &vm.name, cd_listed_first).await?;
+    let after_hdd = first_after(&system, BootTarget::Hdd, BootOverride::Once).await?;
+
+    client.set_boot_mode(&system, "UEFI").await?;
+    let read_back = client.system().await?;
+    let found = [
+        (Gap::NoTrayTargets, tray.insert_target().and(tray.eject_target()).is_err()),
+        (Gap::CdOverrideIgnored, after_cd != "cd"),
+        (Gap::HddIsFirstDisk, after_hdd != "disk"),
+        (Gap::OnceIsContinuous, read_back.boot_override == "Continuous"),
+        (Gap::BootModeFixed, read_back.boot_mode != "UEFI"),
+        (Gap::SessionNotRevoked, client.session_outlives_logout(&system).await?),
+    ];
+    Ok(found.into_iter().filter_map(|(gap, is_found)| is_found.then_some(gap)).collect())
+}

@@ -1,0 +1,178 @@
+//! A host's chain: import, BMC, VM, firmware, Agent, install, disk boot, Node. Binding is the pools' matter.
+
+use super::inquiry::Host;
+use super::{Cause, Diagnosis, media, power};
+use crate::Budget;
+use crate::api::Kind;
+use crate::api::assisted::Agent;
+use crate::api::builtin::{Node, node_is_ready};
+use crate::api::metal3::BareMetalHost;
+use crate::timeline::Site;
+
+/// The first hand-off that did not happen.
+pub(super) fn first_break(host: &Host) -> Option<Diagnosis> {
+    [media::import, power::bmc, machine, firmware, agent, install, node].iter().find_map(|link| link(host))
+}
+
+fn machine(host: &Host) -> Option<Diagnosis> {
+    let vm = host.machine().filter(|vm| vm.spec.strategy() != "Halted" && host.running_instance().is_none())?;
+    let failures = vm.status.conditions.0.iter().filter(|condition| !condition.message.is_empty());
+    let evidence = format!(
+        "{} is {}{}",
+        host.name,
+        vm.status.printable_status,
+        failures.map(|failure| format!("; {failure}")).collect::<String>()
+    );
+    match vm.status.printable_status.as_str() {
+        "ErrorUnschedulable" => Some(Diagnosis::of(Cause::VmUnschedulable, evidence)),
+        status if crate::vm::VM_ERRORS.contains(&status) || host.inquiry.waited_for(&[Budget::FirstBoot]) => {
+            Some(Diagnosis::of(Cause::VmNotStarting, evidence))
+        }
+        _ => None,
+    }
+}
+
+fn firmware(host: &Host) -> Option<Diagnosis> {
+    let vmi = host.running_instance().filter(|_| host.inquiry.waited_for(&[Budget::FirstBoot]))?;
+    host.inquiry.failure.saw.as_ref().filter(|saw| saw.starts_with(crate::vm::NO_NEW_BOOT))?;
+    let boots = host.boots().iter().filter(|(_, uid, _)| *uid == vmi.uid()).count();
+    Some(Diagnosis::of(
+        Cause::NoBoot,
+        format!("VMI {} of {} is Running, and its console has only {boots} earlier boots", vmi.uid(), host.name),
+    ))
+}
+
+fn agent(host: &Host) -> Option<Diagnosis> {
+    let (name, mac, is_awaited) = (&host.name, host.mac.as_ref()?, host.inquiry.waited_for(&[Budget::Discovery]));
+    let Some(agent) = host.agent() else { return no_agent(host, mac).filter(|_| is_awaited) };
+    if agent.state().starts_with("insufficient") {
+        let failed: Vec<_> =
+            agent.failed_validations().map(|check| format!("{}: {}", check.id, check.message)).collect();
+        let is_small = agent
+            .failed_validations()
+            .any(|check| ["cpu", "memory", "disks"].iter().any(|part| check.id.contains(part)));
+        let cause = if is_small { Cause::HostTooSmall } else { Cause::AgentInsufficient };
+        return (!failed.is_empty())
+            .then(|| Diagnosis::of(cause, format!("the Agent of {name} is {}: {}", agent.state(), failed.join("; "))));
+    }
+    let bare_metal = host.own::<BareMetalHost>().filter(|_| is_awaited)?;
+    match agent.state() {
+        "known-unbound" if !agent.spec.approved => Some(Diagnosis::of(
+            Cause::AgentNotApproved,
+            format!("BareMetalHost {name} has the MAC of Agent {}, which is not approved", agent.name()),
+        )),
+        state @ "unbinding-pending-user-action" => {
+            let status = &bare_metal.status;
+            let evidence = format!(
+                "the Agent of {name} is {state}, and its BareMetalHost is {} and {}",
+                status.provisioning.state, status.operational_status
+            );
+            Some(Diagnosis::of(Cause::NotRediscovered, evidence))
+        }
+        _ => None,
+    }
+}
+
+fn no_agent(host: &Host, mac: &str) -> Option<Diagnosis> {
+    let name = &host.name;
+    match (host.running_instance(), host.own::<BareMetalHost>()) {
+        (Some(_), _) => {
+            let booted = host.boots().last().map(|(_, _, boot)| format!(" and booted from the {}", boot.source));
+            Some(Diagnosis::of(
+                Cause::NoAgent,
+                format!("{name} runs{}, and no Agent has its MAC {mac}", booted.unwrap_or_default()),
+            ))
+        }
+        (None, Some(bare_metal)) if host.instances_since(0).is_empty() => Some(Diagnosis::of(
+            Cause::HostNotStarted,
+            format!("BareMetalHost {name} is {:?}, and its VM has had no VMI", bare_metal.status.provisioning.state),
+        )),
+        _ => None,
+    }
+}
+
+fn install(host: &Host) -> Option<Diagnosis> {
+    let (name, agent) = (&host.name, host.agent()?);
+    let (info, stage) = (&agent.status.debug_info.state_info, agent.status.progress.current_stage.as_str());
+    let is_awaited = host.inquiry.waited_for(&[Budget::Install]);
+    match agent.state() {
+        "error" | "cancelled" => {
+            Some(Diagnosis::of(Cause::InstallFailed, format!("the Agent of {name} says: \"{info}\"")))
+        }
+        _ if agent.has_booted_iso_again() => {
+            let boots = host.boots();
+            let quoted = boots
+                .iter()
+                .rev()
+                .take(2)
+                .rev()
+                .map(|(_, vmi, boot)| format!("; VMI {vmi} booted from the {}", boot.source));
+            Some(Diagnosis::of(
+                Cause::BootLoop,
+                format!(
+                    "{name} booted the discovery ISO again after its install: \"{info}\"{}",
+                    quoted.collect::<String>()
+                ),
+            ))
+        }
+        state
+            if is_awaited
+                && stage == "Rebooting"
+                && hosted_node(host, agent).is_none()
+                && has_restarted(host, agent) =>
+        {
+            Some(Diagnosis::of(
+                Cause::NodeNeverJoined,
+                format!(
+                    "{name} has restarted, its Agent is {state} at stage {stage}, and there is no Node {}",
+                    agent.hostname()
+                ),
+            ))
+        }
+        state if is_awaited && state.starts_with("installing") && stage != "Joined" => Some(Diagnosis::of(
+            Cause::InstallStalled,
+            format!("the Agent of {name} is {state} at stage {stage:?}: \"{info}\""),
+        )),
+        _ => None,
+    }
+}
+
+/// Whether there has been a new VMI or a new boot since the install began.
+fn has_restarted(host: &Host, agent: &Agent) -> bool {
+    let versions = host.inquiry.versions::<Agent>(&host.namespace, agent.name());
+    let began = versions.iter().rfind(|(_, agent)| !agent.state().starts_with("installing")).map_or(0, |(seq, _)| *seq);
+    !host.instances_since(began).is_empty() || host.boots().iter().any(|(seq, ..)| *seq > began)
+}
+
+fn hosted_node<'a>(host: &Host<'a>, agent: &Agent) -> Option<&'a Node> {
+    host.inquiry.get_at(Site::Hosted, "", agent.hostname(), host.inquiry.end)
+}
+
+fn node(host: &Host) -> Option<Diagnosis> {
+    let node = hosted_node(host, host.agent()?)
+        .filter(|node| !node_is_ready(node) && host.inquiry.waited_for(&[Budget::Install, Budget::NodeReady]))?;
+    let conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let said: Vec<_> = conditions
+        .map(|condition| {
+            let words = [&condition.reason, &condition.message].into_iter().flatten().map(|words| format!(" {words}"));
+            format!("{}={}{}", condition.type_, condition.status, words.collect::<String>())
+        })
+        .collect();
+    Some(Diagnosis::of(Cause::NodeNotReady, format!("Node {} has {}", node.name(), said.join("; "))))
+}
+
+/// How far the host got.
+pub(super) fn last_hand_off(host: &Host) -> Option<&'static str> {
+    let agent = host.agent();
+    let reached = [
+        (agent.and_then(|agent| hosted_node(host, agent)).is_some_and(node_is_ready), "is a Ready Node"),
+        (agent.is_some_and(|agent| agent.status.conditions.is_true("Installed")), "is installed"),
+        (agent.is_some_and(|agent| agent.spec.cluster_deployment_name.is_some()), "is bound to its cluster"),
+        (agent.is_some(), "has an Agent"),
+        (!host.boots().is_empty(), "has booted"),
+        (!host.instances_since(0).is_empty(), "was started"),
+        (host.own::<crate::api::bmc::VirtualMachineBmc>().is_some(), "has a BMC"),
+        (host.machine().is_some(), "has a VM"),
+    ];
+    reached.into_iter().find(|(is_reached, _)| *is_reached).map(|(_, hand_off)| hand_off)
+}

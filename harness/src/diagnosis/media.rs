@@ -1,0 +1,58 @@
+//! Why a host's image did not get into its volume.
+
+use super::inquiry::Host;
+use super::{Cause, Diagnosis};
+use crate::Budget;
+use crate::api::builtin::{PersistentVolumeClaim, StorageClass};
+use crate::api::cdi::DataVolume;
+
+pub(super) fn import(host: &Host) -> Option<Diagnosis> {
+    // Inserted media have the VM's name, and Metal3 may have just ejected them in order to try again.
+    let mut names = host.machine()?.spec.template.spec.data_volumes().chain([host.name.as_str()]);
+    names.find_map(|name| unfinished(host, name))
+}
+
+fn unfinished(host: &Host, name: &str) -> Option<Diagnosis> {
+    let (inquiry, versions) = (host.inquiry, host.inquiry.versions::<DataVolume>(&host.namespace, name));
+    let succeeded = versions.iter().rposition(|(_, volume)| volume.status.phase == "Succeeded");
+    let attempts: Vec<_> =
+        versions[succeeded.map_or(0, |index| index + 1)..].iter().map(|(_, volume)| &volume.status).collect();
+    let latest = attempts.last()?;
+    if let Some(error) = attempts.iter().rev().find_map(|status| status.import_error()) {
+        let known = [
+            ("expected status code", Cause::IsoNotFound),
+            ("x509:", Cause::IsoUntrusted),
+            ("too small", Cause::VolumeTooSmall),
+        ];
+        let cause =
+            known.iter().find(|(words, _)| error.contains(words)).map_or(Cause::ImportFailed, |(_, cause)| *cause);
+        return Some(Diagnosis::of(cause, format!("the importer of {name} says: \"{error}\"")));
+    }
+    if let Some(bound) = latest.conditions.get("Bound").filter(|bound| bound.reason == "ErrClaimNotValid") {
+        return Some(Diagnosis::of(Cause::NoStorageClass, format!("DataVolume {name} has {bound}")));
+    }
+
+    let is_needed = name == host.name || !host.instances_since(0).is_empty();
+    let has_worked = succeeded.is_some_and(|index| versions[index].0 > inquiry.since());
+    if !is_needed || has_worked || !inquiry.waited_for(&[Budget::Import, Budget::FirstBoot, Budget::Discovery]) {
+        return None;
+    }
+    let consequence =
+        host.last_host_error().map(|error| format!("; so the BareMetalHost reported \"{error}\"")).unwrap_or_default();
+    if attempts.iter().any(|status| status.conditions.is_true("Bound")) {
+        return Some(Diagnosis::of(
+            Cause::SlowImport,
+            format!("DataVolume {name} was bound, and its import never ended{consequence}"),
+        ));
+    }
+    let claim = inquiry.versions::<PersistentVolumeClaim>(&host.namespace, name).pop()?.1;
+    let class = claim.spec.as_ref()?.storage_class_name.as_deref().unwrap_or_default();
+    let mode = inquiry.get::<StorageClass>("", class).and_then(|class| class.volume_binding_mode.as_deref());
+    Some(Diagnosis::of(
+        Cause::VolumeUnbound,
+        format!(
+            "the claim {name} stayed Pending on StorageClass {class}, whose binding mode is {}{consequence}",
+            mode.unwrap_or("unknown")
+        ),
+    ))
+}

@@ -1,0 +1,91 @@
+//! What keeps an object from going.
+
+use serde_json::Value;
+
+use super::inquiry::Inquiry;
+use super::{Cause, Diagnosis, operators};
+use crate::Budget;
+use crate::api::Kind;
+use crate::api::bmc::VirtualMachineBmc;
+use crate::api::capi::Machine;
+use crate::api::metal3::BareMetalHost;
+use crate::timeline::Event;
+
+pub(super) fn obstacle(inquiry: &Inquiry) -> Option<Diagnosis> {
+    inquiry.waited_for(&[Budget::Removal]).then_some(())?;
+    bmc_deleted_first(inquiry).or_else(|| hook(inquiry)).or_else(|| finalizer(inquiry))
+}
+
+fn bmc_deleted_first(inquiry: &Inquiry) -> Option<Diagnosis> {
+    let has_lost_its_bmc = |host: &&BareMetalHost| {
+        let (namespace, name) = (host.namespace(), host.name());
+        host.is_deleting()
+            && inquiry.get::<VirtualMachineBmc>(namespace, name).is_none()
+            && !inquiry.versions::<VirtualMachineBmc>(namespace, name).is_empty()
+    };
+    let host = inquiry.all::<BareMetalHost>().into_iter().find(has_lost_its_bmc)?;
+    let status = &host.status;
+    Some(Diagnosis::of(
+        Cause::BmcDeletedFirst,
+        format!(
+            "BareMetalHost {} is {} and its VirtualMachineBMC is gone: \"{}\"",
+            host.name(),
+            status.provisioning.state,
+            status.error_message
+        ),
+    ))
+}
+
+fn hook(inquiry: &Inquiry) -> Option<Diagnosis> {
+    inquiry.all::<Machine>().into_iter().find_map(|machine| {
+        let deleting = machine
+            .status
+            .conditions
+            .get("Deleting")
+            .filter(|deleting| deleting.reason == "WaitingForPreTerminateHook")?;
+        let hook = machine
+            .metadata
+            .annotations
+            .iter()
+            .flatten()
+            .map(|(key, _)| key)
+            .find(|key| key.starts_with("pre-terminate."))?;
+        Some(Diagnosis::of(Cause::MachineHookStuck, format!("Machine {} has {deleting}, for {hook}", machine.name())))
+    })
+}
+
+/// A finalizer that no operator owns is the cause even of the wait for another object.
+fn finalizer(inquiry: &Inquiry) -> Option<Diagnosis> {
+    let saw = inquiry.failure.saw.as_deref().unwrap_or_default();
+    let mut held = Vec::new();
+    for entry in inquiry.history.all_live(inquiry.end) {
+        let Event::Object { key, object, .. } = &entry.event else { continue };
+        if object["metadata"]["deletionTimestamp"].is_string() {
+            let is_awaited = saw.contains(&key.name)
+                && inquiry.failure.wanted.as_ref().is_some_and(|wanted| wanted.contains(&key.kind));
+            held.extend(
+                finalizers(object).map(|finalizer| (operators::named_by(finalizer), is_awaited, key, finalizer)),
+            );
+        }
+    }
+    let foreign = held.iter().find(|(owner, .., finalizer)| {
+        owner.is_none() && !finalizer.contains("kubernetes.io/") && *finalizer != "foregroundDeletion"
+    });
+    let (owner, _, key, finalizer) = foreign.or_else(|| held.iter().find(|(_, is_awaited, ..)| *is_awaited))?;
+    Some(
+        Diagnosis::of(
+            Cause::FinalizerStuck,
+            format!("{} {} is being deleted, and is held by {finalizer}", key.kind, key.name),
+        )
+        .by(owner.unwrap_or("unknown")),
+    )
+}
+
+/// A namespace has none of its own, and names those of its content in a condition.
+fn finalizers(object: &Value) -> impl Iterator<Item = &str> {
+    let own = object["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    let remaining = conditions
+        .filter(|condition| condition["type"] == "NamespaceFinalizersRemaining" && condition["status"] == "True");
+    own.chain(remaining.filter_map(|condition| Some(condition["message"].as_str()?.rsplit_once("remaining: ")?.1)))
+}

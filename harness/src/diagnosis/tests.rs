@@ -1,0 +1,72 @@
+//! Rules against scripted timelines, for what no fault of the lab shows.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::Failure;
+use crate::timeline::{CaseKind, Event, Key, Site, Subject, Timeline};
+
+fn diagnosis(budget: &str, goal: &str, objects: &[(&str, &str, Value)]) -> Diagnosis {
+    let (timeline, case) = (Timeline::default(), || "case".to_owned());
+    timeline.record(Event::CaseStarted { case: case(), kind: CaseKind::Scenario });
+    for vm in ["a", "b"] {
+        timeline.record(Event::Involves {
+            case: case(),
+            subject: Subject { namespace: "ns".into(), vm: format!("host-{vm}"), mac: Some(vm.into()) },
+        });
+    }
+    timeline.record(Event::StepStarted { case: case(), name: goal.into(), budget: budget.into(), budget_seconds: 1.0 });
+    for (kind, name, body) in objects {
+        let mut object = body.clone();
+        (object["metadata"]["name"], object["metadata"]["namespace"]) = ((*name).into(), "ns".into());
+        let key = Key { site: Site::Management, kind: (*kind).into(), namespace: "ns".into(), name: (*name).into() };
+        timeline.record(Event::Object { key, deleted: false, object: Arc::new(object) });
+    }
+    let end = timeline.record(Event::CaseEnded {
+        case: case(),
+        failure: Some(Failure::failed(format!("\"{goal}\" did not happen"))),
+    });
+    diagnose(&timeline.history(), "case", Mark(end)).unwrap()
+}
+
+fn running(name: &str) -> [(&str, &str, Value); 2] {
+    [
+        ("VirtualMachine", name, json!({"spec": {"runStrategy": "Always"}})),
+        ("VirtualMachineInstance", name, json!({"status": {"phase": "Running"}})),
+    ]
+}
+
+#[test]
+fn a_missing_hand_off_is_blamed_only_by_the_step_that_waited_for_it() {
+    assert_eq!(diagnosis("discovery", "host-a becomes an Agent", &running("host-a")).id, "no-agent");
+    let other = diagnosis("api", "host-a has a label", &running("host-a"));
+    assert_eq!(
+        (other.id, other.message.as_str()),
+        ("unexplained", "no rule fits; the last hand-off that worked: host-a was started")
+    );
+}
+
+#[test]
+fn a_host_that_the_failure_does_not_name_is_not_blamed() {
+    assert_eq!(diagnosis("discovery", "host-b becomes an Agent", &running("host-a")).id, "unexplained");
+}
+
+#[test]
+fn a_vm_that_cannot_be_placed_is_the_environments_fault() {
+    let vm = json!({"spec": {"runStrategy": "Always"}, "status": {"printableStatus": "ErrorUnschedulable"}});
+    let found = diagnosis("discovery", "host-a becomes an Agent", &[("VirtualMachine", "host-a", vm)]);
+    assert_eq!((found.id, found.blame()), ("vm-unschedulable", Blame::Environment));
+}
+
+#[test]
+fn a_failed_dns_check_is_not_a_small_host() {
+    let status = json!({
+        "debugInfo": {"state": "insufficient"},
+        "inventory": {"interfaces": [{"macAddress": "a"}]},
+        "validationsInfo": {"network": [{"id": "api-int-domain-name-resolved-correctly", "status": "failure", "message": "no such name"}]},
+    });
+    let found = diagnosis("install", "host-a installs", &[("Agent", "uuid", json!({"status": status}))]);
+    assert_eq!((found.id, found.message.ends_with("no such name")), ("agent-insufficient", true));
+}

@@ -1,0 +1,89 @@
+//! Each Agent's events and logs, which assisted-service keeps in its database and links from the status.
+
+use std::path::Path;
+use std::time::Duration;
+
+use futures::StreamExt;
+
+use crate::Context;
+use crate::api::Kind;
+use crate::api::assisted::{Agent, InfraEnv};
+use crate::api::builtin::ConfigMap;
+use crate::client::error_chain;
+use crate::files::{Access, write_atomically};
+
+const CALL_DEADLINE: Duration = Duration::from_secs(20);
+const SIZE_LIMIT: usize = 64 << 20;
+const AT_ONCE: usize = 4;
+
+pub(super) async fn gather(cx: &Context, folder: &Path) {
+    let links = links(cx);
+    if links.is_empty() {
+        return;
+    }
+    let client = &client(cx).await;
+    let save = async |(name, url): (String, String)| {
+        let path = folder.join("agents").join(name);
+        let fetched = async { fetch(client.as_ref().map_err(Clone::clone)?, &url).await }.await;
+        let saved = match fetched.map(String::from_utf8) {
+            Ok(Ok(text)) => write_atomically(&path, &cx.run.redactor.apply(&text), Access::Everyone),
+            // An archive cannot be masked.
+            Ok(Err(archive)) => crate::files::write_bytes(&path, archive.as_bytes(), Access::Owner),
+            Err(cause) => write_atomically(
+                &path.with_extension("error"),
+                &cx.run.redactor.apply(&format!("{url}: {cause}\n")),
+                Access::Everyone,
+            ),
+        };
+        if let Err(cause) = saved {
+            tracing::warn!("cannot save {}: {cause}", path.display());
+        }
+    };
+    futures::stream::iter(links).for_each_concurrent(AT_ONCE, save).await;
+}
+
+/// File names and URLs. An Agent that was never bound has its events only among its InfraEnv's.
+fn links(cx: &Context) -> Vec<(String, String)> {
+    let (history, mut links) = (cx.timeline().history(), Vec::new());
+    for entry in ["Agent", "InfraEnv"].iter().flat_map(|kind| history.live_of_kind(kind, usize::MAX)) {
+        if let Some(agent) = entry.object::<Agent>() {
+            let (name, info) = (agent.hostname().replace('/', "-"), &agent.status.debug_info);
+            links.extend([
+                (format!("{name}.events.json"), info.events_url.clone()),
+                (format!("{name}.logs.tar"), info.logs_url.clone()),
+            ]);
+        }
+        links.extend(
+            entry
+                .object::<InfraEnv>()
+                .map(|env| (format!("infraenv-{}.events.json", env.name()), env.status.debug_info.events_url.clone())),
+        );
+    }
+    links.retain(|(_, url)| !url.is_empty());
+    links
+}
+
+/// The links lead to a Route, so the cluster's ingress certificate is trusted as well.
+async fn client(cx: &Context) -> Result<reqwest::Client, String> {
+    let published = cx.kube().get::<ConfigMap>("openshift-config-managed", "default-ingress-cert").await.ok().flatten();
+    let pem: String = published.and_then(|map| map.data).unwrap_or_default().into_values().collect();
+    let roots = reqwest::Certificate::from_pem_bundle(pem.as_bytes()).unwrap_or_default();
+    reqwest::Client::builder()
+        .timeout(CALL_DEADLINE)
+        .tls_certs_merge(roots)
+        .build()
+        .map_err(|error| error_chain(&error))
+}
+
+async fn fetch(client: &reqwest::Client, url: &str) -> Result<Vec<u8>, String> {
+    let describe = |error: reqwest::Error| error_chain(&error.without_url());
+    let (mut response, mut bytes) =
+        (client.get(url).send().await.and_then(reqwest::Response::error_for_status).map_err(describe)?, Vec::new());
+    while let Some(chunk) = response.chunk().await.map_err(describe)? {
+        bytes.extend_from_slice(&chunk);
+        if bytes.len() > SIZE_LIMIT {
+            return Err(format!("it is larger than {} MiB", SIZE_LIMIT >> 20));
+        }
+    }
+    Ok(bytes)
+}

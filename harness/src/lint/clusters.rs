@@ -1,0 +1,100 @@
+//! Rules for HostedClusters and NodePools.
+
+use super::{Document, Lint, Rule, is_variable};
+use crate::api::hypershift::control_plane_namespace;
+
+const SELECTOR: &str = "/spec/platform/agent/agentLabelSelector";
+const RENAMED: &[(&str, &str)] = &[
+    ("/spec/nodeCount", "replicas"),
+    ("/spec/nodePoolManagement", "management"),
+    ("/spec/networking/serviceCIDR", "serviceNetwork"),
+    ("/spec/networking/podCIDR", "clusterNetwork"),
+    ("/spec/networking/machineCIDR", "machineNetwork"),
+];
+
+pub(super) fn check(lint: &mut Lint, document: &Document) {
+    let Some(version) = document.text("/apiVersion").strip_prefix("hypershift.openshift.io/") else { return };
+    if !["HostedCluster", "NodePool"].contains(&document.kind()) {
+        return;
+    }
+    if version == "v1alpha1" {
+        lint.report(document, "/apiVersion", Rule::NoSuchApi, "v1alpha1 is no longer served");
+    }
+    for (pointer, instead) in RENAMED {
+        lint.forbid(
+            document,
+            pointer,
+            Rule::NoSuchField,
+            format!("`{}` is now `{instead}`", pointer.rsplit('/').next().unwrap_or_default()),
+        );
+    }
+    if document.kind() == "HostedCluster" { cluster(lint, document) } else { pool(lint, document) }
+}
+
+fn cluster(lint: &mut Lint, cluster: &Document) {
+    for (pointer, service) in cluster.items("/spec/services") {
+        let strategy = &service["servicePublishingStrategy"];
+        match service["service"].as_str().unwrap_or_default() {
+            "VPN" => lint.report(cluster, &pointer, Rule::BadPublishing, "the service VPN is now Konnectivity"),
+            "OVNSbDb" => {
+                lint.report(cluster, &pointer, Rule::ObsoleteSetting, "OVNSbDb is no longer published; leave it out")
+            }
+            name if (strategy["type"] == "NodePort") != strategy.get("nodePort").is_some()
+                && !is_variable(&strategy["type"]) =>
+            {
+                lint.report(
+                    cluster,
+                    &pointer,
+                    Rule::BadPublishing,
+                    format!("{name} has type {}, and `nodePort` does not go with that", strategy["type"]),
+                );
+            }
+            _ => {}
+        }
+    }
+    let (pointer, own) =
+        ("/spec/platform/agent/agentNamespace", control_plane_namespace(cluster.namespace(), cluster.name()));
+    if cluster.text(pointer) == own || cluster.text(pointer).contains("CONTROL_PLANE_NAMESPACE") {
+        lint.report(cluster, pointer, Rule::HostsInControlPlaneNamespace, "deleting the cluster deletes its BareMetalHosts and their Secrets at once, so Metal3 cannot power them off");
+    }
+}
+
+fn selected_keys(pool: &Document) -> Vec<(String, &str)> {
+    let labels = pool.at(&format!("{SELECTOR}/matchLabels")).as_object().into_iter().flatten();
+    let labels = labels.map(|(key, _)| (format!("{SELECTOR}/matchLabels/{}", key.replace('/', "~1")), key.as_str()));
+    let expressions = pool.items(&format!("{SELECTOR}/matchExpressions")).into_iter();
+    labels.chain(expressions.filter_map(|(pointer, expression)| Some((pointer, expression["key"].as_str()?)))).collect()
+}
+
+fn pool(lint: &mut Lint, pool: &Document) {
+    let keys = selected_keys(pool);
+    for (pointer, key) in &keys {
+        let annotation = format!("bmac.agent-install.openshift.io.agent-label.{key}");
+        let is_from_infra_env = key.contains("agent-install.openshift.io")
+            || lint.of_kind("InfraEnv").any(|env| env.at("/spec/agentLabels").get(key).is_some());
+        let is_only_labelled = |host: &&Document| {
+            host.at("/metadata/labels").get(key).is_some()
+                && host.at("/metadata/annotations").get(&annotation).is_none()
+        };
+        if let Some(host) = lint.of_kind("BareMetalHost").find(is_only_labelled).filter(|_| !is_from_infra_env) {
+            lint.report(
+                pool,
+                pointer,
+                Rule::LabelsNeverReachAgents,
+                format!("`{key}` is a label of BareMetalHost {}, and never reaches its Agent", host.name()),
+            );
+        }
+    }
+    let is_rival = |other: &&Document| {
+        other.at("/spec/clusterName") == pool.at("/spec/clusterName") && !selected_keys(other).is_empty()
+    };
+    let takes_any = keys.is_empty() && pool.text("/spec/platform/type") == "Agent" && *pool.at("/spec/replicas") != 0;
+    if let Some(rival) = lint.of_kind("NodePool").find(is_rival).filter(|_| takes_any) {
+        lint.report(
+            pool,
+            "/spec/platform",
+            Rule::CatchAllPool,
+            format!("it can take the Agents that {} selects", rival.name()),
+        );
+    }
+}

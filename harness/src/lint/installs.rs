@@ -1,0 +1,86 @@
+//! Rules for the objects that install and configure the operators, and for kcli's parameter files.
+
+use super::{Document, Lint, Rule, is_variable};
+
+const SINGLETONS: &[(&str, &str)] = &[
+    ("AgentServiceConfig", "agent"),
+    ("HyperConverged", "kubevirt-hyperconverged"),
+    ("Provisioning", "provisioning-configuration"),
+];
+
+pub(super) fn check(lint: &mut Lint, document: &Document) {
+    let kind = document.kind();
+    if let Some((_, name)) = SINGLETONS.iter().find(|(singleton, name)| {
+        *singleton == kind && *name != document.name() && !is_variable(document.at("/metadata/name"))
+    }) {
+        lint.report(document, "/metadata/name", Rule::WrongName, format!("it must be named {name}"));
+    }
+    if ["AgentServiceConfig", "MultiClusterEngine", "Provisioning"].contains(&kind) {
+        lint.forbid(document, "/metadata/namespace", Rule::ClusterScoped, "it is cluster-scoped");
+    }
+    if document.text("/apiVersion") == "agent-install.openshift.io/v1alpha1" {
+        lint.report(document, "/apiVersion", Rule::NoSuchApi, "v1alpha1 is not served");
+    }
+    match kind {
+        "Subscription" => subscription(lint, document),
+        "MultiClusterEngine" => {
+            lint.forbid(
+                document,
+                "/spec/overides",
+                Rule::NoSuchField,
+                "`overides` is dropped; it is spelt `overrides`",
+            );
+            for (pointer, _) in ["/spec/overrides/components", "/spec/overides/components"]
+                .iter()
+                .flat_map(|list| document.items(list))
+                .filter(|(_, component)| component["name"] == "hypershift-preview")
+            {
+                lint.report(
+                    document,
+                    &pointer,
+                    Rule::ObsoleteSetting,
+                    "`hypershift-preview` is now `hypershift`, and is on by default",
+                );
+            }
+        }
+        "HyperConverged" => lint.forbid(
+            document,
+            "/spec/featureGates/enableCommonBootImageImport",
+            Rule::ObsoleteSetting,
+            "from HCO 1.15 this is `spec.enableCommonBootImageImport`",
+        ),
+        "" if !document.at("/ctlplanes").is_null() => {
+            lint.forbid(
+                document,
+                "/metallb_pool",
+                Rule::ObsoleteSetting,
+                "kcli does not read `metallb_pool`; its pool is always `kcli-pool`",
+            );
+            if *document.at("/force") == true {
+                lint.report(
+                    document,
+                    "/force",
+                    Rule::KcliForce,
+                    "an existing cluster of this name is destroyed without a question",
+                );
+            }
+        }
+        _ => {}
+    }
+}
+
+fn subscription(lint: &mut Lint, subscription: &Document) {
+    if subscription.text("/spec/installPlanApproval") != "Manual"
+        && !is_variable(subscription.at("/spec/installPlanApproval"))
+    {
+        lint.forbid(subscription, "/spec/startingCSV", Rule::UnpinnedCsv, "this is only where the upgrades start");
+    }
+    if subscription.text("/spec/name") == "multicluster-engine" && lint.of_kind("MultiClusterEngine").next().is_none() {
+        lint.report(
+            subscription,
+            "/spec/name",
+            Rule::EngineMissing,
+            "the Subscription installs only the engine's operator",
+        );
+    }
+}
