@@ -1,6 +1,7 @@
 //! A VM's BMC, reached through a port-forward so that the runner needs no route into the cluster.
 
 use bootproof_fixtures::manifests;
+use bootproof_fixtures::probe::Source;
 use serde_json::json;
 use url::Url;
 
@@ -13,7 +14,7 @@ use crate::client::Tunnel;
 use crate::diagnosis::Cause;
 use crate::redfish::{self, Auth, Credentials, Reset, System};
 use crate::timeline::{Event, RedfishCall, Timeline, View};
-use crate::vm::Vm;
+use crate::vm::{Instance, Vm};
 use crate::{Context, Failure, Outcome};
 
 const LEGACY_NAMESPACE: &str = "kubevirtbmc-system";
@@ -100,6 +101,31 @@ impl Bmc {
             Ok(system.path)
         };
         cx.poll(&format!("the BMC of {} offers virtual media", self.vm.label(cx)), Budget::BmcReady, usable).await
+    }
+
+    /// Switches the VM off, and waits until its VMI is gone.
+    pub async fn power_off(&self, cx: &Context) -> Outcome {
+        let mark = cx.mark().await?;
+        self.reset(cx, Reset::ForceOff).await?;
+        self.vm.stops(cx, mark).await
+    }
+
+    /// Switches a probe VM on, and waits for its boot from `source`.
+    pub async fn boots_from(&self, cx: &Context, source: Source) -> Outcome {
+        let mark = cx.mark().await?;
+        self.reset(cx, Reset::On).await?;
+        self.vm.imports(cx).await?;
+        self.vm.boots_from(cx, mark, source, Instance::New).await.map(drop)
+    }
+
+    /// Makes a call that needs the system, as a step of its own.
+    pub async fn call<T>(
+        &self,
+        cx: &Context,
+        goal: &str,
+        call: impl AsyncFnOnce(&redfish::Client, &System) -> Result<T, redfish::Error>,
+    ) -> Outcome<T> {
+        cx.act(goal, Budget::Api, async { call(&self.client, &self.client.system().await?).await }).await
     }
 
     /// Waits until `PowerState` is `state`.

@@ -46,18 +46,13 @@ pub(crate) async fn probe(cx: &Context) -> Outcome {
         return Err(Failure::skipped("this KubeVirtBMC has only the v1alpha1 API"));
     }
     let probed = async {
-        let vm = Vm {
-            namespace: cx.config().probe.namespace.to_string(),
-            name: format!("{}-gaps", cx.names().id),
-            mac: None,
-        };
         let blank = (json!({"blank": {}}), Size::mib(1 << 10));
         let shape = Shape {
             disk: blank.clone(),
             cd: Some(blank),
             ..Shape::probe(cx.config(), crate::vm::Disk::Blank, Source::Disk)
         };
-        vm.create(cx, &shape).await?;
+        let vm = Vm::small(cx, "gaps", shape).await?;
         let bmc = Bmc::create(cx, &vm).await?;
         cx.act("try each known gap", Budget::Api, find(cx, &vm, &bmc)).await
     };

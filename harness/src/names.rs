@@ -15,6 +15,8 @@ pub const ROLE_LABEL: &str = "worker-role";
 pub const ZONE_LABEL: &str = "worker-zone";
 /// The host that has no BareMetalHost.
 pub const UNMANAGED_HOST: &str = "unmanaged";
+/// The hosts that scenarios make for themselves.
+pub const OWN_HOSTS: &[&str] = &[UNMANAGED_HOST, "uefi", "early"];
 /// The namespace and name of the ConfigMap in which a cluster declares the components that are not real.
 pub const SOURCES_CONFIG_MAP: (&str, &str) = ("kube-public", "bootproof-components");
 

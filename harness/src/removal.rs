@@ -9,7 +9,7 @@ use crate::api::builtin::{
     ConfigMap, Deployment, Namespace, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service,
 };
 use crate::api::cdi::DataVolume;
-use crate::api::hypershift::{HostedCluster, NodePool};
+use crate::api::hypershift::{HostedCluster, NodePool, control_plane_namespace};
 use crate::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
 use crate::api::metal3::BareMetalHost;
 use crate::api::platform::ManagedCluster;
@@ -18,7 +18,7 @@ use crate::assert::{gone, not_yet, stuck};
 use crate::budget::Budget;
 use crate::client::ApiError;
 use crate::diagnosis::Cause;
-use crate::fleet::{release, watch_machines};
+use crate::fleet::release;
 use crate::names::RUN_LABEL;
 use crate::timeline::View;
 use crate::{Context, Outcome};
@@ -42,7 +42,9 @@ pub async fn node_pools(cx: &Context) -> Outcome {
         return Ok(());
     }
     let namespace = &cx.names().hosts;
-    tokio::try_join!(watch_machines(cx), cx.watch::<Agent>(namespace))?;
+    if names_of::<Agent>(cx, namespace).await?.is_empty() {
+        return release(cx, &pools).await;
+    }
     // An Agent that waits for a person counts as installing, and assisted-service refuses to unbind it for an hour.
     let waiting: Vec<_> = cx.look(|view| {
         let agents =
@@ -70,22 +72,27 @@ pub async fn hosted_cluster(cx: &Context) -> Outcome {
     cx.watch::<Namespace>("").await?;
     // HyperShift deletes that namespace last, and `namespaces` waits for it together with the others.
     cx.until("the hosted control plane is gone", Budget::Removal, |view| {
-        match view.get::<Namespace>("", &names.control_plane) {
-            Some(namespace) if !namespace.is_deleting() => gone(owned::<HostedCluster>(cx, view, &names.clusters)),
-            _ => Ok(()),
-        }
+        let needs_hosts = |cluster: &&HostedCluster| {
+            view.get::<Namespace>("", &control_plane_namespace(&names.clusters, cluster.name()))
+                .is_some_and(|namespace| !namespace.is_deleting())
+        };
+        gone(owned::<HostedCluster>(cx, view, &names.clusters).into_iter().filter(needs_hosts))
     })
     .await
 }
 
 /// Deletes the BareMetalHosts while their BMCs still answer, since Metal3 powers each host off first.
 pub async fn bare_metal_hosts(cx: &Context) -> Outcome {
-    let namespace = &cx.names().hosts;
+    tokio::try_join!(hosts_in(cx, &cx.names().hosts, "the"), hosts_in(cx, &cx.config().probe.namespace, "the probe's"))
+        .map(drop)
+}
+
+async fn hosts_in(cx: &Context, namespace: &str, whose: &str) -> Outcome {
     if request_deletion::<BareMetalHost>(cx, namespace).await? == 0 {
         return Ok(());
     }
     cx.watch::<VirtualMachineBmc>(namespace).await?;
-    cx.until("the BareMetalHosts are gone", Budget::Removal, |view| {
+    cx.until(&format!("{whose} BareMetalHosts are gone"), Budget::Removal, |view| {
         let hosts = owned::<BareMetalHost>(cx, view, namespace);
         match hosts.iter().find(|host| view.get::<VirtualMachineBmc>(namespace, host.name()).is_none()) {
             Some(host) => Err(stuck(
@@ -125,9 +132,10 @@ async fn vms_in(cx: &Context, namespace: &str, whose: &str) -> Outcome {
     await_gone::<PersistentVolumeClaim>(cx, namespace, &format!("the {whose} claims are gone")).await
 }
 
-/// Deletes the run's namespaces, and its Secrets in the probe's namespace.
+/// Deletes the run's namespaces, and its Secrets and ConfigMaps in the probe's namespace.
 pub async fn namespaces(cx: &Context) -> Outcome {
     remove::<Secret>(cx, &cx.config().probe.namespace, "the probe's Secrets are gone").await?;
+    remove::<ConfigMap>(cx, &cx.config().probe.namespace, "the claims on addresses are gone").await?;
     // Those that operators made are theirs to delete, or a leak would pass.
     for namespace in cx.kube().list::<Namespace>("", &format!("{RUN_LABEL}={}", cx.names().id)).await? {
         if [&cx.names().hosts, &cx.names().clusters].iter().any(|ours| *ours == namespace.name()) {

@@ -3,7 +3,7 @@
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, ConfigError};
+use crate::config::{Config, ConfigError, HostSize, Upgradable};
 use crate::{Context, Outcome};
 
 /// A scenario's steps. Write it as `|cx| Box::pin(run(cx))`.
@@ -58,14 +58,44 @@ pub enum Need {
     Bmc,
     /// The whole Agent platform, and the run's hosts to itself. Such scenarios take turns.
     Hosts,
+    /// Metal3 and KubeVirtBMC, with no assisted-service.
+    Metal3,
+    /// assisted-service and HyperShift, with no VMs. Such scenarios take turns with those that need the hosts.
+    Agents,
+    /// HyperShift, virtualization and wildcard Routes.
+    KubevirtPlatform,
+    /// Lower hardware requirements in assisted-service, for the whole run.
+    LoweredRequirements,
+    /// The older CSV of `upgrade`, on a cluster that the run boots.
+    Upgrade,
 }
 
 impl Need {
+    /// Puts the settings that it asks for into config, where that leaves them out.
+    pub(crate) fn adjust(self, config: &mut Config, boots_cluster: bool) {
+        let install = &mut config.install;
+        match (self, &config.upgrade) {
+            (Self::LoweredRequirements, _) => {
+                drop(install.assisted.worker_minimum.get_or_insert_with(HostSize::lowered))
+            }
+            (Self::Upgrade, Some(upgrade)) if boots_cluster => {
+                let operator = if upgrade.operator == Upgradable::Cnv { &mut install.cnv } else { &mut install.mce };
+                operator.csv = operator.csv.take().or(upgrade.from.clone());
+            }
+            _ => {}
+        }
+    }
+
     pub(crate) fn rests_on(self, component: &str) -> bool {
         match self {
             Self::Virtualization | Self::Probe => matches!(component, "kubevirt" | "cdi"),
             Self::Bmc => component == "kubevirtbmc",
             Self::Hosts => component != "olm",
+            Self::Metal3 => matches!(component, "metal3" | "kubevirtbmc"),
+            Self::Agents => matches!(component, "assisted" | "capi-agent" | "hypershift"),
+            Self::KubevirtPlatform => matches!(component, "kubevirt" | "cdi" | "hypershift"),
+            Self::LoweredRequirements => false,
+            Self::Upgrade => component == "olm",
         }
     }
 }

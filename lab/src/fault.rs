@@ -114,4 +114,56 @@ faults! {
     FinalizerStuck "teardown" FinalizerStuck Removal = 10;
     /// The storage never deletes a released volume.
     LeakedVolume "teardown" LeakedVolume;
+    /// The BMC inserts its first image again in place of a later one.
+    BmcStaleMedia "virtual-media" BmcMediaIgnored;
+    /// The BMC leaves the DataVolume of ejected media behind.
+    BmcEjectLeaks "virtual-media" BmcMediaIgnored;
+    /// The BMC answers 204 to boot target Cd and changes nothing.
+    BmcCdIgnored "boot-once" BmcOverrideIgnored;
+    /// The BMC treats a Once override as Continuous.
+    BmcOnceSticks "boot-once" BmcOverrideSpan;
+    /// The BMC always reports the boot mode Legacy.
+    BmcAlwaysLegacy "uefi-boot" BmcWrongBootMode;
+    /// KubeVirt starts every guest with a BIOS.
+    FirmwareIgnored "uefi-boot" WrongFirmware;
+    /// Metal3 ignores the reboot annotation.
+    HostRebootIgnored "host-power" HostPowerIgnored Power = 6;
+    /// Metal3 goes on managing the power of a detached host.
+    DetachedHostManaged "host-power" DetachedHostManaged NeverWindow = 5;
+    /// Static addresses do not get into the discovery ISO.
+    StaticAddressMissing "static-ip" StaticAddressMissing;
+    /// The installer does not carry a static address to the disk.
+    StaticAddressLost "static-ip" StaticAddressMissing;
+    /// The agent provider takes an empty selector to match nothing.
+    EmptySelectorMatchesNone "nodepool-any" AgentNotBound Binding = 5;
+    /// An Agent goes from unbound to installing without the state binding.
+    AgentSkipsBinding "nodepool-any" StatesOutOfOrder;
+    /// A released Agent keeps its old cluster's ignition fields.
+    ReleasedAgentDirty "nodepool-scale" AgentNotClean;
+    /// A released host is not booted into discovery again.
+    ReleasedHostNotRebooted "nodepool-scale" NotRediscovered Discovery = 15;
+    /// The hosted cluster's DNS operator never becomes available.
+    HostedOperatorDown "hosted-workload" ClusterOperatorUnavailable OperandReady = 10;
+    /// The hosted cluster's kubelets cannot pull any image.
+    HostedImagePullFails "hosted-workload" WorkloadNotReady NodeReady = 10;
+    /// The machines outside the cluster are x86-64, and not what config says.
+    WrongArchitecture "external-hosts" WrongArchitecture;
+    /// assisted-service ignores an Agent's install disk.
+    InstallDiskIgnored "external-hosts" AgentSpecIgnored;
+    /// assisted-service ignores an InfraEnv's `clusterRef`.
+    ClusterRefIgnored "early-binding" AgentNotBound;
+    /// assisted-service keeps its default hardware requirements.
+    RequirementsNotLowered "early-binding" RequirementsIgnored;
+    /// MetalLB gives out no address.
+    LoadBalancerPending "kubevirt-nodepool" NoLoadBalancerAddress;
+    /// The router admits no wildcard Route.
+    WildcardRouteRefused "kubevirt-nodepool" RouteNotAdmitted;
+    /// virt-handler is not started on a selected node.
+    HandlerMissing "virt-health" PlacementIgnored;
+    /// HyperConverged does not pass its memory limit on to CDI.
+    CdiMemoryIgnored "virt-health" VirtUnhealthy;
+    /// The CSV of an upgrade fails.
+    UpgradeFails "operator-upgrade" UpgradeStalled;
+    /// An upgrade of CNV restarts every guest.
+    UpgradeRestartsGuests "operator-upgrade" UpgradeDisrupted NeverWindow = 2;
 }

@@ -28,6 +28,7 @@ pub(crate) struct Options {
     pub(crate) data: PathBuf,
     pub(crate) programs: Programs,
     pub(crate) qemu: PathBuf,
+    pub(crate) ovmf: Option<PathBuf>,
     pub(crate) accelerator: Accelerator,
     pub(crate) faults: Vec<Fault>,
     pub(crate) crds: Option<PathBuf>,
@@ -60,6 +61,7 @@ pub(crate) struct Lab {
     pub(crate) etcd: Etcd,
     pub(crate) network: Network,
     pub(crate) wire: Wire,
+    pub(crate) agent_database: crate::models::assisted::Database,
     hosted_clients: Mutex<HashMap<String, Kube>>,
 }
 
@@ -95,13 +97,14 @@ impl Lab {
             etcd,
             network: Network::default(),
             wire: Wire::default(),
+            agent_database: Default::default(),
             hosted_clients: Mutex::default(),
         });
         // The garbage collector takes half a minute to notice a kind that comes after it has started.
         crds::install(&lab).await?;
         let mut processes = vec![etcd_process];
         if let Some(server) = server {
-            processes.extend([start_controller_manager(&lab.options, &server)?, server.process]);
+            processes.extend([start_controller_manager(&lab.options, &server.folder)?, server.process]);
         }
         let settings = match lab.options.cast {
             Cast::None => Settings::default(),

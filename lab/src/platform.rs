@@ -18,9 +18,9 @@ use crate::Fault;
 use crate::cast::Cast;
 use crate::control_plane::Authority;
 use crate::lab::Lab;
-use crate::models::{Program, bmc, olm};
-use crate::node::NODE_NAME;
+use crate::models::{Program, bmc, edge, olm};
 use crate::node::storage::{DEFAULT_CLASS_ANNOTATION, DEFAULT_VIRT_CLASS_ANNOTATION, PROVISIONER};
+use crate::node::{NODE_NAME, Task};
 use crate::objects::{conditions, deployment, object};
 
 /// The OpenShift release that the models follow.
@@ -36,6 +36,8 @@ pub(crate) async fn install(lab: &Arc<Lab>) -> Result<Settings> {
         olm::GLOBAL_CATALOGS,
         olm_namespace,
         metal3_namespace,
+        edge::INGRESS_NAMESPACE,
+        edge::METALLB_NAMESPACE,
     ];
     apply_all(lab, namespaces.map(|name| object::<Namespace>("", name, json!({})))).await?;
 
@@ -80,6 +82,7 @@ pub(crate) async fn install(lab: &Arc<Lab>) -> Result<Settings> {
         cluster_operator(lab, "baremetal").await?;
     }
     if cast == Cast::All {
+        objects.extend(edge::objects());
         let secret = json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": pull_secret.to_string()}});
         objects.push(object::<Secret>("openshift-config", "pull-secret", secret));
         objects.push(object::<ConfigMap>(
@@ -89,7 +92,24 @@ pub(crate) async fn install(lab: &Arc<Lab>) -> Result<Settings> {
         ));
     }
     tokio::try_join!(apply_all(lab, objects), cluster_operator(lab, "operator-lifecycle-manager"))?;
-    Ok(settings(lab))
+    let mut settings = settings(lab);
+    if cast == Cast::All {
+        tokio::spawn(edge::run(Task::of_lab(lab)));
+        settings.external_hosts = Some(crate::rack::start(lab).await?);
+        // Nothing is ever sent to these addresses, which are set aside for benchmarks.
+        let pool =
+            json!({"first": "198.18.0.10", "last": "198.18.15.250", "prefixLength": 20, "gateway": "198.18.0.1"});
+        settings.network =
+            serde_json::from_value(json!({"bridge": "lab", "staticPool": pool, "resolver": "198.18.0.1"}))?;
+        let nodes = json!({"node-role.kubernetes.io/model": ""});
+        settings.virt_health = Some(serde_json::from_value(
+            json!({"infraNodes": nodes, "workloadNodes": nodes, "cdiMemory": "4Gi", "sharedVolume": "1Gi"}),
+        )?);
+        let csv = |version| format!("kubevirt-hyperconverged-operator.v{version}");
+        settings.upgrade =
+            Some(serde_json::from_value(json!({"operator": "cnv", "from": csv("4.22.0"), "to": csv("4.23.0")}))?);
+    }
+    Ok(settings)
 }
 
 async fn apply_all(lab: &Lab, objects: impl IntoIterator<Item = Value>) -> Result<()> {

@@ -152,6 +152,7 @@ impl Local {
         let options = Options {
             programs: Programs::obtain().await?,
             qemu: qemu::locate(config)?,
+            ovmf: qemu::locate_ovmf(config),
             accelerator: config.local.accelerator,
             faults: faults(config)?,
             data: data.clone(),

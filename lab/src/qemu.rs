@@ -28,6 +28,20 @@ pub(crate) fn locate(config: &Config) -> Result<PathBuf> {
     }
 }
 
+/// Where Debian, Fedora and Homebrew keep OVMF's code.
+const OVMF_PATHS: [&str; 5] = [
+    "/usr/share/OVMF/OVMF_CODE_4M.fd",
+    "/usr/share/OVMF/OVMF_CODE.fd",
+    "/usr/share/edk2/ovmf/OVMF_CODE.fd",
+    "/opt/homebrew/share/qemu/edk2-x86_64-code.fd",
+    "/usr/local/share/qemu/edk2-x86_64-code.fd",
+];
+
+/// The UEFI firmware, if this machine has any.
+pub(crate) fn locate_ovmf(config: &Config) -> Option<PathBuf> {
+    config.local.ovmf.clone().or_else(|| OVMF_PATHS.iter().map(PathBuf::from).find(|path| path.is_file()))
+}
+
 /// A guest's hardware.
 pub(crate) struct Machine {
     pub(crate) cpus: u32,
@@ -37,6 +51,8 @@ pub(crate) struct Machine {
     /// Each card's MAC and boot index.
     pub(crate) cards: Vec<(String, Option<u32>)>,
     pub(crate) exits_on_reboot: bool,
+    /// UEFI firmware in place of SeaBIOS. Its variables last as long as the process.
+    pub(crate) ovmf: Option<PathBuf>,
 }
 
 pub(crate) struct Drive {
@@ -93,6 +109,13 @@ impl Machine {
         add("-machine", "q35,memory-backend=ram".into());
         add("-m", self.memory_mib.to_string());
         add("-smp", self.cpus.to_string());
+        if let Some(ovmf) = &self.ovmf {
+            add("-drive", format!("if=pflash,format=raw,readonly=on,file={}", escaped(ovmf)));
+            // A card that has no network would otherwise stall the boot.
+            for switch in ["IPv4Support", "IPv6Support", "IPv4PXESupport", "IPv6PXESupport"] {
+                add("-fw_cfg", format!("name=opt/org.tianocore/{switch},string=n"));
+            }
+        }
         add("-uuid", self.uuid.clone());
         for (id, fd) in [("console", 3), ("link", 4), ("monitor", 5)] {
             add("-chardev", format!("socket,id={id},fd={fd}"));

@@ -19,18 +19,20 @@ pub(crate) const PID_FILE: &str = "pid";
 /// The supervisor's one line of output: a kubeconfig and settings, or why there are none.
 pub(crate) type Answer = Result<(String, Settings), String>;
 
-/// Becomes the lab's supervisor if this process was started as one, and then returns how to exit.
+/// Becomes the lab's supervisor, or the boot command of its rack, if this process was started as one, and then returns how to exit.
 ///
 /// The lab starts the current program again, so that a test binary or another crate's `main` needs no second file.
 pub fn supervise_if_asked() -> Option<ExitCode> {
-    std::env::args_os().nth(1).filter(|argument| argument == SUPERVISE_ARGUMENT)?;
-    Some(match supervise() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("{error:#}");
-            ExitCode::FAILURE
-        }
-    })
+    let arguments: Vec<_> = std::env::args_os().skip(1).take(2).collect();
+    let ended = match &arguments[..] {
+        [first] if first == SUPERVISE_ARGUMENT => supervise().map(|()| ExitCode::SUCCESS),
+        [first, address] if first == crate::rack::OPERATE_ARGUMENT => crate::rack::operate(&address.to_string_lossy()),
+        _ => return None,
+    };
+    Some(ended.unwrap_or_else(|error| {
+        eprintln!("{error:#}");
+        ExitCode::FAILURE
+    }))
 }
 
 fn supervise() -> Result<()> {

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bootproof_fixtures::probe::{Boot, Command, Hardware};
+use bootproof_harness::config::Architecture;
 use futures::Stream;
 use parking_lot::Mutex;
 use tokio::sync::{broadcast, mpsc, watch};
@@ -44,17 +45,28 @@ pub(crate) struct GuestState {
 pub(crate) struct Ignition {
     pub(crate) hostname: String,
     pub(crate) control_plane_namespace: String,
+    /// Its static address, without the prefix length.
+    pub(crate) address: Option<String>,
+    /// What a platform that makes its own machines tells the kubelet.
+    pub(crate) provider_id: Option<String>,
 }
 
 pub(crate) struct Wire {
     guests: Mutex<HashMap<String, Arc<Guest>>>,
     ignitions: Mutex<HashMap<String, Ignition>>,
+    /// By MAC. Every guest is x86-64, and these are taken for something else.
+    architectures: Mutex<HashMap<String, Architecture>>,
     changes: broadcast::Sender<String>,
 }
 
 impl Default for Wire {
     fn default() -> Self {
-        Self { guests: Mutex::default(), ignitions: Mutex::default(), changes: broadcast::Sender::new(BACKLOG) }
+        Self {
+            guests: Mutex::default(),
+            ignitions: Mutex::default(),
+            architectures: Mutex::default(),
+            changes: broadcast::Sender::new(BACKLOG),
+        }
     }
 }
 
@@ -154,6 +166,14 @@ impl Wire {
             while tasks.try_join_next().is_some() {}
         }
         Ok(())
+    }
+
+    pub(crate) fn declare_architecture(&self, mac: &str, architecture: Architecture) {
+        self.architectures.lock().insert(mac.to_owned(), architecture);
+    }
+
+    pub(crate) fn architecture(&self, mac: &str) -> Architecture {
+        self.architectures.lock().get(mac).copied().unwrap_or(Architecture::X86_64)
     }
 
     pub(crate) fn write_ignition(&self, mac: &str, ignition: Ignition) {

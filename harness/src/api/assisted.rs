@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Conditions, Labels, Named, Nothing, Reference, Status};
+use super::{Conditions, LabelSelector, Labels, Named, Nothing, Reference, Status};
 
 /// On an Agent or a BareMetalHost: the name of its InfraEnv.
 pub const INFRA_ENV_LABEL: &str = "infraenvs.agent-install.openshift.io";
@@ -10,6 +10,10 @@ pub const INFRA_ENV_LABEL: &str = "infraenvs.agent-install.openshift.io";
 pub const BMH_LABEL: &str = "agent-install.openshift.io/bmh";
 /// On a bound Agent: the name of the AgentMachine that took it.
 pub const MACHINE_LABEL: &str = "agentMachineRef";
+/// On a bound Agent: the namespace of that AgentMachine.
+pub const MACHINE_NAMESPACE_ANNOTATION: &str = "agentMachineRefNamespace";
+/// On an Agent: what its inventory gives as its architecture.
+pub const ARCHITECTURE_LABEL: &str = "inventory.agent-install.openshift.io/cpu-architecture";
 /// On the AgentServiceConfig: a ConfigMap of environment for the service.
 pub const OVERRIDES_ANNOTATION: &str = "unsupported.agent-install.openshift.io/assisted-service-configmap";
 
@@ -23,15 +27,31 @@ kinds! {
 }
 
 fields! {
-    InfraEnvSpec { pull_secret_ref: Named, agent_labels: Labels }
+    InfraEnvSpec {
+        pull_secret_ref: Named,
+        agent_labels: Labels,
+        cluster_ref: Option<Reference>,
+        cpu_architecture: String,
+        nm_state_config_label_selector: LabelSelector,
+    }
     InfraEnvStatus { #[serde(rename = "isoDownloadURL")] iso_download_url: String, created_time: String, debug_info: InfraEnvDebugInfo, conditions: Conditions }
 
-    AgentSpec { approved: bool, hostname: String, cluster_deployment_name: Option<Reference>, node_labels: Labels }
+    AgentSpec {
+        approved: bool,
+        hostname: String,
+        cluster_deployment_name: Option<Reference>,
+        node_labels: Labels,
+        machine_config_pool: String,
+        ignition_endpoint_token_reference: Option<Reference>,
+        #[serde(rename = "ignitionEndpointHTTPHeaders")] ignition_endpoint_http_headers: Labels,
+        #[serde(rename = "installation_disk_id")] installation_disk_id: String,
+    }
     AgentStatus {
         conditions: Conditions,
         debug_info: DebugInfo,
         progress: Progress,
         inventory: Inventory,
+        #[serde(rename = "installation_disk_id")] installation_disk_id: String,
         validations_info: BTreeMap<String, Vec<Validation>>,
     }
     DebugInfo {
@@ -42,11 +62,14 @@ fields! {
     }
     InfraEnvDebugInfo { #[serde(rename = "eventsURL")] events_url: String }
     Progress { current_stage: String }
-    Inventory { hostname: String, interfaces: Vec<InventoryInterface> }
-    InventoryInterface { mac_address: String }
+    Inventory { hostname: String, cpu: InventoryCpu, disks: Vec<InventoryDisk>, interfaces: Vec<InventoryInterface> }
+    InventoryCpu { architecture: String }
+    InventoryDisk { id: String, path: String }
+    InventoryInterface { mac_address: String, ip_v4_addresses: Vec<String> }
     Validation { id: String, status: String, message: String }
 
-    NmStateSpec { interfaces: Vec<InventoryInterface> }
+    NmStateSpec { interfaces: Vec<NmStateInterface> }
+    NmStateInterface { mac_address: String }
     ClusterDeploymentSpec { cluster_metadata: ClusterMetadata }
     ClusterMetadata { admin_kubeconfig_secret_ref: Named }
 }

@@ -70,6 +70,20 @@ pub fn node_boot_id(node: &Node) -> &str {
     node.status.as_ref().and_then(|status| status.node_info.as_ref()).map_or("", |info| &info.boot_id)
 }
 
+pub fn node_internal_addresses(node: &Node) -> Vec<&str> {
+    let addresses = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
+    addresses.filter(|address| address.type_ == "InternalIP").map(|address| address.address.as_str()).collect()
+}
+
+/// The node that a pod is bound to, or the empty string.
+pub fn pod_node(pod: &Pod) -> &str {
+    pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default()
+}
+
+pub fn load_balancer_address(service: &Service) -> Option<&str> {
+    service.status.as_ref()?.load_balancer.as_ref()?.ingress.as_ref()?.first()?.ip.as_deref()
+}
+
 pub fn node_provider_id(node: &Node) -> &str {
     node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref()).unwrap_or_default()
 }

@@ -8,6 +8,7 @@ use super::{Conditions, Nothing};
 kinds! {
     DataVolume(DataVolumeSpec, DataVolumeStatus) = "cdi.kubevirt.io"/"v1beta1" "DataVolume" "datavolumes" Namespaced Subresource ["dv", "dvs"];
     Cdi(Nothing, CdiStatus) = "cdi.kubevirt.io"/"v1beta1" "CDI" "cdis" Cluster Inline [];
+    CdiConfig(Nothing, CdiConfigStatus) = "cdi.kubevirt.io"/"v1beta1" "CDIConfig" "cdiconfigs" Cluster Inline [];
 }
 
 fields! {
@@ -17,6 +18,8 @@ fields! {
     Claim { access_modes: Vec<String>, storage_class_name: Option<String>, resources: ClaimResources }
     ClaimResources { requests: BTreeMap<String, Quantity> }
     DataVolumeStatus { phase: String, progress: String, restart_count: u32, conditions: Conditions }
+    CdiConfigStatus { default_pod_resource_requirements: Limits }
+    Limits { limits: BTreeMap<String, Quantity> }
     CdiStatus { phase: String, observed_version: String, conditions: Conditions }
 }
 

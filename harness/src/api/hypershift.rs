@@ -21,11 +21,11 @@ fields! {
     Dns { base_domain: String }
     ClusterPlatform { r#type: String, agent: ClusterAgentPlatform }
     ClusterAgentPlatform { agent_namespace: String }
-    HostedClusterStatus { kubeconfig: Option<Named>, conditions: Conditions }
+    HostedClusterStatus { kubeconfig: Option<Named>, payload_arch: String, conditions: Conditions }
     ControlPlaneStatus { ready: bool, kube_config: Option<Named> }
 
-    NodePoolSpec { cluster_name: String, replicas: u32, node_labels: Labels, platform: PoolPlatform }
-    PoolPlatform { agent: PoolAgentPlatform }
+    NodePoolSpec { cluster_name: String, arch: String, replicas: u32, node_labels: Labels, platform: PoolPlatform }
+    PoolPlatform { r#type: String, agent: PoolAgentPlatform }
     PoolAgentPlatform { agent_label_selector: LabelSelector }
     NodePoolStatus { replicas: u32, conditions: Conditions }
 }

@@ -64,9 +64,10 @@ fields! {
     DeveloperConfiguration { feature_gates: Vec<String>, disabled_feature_gates: Vec<String> }
     KubeVirtStatus { phase: String, observed_kube_virt_version: String, conditions: Conditions }
 
-    HyperConvergedSpec { feature_gates: HyperConvergedGates }
+    HyperConvergedSpec { feature_gates: HyperConvergedGates, resource_requirements: OperandResources }
+    OperandResources { storage_workloads: super::cdi::Limits }
     HyperConvergedGates { declarative_hotplug_volumes: Option<bool> }
-    HyperConvergedStatus { conditions: Conditions }
+    HyperConvergedStatus { conditions: Conditions, system_health_status: String, versions: Vec<super::platform::OperandVersion> }
 }
 
 impl VmSpec {

@@ -5,6 +5,9 @@ use super::{Conditions, Nothing, Status};
 /// While present, Metal3 leaves the host's power alone.
 pub const DETACHED_ANNOTATION: &str = "baremetalhost.metal3.io/detached";
 
+/// Asks for one reboot of a provisioned host.
+pub const REBOOT_ANNOTATION: &str = "reboot.metal3.io";
+
 kinds! {
     BareMetalHost(HostSpec, HostStatus) = "metal3.io"/"v1alpha1" "BareMetalHost" "baremetalhosts" Namespaced Subresource ["bmh"];
     PreprovisioningImage(Nothing, ImageStatus) = "metal3.io"/"v1alpha1" "PreprovisioningImage" "preprovisioningimages" Namespaced Subresource ["ppimg"];

@@ -1,4 +1,4 @@
-//! OpenShift's ClusterOperators, Multus and the multicluster engine.
+//! OpenShift's own kinds, Multus, MetalLB and the multicluster engine.
 
 use super::{Conditions, Nothing, Status};
 
@@ -7,6 +7,10 @@ kinds! {
     MultiClusterEngine(EngineSpec, EngineStatus) = "multicluster.openshift.io"/"v1" "MultiClusterEngine" "multiclusterengines" Cluster Subresource ["mce"];
     NetworkAttachment(AttachmentSpec, Nothing) = "k8s.cni.cncf.io"/"v1" "NetworkAttachmentDefinition" "network-attachment-definitions" Namespaced Inline ["net-attach-def"];
     ManagedCluster(ManagedClusterSpec, Status) = "cluster.open-cluster-management.io"/"v1" "ManagedCluster" "managedclusters" Cluster Subresource ["mcl"];
+    MirrorSet(MirrorSetSpec, Nothing) = "config.openshift.io"/"v1" "ImageDigestMirrorSet" "imagedigestmirrorsets" Cluster Subresource ["idms"];
+    IngressController(IngressSpec, Nothing) = "operator.openshift.io"/"v1" "IngressController" "ingresscontrollers" Namespaced Subresource [];
+    Route(RouteSpec, RouteStatus) = "route.openshift.io"/"v1" "Route" "routes" Namespaced Subresource [];
+    AddressPool(AddressPoolSpec, Nothing) = "metallb.io"/"v1beta1" "IPAddressPool" "ipaddresspools" Namespaced Subresource [];
 }
 
 fields! {
@@ -14,6 +18,13 @@ fields! {
     OperandVersion { name: String, version: String }
     ManagedClusterSpec { hub_accepts_client: bool }
     AttachmentSpec { config: String }
+    MirrorSetSpec { image_digest_mirrors: Vec<Mirror> }
+    Mirror { source: String, mirrors: Vec<String> }
+    IngressSpec { route_admission: RouteAdmission }
+    RouteAdmission { wildcard_policy: String }
+    RouteSpec { host: String, wildcard_policy: String }
+    RouteStatus { ingress: Vec<Status> }
+    AddressPoolSpec { addresses: Vec<String> }
     EngineSpec { target_namespace: String }
     EngineStatus { phase: String, current_version: String, desired_version: String, components: Vec<EngineComponent> }
     EngineComponent { name: String, status: String, message: String }

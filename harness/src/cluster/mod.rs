@@ -20,7 +20,9 @@ pub use self::openshift::Openshift;
 pub(crate) use self::record::Record;
 pub use self::state::{State, StateFolder, Undo};
 use crate::Budget;
-use crate::config::{Bundle, Config, ConfigError, Name, Network, Routes, Size, Sources, Span};
+use crate::config::{
+    Bundle, Config, ConfigError, ExternalHosts, Name, Network, Routes, Size, Sources, Span, Upgrade, VirtHealth,
+};
 use crate::doctor::Finding;
 
 /// Boots and deletes one kind of cluster. Errors are ready to show: the cause, and then the remedy.
@@ -92,6 +94,12 @@ pub struct Settings {
     pub network: Network,
     /// As `hostedCluster.name`, `apiAddress` and `ingressAddress`.
     pub hosted_cluster: Option<(Name, Ipv4Addr, Ipv4Addr)>,
+    /// As `externalHosts`.
+    pub external_hosts: Option<ExternalHosts>,
+    /// As `virtHealth`.
+    pub virt_health: Option<VirtHealth>,
+    /// As `upgrade`.
+    pub upgrade: Option<Upgrade>,
 }
 
 impl Settings {
@@ -103,9 +111,14 @@ impl Settings {
         config.install.from = config.install.from.or(self.routes);
         config.probe.size = config.probe.size.or(self.probe_size);
         config.probe.node = config.probe.node.or(self.probe_node.clone());
+        config.external_hosts = config.external_hosts.or(self.external_hosts.clone());
+        config.virt_health = config.virt_health.or(self.virt_health.clone());
+        config.upgrade = config.upgrade.or(self.upgrade.clone());
         let (network, hosted) = (&mut config.network, &mut config.hosted_cluster);
         if network.attachment.is_none() && network.bridge.is_none() && self.network.bridge.is_some() {
-            *network = self.network.clone();
+            network.bridge.clone_from(&self.network.bridge);
+            network.static_pool = network.static_pool.take().or(self.network.static_pool.clone());
+            network.resolver = network.resolver.or(self.network.resolver);
         }
         if let Some((name, api, ingress)) = self.hosted_cluster.clone().filter(|_| hosted.name.is_none()) {
             (hosted.name, hosted.api_address, hosted.ingress_address) = (Some(name), Some(api), Some(ingress));

@@ -46,6 +46,8 @@ pub struct Local {
     pub accelerator: Accelerator,
     /// The QEMU program, if it is not `qemu-system-x86_64` on the `PATH`.
     pub qemu: Option<PathBuf>,
+    /// OVMF's code file, if it is not where the system's package puts it.
+    pub ovmf: Option<PathBuf>,
     /// A folder of CRDs to install in place of the lab's own.
     pub crds: Option<PathBuf>,
     /// Ways in which to break the lab on purpose.

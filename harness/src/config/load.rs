@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Bundle, Config, FORMAT, Publishing, Route, Source};
+use super::{Bundle, Config, FORMAT, Route, Source};
 use crate::files::{read_text, resolve};
-use crate::names::{COMPONENTS, UNMANAGED_HOST};
+use crate::names::{COMPONENTS, OWN_HOSTS};
 use crate::scenario::unknown_name;
 
 const FILE_LIMIT: u64 = 1 << 20;
@@ -24,6 +24,12 @@ impl Config {
         config.paths().for_each(|path| *path = resolve(path, folder));
         config.local.attach.values_mut().for_each(|attachment| attachment.resolve_paths(folder));
         super::attach::resolve_program(&mut config.evidence_command, folder);
+        for host in config.external_hosts.iter_mut().flat_map(|external| &mut external.hosts) {
+            [&mut host.command, &mut host.off_command]
+                .into_iter()
+                .for_each(|command| super::attach::resolve_program(command, folder));
+            host.bmc.iter_mut().flat_map(|bmc| &mut bmc.password_file).for_each(|path| *path = resolve(path, folder));
+        }
         Ok(config)
     }
 
@@ -55,6 +61,7 @@ impl Config {
             &mut self.ssh_key,
             &mut self.local.qemu,
             &mut self.local.crds,
+            &mut self.local.ovmf,
             &mut self.kind.config,
             &mut self.existing.kubeconfig,
         ];
@@ -70,9 +77,10 @@ impl Config {
             );
         }
         for (index, host) in self.hosts.0.iter().enumerate() {
-            if &*host.name == UNMANAGED_HOST {
+            if OWN_HOSTS.contains(&&*host.name) {
                 return refuse(format!(
-                    "the host name {UNMANAGED_HOST} is taken by agent-approval's own host: choose another"
+                    "the host name {} is taken by a scenario's own host: choose another",
+                    host.name
                 ));
             }
             for earlier in &self.hosts.0[..index] {
@@ -94,6 +102,9 @@ impl Config {
                 BUDGET_SCALES.end()
             ));
         }
+        if let Some(complaint) = self.hosted_cluster.complaint().or_else(|| self.external_hosts.as_ref()?.complaint()) {
+            return refuse(complaint);
+        }
         self.check_network()?;
         self.check_install()
     }
@@ -101,14 +112,21 @@ impl Config {
     fn check_network(&self) -> Result<(), ConfigError> {
         let (network, needed) = (&self.network, self.hosts.0.len() + 1);
         let complaint = match &network.static_pool {
-            _ if network.attachment.is_some() && network.bridge.is_some() => "`network` has both `attachment` and `bridge`: keep one".into(),
-            _ if network.attachment.as_ref().is_some_and(|name| !name.contains('/')) => "`network.attachment` lacks its namespace: write it as namespace/name".into(),
-            _ if self.hosted_cluster.publishing == Publishing::NodePort && self.hosted_cluster.api_address.is_none() => {
-                "`hostedCluster.publishing: node-port` needs an address: set `hostedCluster.apiAddress` to that of a node".into()
+            _ if network.attachment.is_some() && network.bridge.is_some() => {
+                "`network` has both `attachment` and `bridge`: keep one".into()
             }
-            Some(pool) if pool.address(needed - 1).is_none() => format!("`network.staticPool` needs {needed} addresses, one for each host and one for agent-approval's own: raise `last`"),
-            Some(pool) if pool.prefix_length > 30 => format!("`network.staticPool.prefixLength` is {}: give one up to 30", pool.prefix_length),
-            Some(_) if network.resolver.is_none() => "`network.staticPool` leaves the hosts without DNS: set `network.resolver`".into(),
+            _ if network.attachment.as_ref().is_some_and(|name| !name.contains('/')) => {
+                "`network.attachment` lacks its namespace: write it as namespace/name".into()
+            }
+            Some(pool) if pool.address(needed - 1).is_none() => format!(
+                "`network.staticPool` needs {needed} addresses, one for each host and one for agent-approval's own: raise `last`"
+            ),
+            Some(pool) if pool.prefix_length > 30 => {
+                format!("`network.staticPool.prefixLength` is {}: give one up to 30", pool.prefix_length)
+            }
+            Some(_) if network.resolver.is_none() => {
+                "`network.staticPool` leaves the hosts without DNS: set `network.resolver`".into()
+            }
             _ => return Ok(()),
         };
         Err(ConfigError(complaint))
@@ -146,7 +164,13 @@ impl Config {
     pub fn check_files(&self) -> Result<(), ConfigError> {
         let mut sources = self.install.manifests.clone();
         let sources = sources.values_mut().flatten().flat_map(Source::paths).map(|path| &*path);
-        let files = [&self.ssh_key, &self.kind.config, &self.existing.kubeconfig].into_iter().flatten().chain(sources);
+        let external = self.external_hosts.iter().flat_map(|external| &external.hosts);
+        let passwords = external.filter_map(|host| host.bmc.as_ref()?.password_file.as_ref());
+        let files = [&self.ssh_key, &self.kind.config, &self.existing.kubeconfig]
+            .into_iter()
+            .flatten()
+            .chain(sources)
+            .chain(passwords);
         if let Some(missing) =
             files.into_iter().find(|path| !path.exists() && !path.to_string_lossy().contains("{version}"))
         {

@@ -2,6 +2,7 @@
 
 mod attach;
 mod clusters;
+mod extended;
 mod install;
 mod load;
 mod network;
@@ -17,6 +18,9 @@ use serde::Deserialize;
 
 pub use self::attach::{AttachedProcess, Attachment};
 pub use self::clusters::{Accelerator, ClusterKind, Engine, ExistingCluster, KindCluster, Local, OpenshiftCluster};
+pub use self::extended::{
+    Architecture, Expectation, ExternalBmc, ExternalHost, ExternalHosts, Upgradable, Upgrade, VirtHealth,
+};
 pub use self::install::{Assisted, Bundle, Chart, Flow, Install, Operator, OsImage, Route, Routes, Source, Sources};
 pub use self::load::ConfigError;
 pub use self::network::{HostedCluster, Network, Publishing, StaticPool};
@@ -72,6 +76,12 @@ pub struct Config {
     pub install: Install,
     /// The cluster that the hosts join.
     pub hosted_cluster: HostedCluster,
+    /// The machines of `external-hosts`.
+    pub external_hosts: Option<ExternalHosts>,
+    /// What `virt-health` expects.
+    pub virt_health: Option<VirtHealth>,
+    /// What `operator-upgrade` does.
+    pub upgrade: Option<Upgrade>,
     /// Limits in place of the default ones.
     pub budgets: BTreeMap<Budget, Span>,
     /// A factor on every budget.
@@ -157,6 +167,13 @@ impl Default for HostSize {
             memory: Size::mib(8 << 10),
             disk: Size::mib(120 << 10),
         }
+    }
+}
+
+impl HostSize {
+    /// What `early-binding` lowers the service's requirements to, unless config does.
+    pub(crate) fn lowered() -> Self {
+        Self { disk: Size::mib(50 << 10), ..Self::default() }
     }
 }
 

@@ -40,7 +40,7 @@ impl StaticPool {
 }
 
 /// The cluster that the hosts join.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct HostedCluster {
@@ -56,6 +56,12 @@ pub struct HostedCluster {
     pub api_address: Option<Ipv4Addr>,
     /// Where `*.apps` leads. The router runs on the hosts.
     pub ingress_address: Option<Ipv4Addr>,
+}
+
+impl HostedCluster {
+    pub(super) fn complaint(&self) -> Option<String> {
+        (self.publishing == Publishing::NodePort && self.api_address.is_none()).then(|| "`hostedCluster.publishing: node-port` needs an address: set `hostedCluster.apiAddress` to that of a node".into())
+    }
 }
 
 impl Default for HostedCluster {

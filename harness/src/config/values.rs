@@ -54,8 +54,8 @@ impl fmt::Display for Name {
 }
 
 /// A unicast MAC. It prints in lower case with colons, however it was written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Mac(pub [u8; 6]);
 
 impl TryFrom<String> for Mac {
@@ -70,6 +70,12 @@ impl TryFrom<String> for Mac {
             Some(_) => Err(format!("{text:?} is a multicast MAC: make its first number even, as in 52:54:00:aa:bb:01")),
             None => Err(format!("{text:?} is not a MAC: write six pairs of hex digits, as in 52:54:00:aa:bb:01")),
         }
+    }
+}
+
+impl From<Mac> for String {
+    fn from(mac: Mac) -> Self {
+        mac.to_string()
     }
 }
 

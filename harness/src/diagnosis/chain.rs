@@ -145,7 +145,11 @@ fn has_restarted(host: &Host, agent: &Agent) -> bool {
 }
 
 fn hosted_node<'a>(host: &Host<'a>, agent: &Agent) -> Option<&'a Node> {
-    host.inquiry.get_at(Site::Hosted, "", agent.hostname(), host.inquiry.end)
+    // A cluster other than the shared one has its Nodes under its name.
+    let own = agent.spec.cluster_deployment_name.as_ref().map(|cluster| cluster.name.as_str());
+    own.into_iter()
+        .chain([""])
+        .find_map(|place| host.inquiry.get_at(Site::Hosted, place, agent.hostname(), host.inquiry.end))
 }
 
 fn node(host: &Host) -> Option<Diagnosis> {

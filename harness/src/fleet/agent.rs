@@ -6,6 +6,9 @@ use crate::diagnosis::Cause;
 use crate::timeline::View;
 use crate::vm::Vm;
 
+/// The state of an Agent whose host has joined.
+pub const JOINED: &str = "added-to-existing-cluster";
+
 /// The states of a day-2 install. The Agent's controller copies them from a database, so it can miss the short ones.
 pub const INSTALL_STAGES: &[Stage] = &[
     Stage::required(&["binding"]),
@@ -17,8 +20,11 @@ pub const INSTALL_STAGES: &[Stage] = &[
 
 /// The Agent that has a VM's MAC. Its name is a UUID that cannot be known in advance.
 pub fn find_agent<'a>(view: &View<'a>, vm: &Vm) -> Check<&'a Agent> {
-    let mac = vm.mac.as_deref().unwrap_or_default();
-    let agents = view.list::<Agent>(&vm.namespace).into_iter().filter(|agent| agent.has_mac(mac));
+    with_mac(view, &vm.namespace, vm.mac.as_deref().unwrap_or_default())
+}
+
+pub(super) fn with_mac<'a>(view: &View<'a>, namespace: &str, mac: &str) -> Check<&'a Agent> {
+    let agents = view.list::<Agent>(namespace).into_iter().filter(|agent| agent.has_mac(mac));
     agents
         .max_by_key(|agent| &agent.metadata.creation_timestamp)
         .ok_or_else(|| not_yet(format!("an Agent with MAC {mac}"), "none"))

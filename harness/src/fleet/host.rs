@@ -5,9 +5,11 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use serde_json::json;
 
-use super::objects::INFRA_ENV;
-use super::{agent_state, find_agent, infra_env};
+use super::infra_env::InfraEnvSpec;
+use super::objects::{BareMetal, INFRA_ENV};
+use super::{Hosted, JOINED, agent_state, find_agent, infra_env};
 use crate::api::assisted::{Agent, InfraEnv};
+use crate::api::builtin::node_boot_id;
 use crate::api::metal3::{BareMetalHost, PreprovisioningImage};
 use crate::api::{Kind, Labels};
 use crate::assert::{Check, equal, exists, not_yet, stuck};
@@ -15,7 +17,7 @@ use crate::bmc::Bmc;
 use crate::bmc_gaps::Gap;
 use crate::budget::Budget;
 use crate::install::Install;
-use crate::names::{HOST_LABEL, ROLE_LABEL, SCENARIO_LABEL, UNMANAGED_HOST};
+use crate::names::{HOST_LABEL, ROLE_LABEL, UNMANAGED_HOST};
 use crate::redfish::Reset;
 use crate::timeline::View;
 use crate::vm::{Shape, Vm};
@@ -63,7 +65,6 @@ impl Host {
 
     /// Waits until its Agent has installed and joined.
     pub async fn is_installed(&self, cx: &Context) -> Outcome {
-        const JOINED: &str = "added-to-existing-cluster";
         let joined = |view: &View| equal("Agent", JOINED, agent_state(self.agent(view)?, JOINED)?);
         cx.until(&format!("{} installs and joins", self.name()), Budget::Install, joined).await
     }
@@ -73,7 +74,7 @@ impl Host {
     }
 
     /// Waits until its Agent is ready to be bound and, under a BareMetalHost, approved. Returns the Agent's name.
-    pub(super) async fn is_discovered(&self, cx: &Context) -> Outcome<String> {
+    pub async fn is_discovered(&self, cx: &Context) -> Outcome<String> {
         cx.until(&format!("{} becomes an unbound Agent", self.name()), Budget::Discovery, |view| {
             self.vm.imported(view).or_else(|import| if import.is_trouble() { Err(import) } else { Ok(()) })?;
             let status = self.is_managed.then(|| self.bare_metal_host(view)).transpose()?.map(|host| &host.status);
@@ -93,11 +94,39 @@ impl Host {
     }
 
     /// Puts it under a BareMetalHost, once its BMC shows the links that Ironic will follow.
-    async fn enrol(&self, cx: &Context) -> Outcome {
-        let (name, system_path) = (self.name(), self.bmc.offers_virtual_media(cx).await?);
-        let objects = cx.objects().bare_metal_host(&self.vm, &self.labels, &system_path, self.bmc.credentials())?;
-        cx.create_objects(&format!("create BareMetalHost {name}"), objects).await?;
+    pub(super) async fn enrol(&self, cx: &Context, infra_env: &str, is_uefi: bool) -> Outcome {
+        let spec = BareMetal { labels: self.labels.clone(), infra_env: Some(infra_env), is_uefi, image: None };
+        create_bare_metal_host(cx, &self.vm, &self.bmc, &spec).await?;
         self.is_discovered(cx).await.map(drop)
+    }
+
+    /// Switches it off and on through its BMC, and waits until its Node is back with a new boot id.
+    pub async fn survives_power_cycle(&self, cx: &Context, hosted: &Hosted) -> Outcome {
+        let name = self.name();
+        let running = |view: &View| {
+            let boot_id = node_boot_id(hosted.ready_node(view, name)?).to_owned();
+            Ok((boot_id, exists(self.vm.instance(view), name)?.uid().to_owned()))
+        };
+        // Until then Metal3 would answer the power-off with a power-on of its own.
+        if self.is_managed {
+            let detached = |view: &View| {
+                equal("BareMetalHost", "detached", &self.bare_metal_host(view)?.status.operational_status)
+            };
+            cx.until(&format!("Metal3 lets go of {name}"), Budget::Power, detached).await?;
+        }
+        let mark = cx.mark().await?;
+        let (first_boot_id, first_vmi) =
+            cx.until(&format!("note the boot id of {name}"), Budget::NodeReady, running).await?;
+        self.bmc.power_off(cx).await?;
+        self.bmc.reset(cx, Reset::On).await?;
+        cx.eventually(mark, &format!("Node {name} comes back with a new boot id"), Budget::NodeReady, |view| {
+            agent_state(self.agent(view)?, JOINED)?;
+            match running(view)? {
+                (boot_id, vmi) if boot_id != first_boot_id && vmi != first_vmi => Ok(()),
+                (boot_id, vmi) => Err(not_yet("a new boot id in a new VMI", format!("boot id {boot_id} in VMI {vmi}"))),
+            }
+        })
+        .await
     }
 
     /// Does by hand what a BareMetalHost would have done.
@@ -110,7 +139,12 @@ impl Host {
     }
 }
 
-async fn watch_metal3(cx: &Context) -> Outcome {
+pub(super) async fn create_bare_metal_host(cx: &Context, vm: &Vm, bmc: &Bmc, spec: &BareMetal<'_>) -> Outcome {
+    let objects = cx.objects().bare_metal_host(vm, spec, &bmc.offers_virtual_media(cx).await?, bmc.credentials())?;
+    cx.create_objects(&format!("create BareMetalHost {}", vm.label(cx)), objects).await
+}
+
+pub(super) async fn watch_metal3(cx: &Context) -> Outcome {
     Ok(cx
         .watch_all(&cx.names().hosts, &[BareMetalHost::RESOURCE, PreprovisioningImage::RESOURCE, InfraEnv::RESOURCE])
         .await?)
@@ -120,47 +154,42 @@ impl Context {
     /// Why Metal3 cannot attach an ISO through a BMC on this cluster, if it cannot. It is probed, and not inferred from versions.
     pub async fn virtual_media_gap(&self) -> Outcome<Option<String>> {
         self.fleet_namespaces().await?;
-        if crate::bmc::has_only_legacy_api(self).await? {
-            return Ok(Some("this KubeVirtBMC has only the v1alpha1 API, which has no virtual media".into()));
-        }
-        if let Some(change) = Install::Metal3.changes(self.kube(), self.config()).await?.first() {
-            return Ok(Some(format!("it takes `--reconfigure` to {}", change.purpose)));
-        }
-        let refusal = self.objects().unmanaged_vm().try_shape(self, &self.objects().shape(None)).await?.err();
-        Ok(refusal
-            .filter(|words| words.contains("CD-ROM") || words.contains("not found"))
-            .map(|words| format!("KubeVirt refuses an empty CD-ROM drive: {words}")))
+        let no_tray =
+            self.objects().own_vm(UNMANAGED_HOST).why_no_virtual_media(self, &self.objects().shape(None)).await?;
+        Ok(no_tray.or(self.metal3_gap().await?))
     }
+
+    pub(super) async fn metal3_gap(&self) -> Outcome<Option<String>> {
+        let changes = Install::Metal3.changes(self.kube(), self.config()).await?;
+        Ok(changes.first().map(|change| format!("it takes `--reconfigure` to {}", change.purpose)))
+    }
+}
+
+/// The shape of a host under Metal3, whose guest's reboot must end its VMI wherever KubeVirt can do that.
+pub(super) async fn managed_shape(cx: &Context) -> Outcome<Shape> {
+    let mut shape = Shape { terminate_on_reboot: true, ..cx.objects().shape(None) };
+    shape.terminate_on_reboot = cx.objects().own_vm(UNMANAGED_HOST).try_shape(cx, &shape).await?.is_ok();
+    Ok(shape)
 }
 
 /// Creates every configured host, and waits until each is an approved Agent.
 pub(super) async fn create_all(cx: &Context) -> Outcome<Vec<Host>> {
     watch_metal3(cx).await?;
-    let (objects, is_managed) =
-        (cx.objects(), cx.virtual_media_gap().await?.is_none() && !cx.has_gap(Gap::NoTrayTargets));
-    let url = infra_env::create(cx, INFRA_ENV, json!({})).await?;
-    let iso = if is_managed { None } else { Some(infra_env::iso_source(cx, &url).await?) };
-    let mut shape = Shape { terminate_on_reboot: true, ..objects.shape(iso) };
-    // A pre-attached ISO never comes first, and not every BMC would start a VM that has ended itself.
-    shape.terminate_on_reboot = is_managed && objects.unmanaged_vm().try_shape(cx, &shape).await?.is_ok();
-
+    let (hosts, is_managed) =
+        (cx.objects().hosts(), cx.virtual_media_gap().await?.is_none() && !cx.has_gap(Gap::NoTrayTargets));
+    let url =
+        infra_env::create(cx, &InfraEnvSpec::named(INFRA_ENV), &hosts.iter().map(|(vm, _)| vm).collect::<Vec<_>>())
+            .await?;
+    let shape = if is_managed {
+        managed_shape(cx).await?
+    } else {
+        cx.objects().shape(Some(infra_env::iso_source(cx, &url).await?))
+    };
     let create = async |(vm, labels): (Vm, Labels)| {
         vm.create(cx, &shape).await?;
         let host = Host { bmc: Arc::new(Bmc::create(cx, &vm).await?), vm, labels, is_managed };
-        if is_managed { host.enrol(cx).await } else { host.power_on_and_approve(cx).await }.map(|()| host)
+        if is_managed { host.enrol(cx, INFRA_ENV, false).await } else { host.power_on_and_approve(cx).await }
+            .map(|()| host)
     };
-    try_join_all(objects.hosts().into_iter().map(create)).await
-}
-
-/// Creates a stopped VM with no BMC and no BareMetalHost, and with the ISO of an InfraEnv of its own in its drive.
-///
-/// It cannot share the other hosts' InfraEnv: in the converged flow that ISO registers only through Metal3. Its Agent
-/// carries the scenario's label, and the role [`UNMANAGED_HOST`].
-pub async fn unmanaged_host(cx: &Context) -> Outcome<Vm> {
-    cx.fleet_namespaces().await?;
-    let url =
-        infra_env::create(cx, UNMANAGED_HOST, json!({SCENARIO_LABEL: cx.name(), ROLE_LABEL: UNMANAGED_HOST})).await?;
-    let vm = cx.objects().unmanaged_vm();
-    vm.create(cx, &cx.objects().shape(Some(infra_env::iso_source(cx, &url).await?))).await?;
-    Ok(vm)
+    try_join_all(hosts.into_iter().map(create)).await
 }

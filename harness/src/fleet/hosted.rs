@@ -1,13 +1,17 @@
-//! The cluster that the hosts join.
+//! The clusters that hosts join.
+
+use std::collections::BTreeMap;
 
 use crate::api::Kind;
 use crate::api::builtin::{Event, Node, Pod, Secret, node_is_ready, secret_text};
 use crate::api::capi::{AgentMachine, MACHINE_V1BETA1, Machine};
-use crate::api::hypershift::HostedCluster;
+use crate::api::hypershift::{HostedCluster, control_plane_namespace};
 use crate::api::platform::ManagedCluster;
 use crate::assert::{Check, Unmet, condition, equal, exists, not_yet};
 use crate::budget::Budget;
 use crate::client::{ApiError, Kube};
+use crate::config::{self, Architecture, Config, ExternalHosts, Publishing};
+use crate::names::Names;
 use crate::timeline::{Site, View};
 use crate::{Context, Failure, Outcome, pull_secret};
 
@@ -20,21 +24,90 @@ const VALIDITY: &[&str] = &[
     "PlatformCredentialsFound",
 ];
 
-/// A hosted cluster with an available control plane. Its Nodes are on the timeline.
-#[derive(Clone)]
-pub struct Hosted {
-    kube: Kube,
+/// What a hosted cluster is made from.
+#[derive(Clone, Debug)]
+pub struct ClusterSpec {
+    pub(super) name: String,
+    pub(super) config: config::HostedCluster,
+    pub(super) mirrors: BTreeMap<String, Vec<String>>,
+    pub(super) architecture: Architecture,
+    pub(super) is_kubevirt: bool,
+    control_plane: String,
 }
 
-impl Hosted {
-    pub(super) async fn create(cx: &Context) -> Outcome<Self> {
+impl ClusterSpec {
+    pub(super) fn shared(config: &Config, names: &Names) -> Self {
+        Self::new(names, &names.hosted_cluster, config.hosted_cluster.clone())
+    }
+
+    /// The cluster of the external hosts.
+    pub fn external(cx: &Context, external: &ExternalHosts) -> Self {
+        let config = external.hosted_cluster.clone();
+        let name = config.name.as_ref().map_or_else(|| format!("{}-external", cx.names().id), ToString::to_string);
+        Self {
+            mirrors: external.mirrors.clone(),
+            architecture: external.architecture,
+            ..Self::new(cx.names(), &name, config)
+        }
+    }
+
+    /// A cluster on the KubeVirt platform. With no base domain, HyperShift puts it under the management cluster's.
+    pub fn kubevirt(cx: &Context) -> Self {
+        let config = config::HostedCluster {
+            base_domain: String::new(),
+            publishing: Publishing::LoadBalancer,
+            ..cx.config().hosted_cluster.clone()
+        };
+        Self { is_kubevirt: true, ..Self::new(cx.names(), &format!("{}-kv", cx.names().id), config) }
+    }
+
+    fn new(names: &Names, name: &str, config: config::HostedCluster) -> Self {
+        let control_plane = control_plane_namespace(&names.clusters, name);
+        Self {
+            name: name.to_owned(),
+            config,
+            mirrors: BTreeMap::new(),
+            architecture: Architecture::X86_64,
+            is_kubevirt: false,
+            control_plane,
+        }
+    }
+
+    /// The cluster's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The namespace of its control plane.
+    pub fn control_plane(&self) -> &str {
+        &self.control_plane
+    }
+
+    /// Creates the HostedCluster, which stays until the run's teardown.
+    pub async fn create(&self, cx: &Context) -> Outcome {
+        if self.is_kubevirt {
+            cx.clusters_namespace().await?
+        } else {
+            cx.agent_namespaces().await?
+        }
+        tokio::try_join!(watch_management(cx), watch_machines(cx, &self.control_plane))?;
+        cx.create_objects(
+            "create the HostedCluster",
+            cx.objects().hosted_cluster(self, &pull_secret::obtain(cx).await?)?,
+        )
+        .await
+    }
+
+    /// The HostedCluster.
+    pub fn object<'a>(&self, cx: &Context, view: &View<'a>) -> Check<&'a HostedCluster> {
+        exists(view.get(&cx.names().clusters, &self.name), &self.name)
+    }
+
+    /// Waits until its control plane is available, and puts its Nodes on the timeline.
+    pub async fn available(self, cx: &Context) -> Outcome<Hosted> {
         let names = cx.names();
-        watch_management(cx).await?;
-        cx.create_objects("create the HostedCluster", cx.objects().hosted_cluster(&pull_secret::obtain(cx).await?)?)
-            .await?;
         let available = |view: &View| {
-            let cluster =
-                exists(view.get::<HostedCluster>(&names.clusters, &names.hosted_cluster), &names.hosted_cluster)?;
+            let cluster = self.object(cx, view)?;
             let conditions = &cluster.status.conditions;
             for name in VALIDITY.iter().filter(|name| conditions.is_false(name)) {
                 condition(cluster, conditions, name, true).map_err(Unmet::into_stuck)?;
@@ -53,12 +126,43 @@ impl Hosted {
         let kubeconfig = secret.and_then(|secret| secret_text(&secret, "kubeconfig"));
         let kubeconfig =
             kubeconfig.ok_or_else(|| Failure::failed(format!("Secret {secret_name} has no key `kubeconfig`")))?;
-        Ok(Self { kube: Kube::from_kubeconfig(&kubeconfig).await? })
+        // The shared cluster's objects are on the timeline under no namespace, and another's under its name.
+        let place = if self.name == names.hosted_cluster { String::new() } else { self.name.clone() };
+        let hosted = Hosted { kube: Kube::from_kubeconfig(&kubeconfig).await?, spec: self, place };
+        hosted.observe(cx).await.map(|()| hosted)
+    }
+}
+
+/// A hosted cluster with an available control plane. Its Nodes are on the timeline.
+#[derive(Clone)]
+pub struct Hosted {
+    kube: Kube,
+    spec: ClusterSpec,
+    place: String,
+}
+
+impl std::ops::Deref for Hosted {
+    type Target = ClusterSpec;
+
+    fn deref(&self) -> &ClusterSpec {
+        &self.spec
+    }
+}
+
+impl Hosted {
+    pub(super) async fn observe(&self, cx: &Context) -> Outcome {
+        Ok(tokio::try_join!(watch_management(cx), self.watch::<Node>(cx, "")).map(drop)?)
     }
 
-    pub(super) async fn observe(&self, cx: &Context) -> Outcome {
-        tokio::try_join!(watch_management(cx), cx.watch_in(&self.kube, Site::Hosted, Node::RESOURCE, ""))?;
-        Ok(())
+    /// Puts every `K` of one of its namespaces on the timeline, or every one of a cluster-scoped kind.
+    pub async fn watch<K: Kind>(&self, cx: &Context, namespace: &str) -> Result<(), ApiError> {
+        cx.watch_in(&self.kube, Site::Hosted, K::RESOURCE, if namespace.is_empty() { &self.place } else { namespace })
+            .await
+    }
+
+    /// Its objects of a cluster-scoped kind that is watched.
+    pub fn list<'a, K: Kind>(&self, view: &View<'a>) -> Vec<&'a K> {
+        view.list_hosted(&self.place)
     }
 
     /// A client of the hosted cluster.
@@ -68,7 +172,7 @@ impl Hosted {
 
     /// The Node of that name, once it is Ready.
     pub fn ready_node<'a>(&self, view: &View<'a>, name: &str) -> Check<&'a Node> {
-        let node = exists(view.get_hosted::<Node>("", name), name)?;
+        let node = exists(view.get_hosted::<Node>(&self.place, name), name)?;
         equal(&format!("Node {name}"), "Ready", if node_is_ready(node) { "Ready" } else { "NotReady" }).map(|()| node)
     }
 }
@@ -82,9 +186,8 @@ async fn watch_management(cx: &Context) -> Result<(), ApiError> {
     }
 }
 
-/// Watches the Machines, AgentMachines and pods of the run's control plane, whichever Cluster API version is served.
-pub(crate) async fn watch_machines(cx: &Context) -> Result<(), ApiError> {
-    let namespace = &cx.names().control_plane;
+/// Watches the Machines, AgentMachines and pods of a control plane, whichever Cluster API version is served.
+pub(crate) async fn watch_machines(cx: &Context, namespace: &str) -> Result<(), ApiError> {
     match cx.watch::<Machine>(namespace).await {
         Err(error) if error.is_not_found() => cx.watch_all(namespace, &[MACHINE_V1BETA1]).await?,
         other => other?,

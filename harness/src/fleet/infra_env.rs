@@ -2,18 +2,50 @@
 
 use serde_json::{Value, json};
 
+use crate::api::Labels;
 use crate::api::assisted::InfraEnv;
 use crate::api::builtin::ConfigMap;
 use crate::assert::{condition, exists, not_yet};
 use crate::budget::Budget;
+use crate::config::Architecture;
 use crate::diagnosis::Cause;
-use crate::{Context, Outcome, pull_secret};
+use crate::names::{ROLE_LABEL, SCENARIO_LABEL};
+use crate::vm::Vm;
+use crate::{Context, Failure, Outcome, pull_secret};
 
-/// Creates an InfraEnv beside the hosts, and returns the URL of its ISO.
-pub(super) async fn create(cx: &Context, name: &str, agent_labels: Value) -> Outcome<String> {
-    let namespace = &cx.names().hosts;
+/// The parts in which InfraEnvs differ.
+#[derive(Default)]
+pub(super) struct InfraEnvSpec<'a> {
+    pub(super) name: &'a str,
+    pub(super) agent_labels: Labels,
+    pub(super) architecture: Option<Architecture>,
+    /// The namespace and name of the ClusterDeployment to which its Agents are bound from the start.
+    pub(super) cluster: Option<(&'a str, &'a str)>,
+}
+
+impl<'a> InfraEnvSpec<'a> {
+    pub(super) fn named(name: &'a str) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    /// Its Agents carry the scenario's label, and its name as their role.
+    pub(super) fn of_scenario(cx: &Context, name: &'a str) -> Self {
+        Self {
+            agent_labels: [(SCENARIO_LABEL.into(), cx.name().into()), (ROLE_LABEL.into(), name.into())].into(),
+            ..Self::named(name)
+        }
+    }
+}
+
+/// Creates an InfraEnv beside the hosts, with the static addresses of `vms`, and returns the URL of its ISO.
+pub(super) async fn create(cx: &Context, spec: &InfraEnvSpec<'_>, vms: &[&Vm]) -> Outcome<String> {
+    let (namespace, name) = (&cx.names().hosts, spec.name);
     cx.watch::<InfraEnv>(namespace).await?;
-    let objects = cx.objects().infra_env(name, agent_labels, &pull_secret::obtain(cx).await?)?;
+    if !cx.claim_addresses(&vms.iter().map(|vm| vm.name.as_str()).collect::<Vec<_>>()).await? {
+        return Err(Failure::skipped(format!("`network.staticPool` has no free address for the host {name}")));
+    }
+    let addresses: Vec<_> = vms.iter().filter_map(|vm| Some((*vm, cx.static_address(&vm.name)?))).collect();
+    let objects = cx.objects().infra_env(spec, &addresses, &pull_secret::obtain(cx).await?)?;
     cx.create_objects(&format!("create InfraEnv {name}"), objects).await?;
     cx.until(&format!("InfraEnv {name} has an ISO"), Budget::DiscoveryImage, |view| {
         let infra_env = exists(view.get::<InfraEnv>(namespace, name), name)?;

@@ -1,21 +1,26 @@
 //! What is slow to make, and so is made once and lent to each scenario in turn: the hosted cluster and its hosts.
 
+mod addresses;
 mod agent;
+mod external;
 mod host;
 mod hosted;
 mod infra_env;
 mod objects;
+mod own_hosts;
 mod pool;
 
 use futures::future::try_join_all;
 use serde_json::json;
 use tokio::sync::{Mutex, OnceCell};
 
-pub use self::agent::{INSTALL_STAGES, agent_state, find_agent};
-pub use self::host::{Host, unmanaged_host};
-pub use self::hosted::Hosted;
+pub use self::agent::{INSTALL_STAGES, JOINED, agent_state, find_agent};
+pub use self::external::external_iso;
+pub use self::host::Host;
 pub(crate) use self::hosted::watch_machines;
+pub use self::hosted::{ClusterSpec, Hosted};
 pub(crate) use self::objects::{example_objects, ssh_key};
+pub use self::own_hosts::{early_bound_host, live_iso_host, lowered_requirements, uefi_host, unmanaged_host};
 pub(crate) use self::pool::release;
 pub use self::pool::{Pool, PoolOf};
 use crate::api::Kind;
@@ -23,12 +28,17 @@ use crate::api::assisted::Agent;
 use crate::api::hypershift::NodePool;
 use crate::budget::Budget;
 use crate::names::{HOST_LABEL, SCENARIO_LABEL};
+use crate::timeline::View;
 use crate::{CaseResult, Context, Failure, Outcome};
 
 /// The run's hosted cluster and hosts.
 #[derive(Default)]
 pub(crate) struct Fleet {
-    namespaces: OnceCell<()>,
+    clusters_namespace: OnceCell<()>,
+    hosts_namespace: OnceCell<()>,
+    first_addresses: OnceCell<()>,
+    /// By the name of the host.
+    addresses: parking_lot::Mutex<std::collections::HashMap<String, std::net::Ipv4Addr>>,
     hosted: Made<Hosted>,
     hosts: Made<Vec<Host>>,
 }
@@ -64,7 +74,12 @@ impl Context {
     /// The run's hosted cluster, with an available control plane. Needs [`crate::Need::Hosts`].
     pub async fn hosted_cluster(&self) -> Outcome<Hosted> {
         self.fleet_namespaces().await?;
-        let hosted = self.run.fleet.hosted.get(self, "the hosted cluster", Hosted::create(self)).await?;
+        let spec = ClusterSpec::shared(self.config(), self.names());
+        let create = async {
+            spec.create(self).await?;
+            spec.available(self).await
+        };
+        let hosted = self.run.fleet.hosted.get(self, "the hosted cluster", create).await?;
         hosted.observe(self).await?;
         Ok(hosted)
     }
@@ -99,6 +114,28 @@ impl Context {
         Ok(hosts)
     }
 
+    /// The run's hosted cluster, and all its hosts as Ready Nodes. They are joined unless an earlier scenario did that.
+    pub async fn joined_hosts(&self) -> Outcome<(Hosted, Vec<Host>)> {
+        let (hosted, mut hosts) = tokio::try_join!(self.hosted_cluster(), self.hosts())?;
+        self.mark().await?;
+        let has_joined = |view: &View, host: &Host| {
+            hosted.ready_node(view, host.name()).is_ok() && host.agent(view).is_ok_and(|agent| agent.state() == JOINED)
+        };
+        if !self.look(|view| hosts.iter().all(|host| has_joined(view, host))) {
+            hosts = self.free_hosts().await?;
+            Pool::create(self, "all", hosts.len(), &[], PoolOf::SharedHosts).await?;
+            let joins = async |host: &Host| {
+                host.is_installed(self).await?;
+                self.until(&format!("Node {} is Ready", host.name()), Budget::NodeReady, |view| {
+                    hosted.ready_node(view, host.name()).map(drop)
+                })
+                .await
+            };
+            try_join_all(hosts.iter().map(joins)).await?;
+        }
+        Ok((hosted, hosts))
+    }
+
     /// The run's hosts, as earlier scenarios left them. Needs [`crate::Need::Hosts`].
     pub async fn hosts(&self) -> Outcome<Vec<Host>> {
         self.fleet_namespaces().await?;
@@ -111,16 +148,34 @@ impl Context {
         objects::Objects { config: self.config(), names: self.names() }
     }
 
-    async fn fleet_namespaces(&self) -> Outcome {
-        let names = self.names();
+    async fn clusters_namespace(&self) -> Outcome {
+        let create = || async {
+            self.create_objects("create the clusters' namespace", self.objects().clusters_namespace()?).await
+        };
+        self.run.fleet.clusters_namespace.get_or_try_init(create).await?;
+        Ok(self.watch::<NodePool>(&self.names().clusters).await?)
+    }
+
+    async fn agent_namespaces(&self) -> Outcome {
         let create =
-            || async { self.create_objects("create the namespaces and the network", self.objects().ground()?).await };
-        self.run.fleet.namespaces.get_or_try_init(create).await?;
-        tokio::try_join!(
-            self.watch::<Agent>(&names.hosts),
-            self.watch::<NodePool>(&names.clusters),
-            watch_machines(self)
-        )?;
-        Ok(())
+            || async { self.create_objects("create the hosts' namespace and network", self.objects().ground()?).await };
+        tokio::try_join!(self.run.fleet.hosts_namespace.get_or_try_init(create), self.clusters_namespace())?;
+        Ok(self.watch::<Agent>(&self.names().hosts).await?)
+    }
+
+    async fn fleet_namespaces(&self) -> Outcome {
+        // The configured hosts get the pool's first addresses, to which DNS records may lead.
+        let claim = || async {
+            let hosts: Vec<_> = self.config().hosts.0.iter().map(|host| &*host.name).collect();
+            let full = || {
+                Failure::error(
+                    "other runs hold too many addresses of `network.staticPool`: enlarge it, or remove their ConfigMaps `address-*`",
+                )
+            };
+            self.claim_addresses(&hosts).await?.then_some(()).ok_or_else(full)
+        };
+        let machines = async { Ok(watch_machines(self, &self.names().control_plane).await?) };
+        tokio::try_join!(self.agent_namespaces(), self.run.fleet.first_addresses.get_or_try_init(claim), machines)
+            .map(drop)
     }
 }

@@ -1,15 +1,19 @@
 //! The objects of the hosts and of their cluster, from config alone.
 
+use std::net::Ipv4Addr;
+
 use bootproof_fixtures::manifests;
-use bootproof_fixtures::probe::Source;
+use bootproof_fixtures::probe::{Firmware, Source};
 use serde_json::{Value, json};
 
+use super::ClusterSpec;
+use super::infra_env::InfraEnvSpec;
 use crate::api::{Labels, bmc};
 use crate::config::Config;
 use crate::files::read_text;
 use crate::install::mirror_list;
 use crate::manifest::render;
-use crate::names::{Names, ROLE_LABEL, RUN_LABEL, UNMANAGED_HOST, ZONE_LABEL};
+use crate::names::{Names, OWN_HOSTS, ROLE_LABEL, RUN_LABEL, ZONE_LABEL};
 use crate::redfish::Credentials;
 use crate::render::PLACEHOLDER;
 use crate::vm::{Shape, Vm};
@@ -37,8 +41,9 @@ impl Objects<'_> {
         (1..).zip(&self.config.hosts.0).map(host).collect()
     }
 
-    pub(super) fn unmanaged_vm(self) -> Vm {
-        self.vm(UNMANAGED_HOST, self.names.mac(0))
+    /// One of [`OWN_HOSTS`]. Their MACs count down, and the configured hosts' up.
+    pub(super) fn own_vm(self, name: &str) -> Vm {
+        self.vm(name, self.names.mac(u16::MAX - OWN_HOSTS.iter().take_while(|own| **own != name).count() as u16))
     }
 
     fn vm(self, name: &str, mac: config::Mac) -> Vm {
@@ -56,18 +61,20 @@ impl Objects<'_> {
             disk,
             cd,
             terminate_on_reboot: false,
+            firmware: Firmware::Bios,
         }
     }
 
-    /// The run's two namespaces, and the hosts' attachment and static addresses. These must precede any InfraEnv.
+    /// The namespace of the hosted clusters.
+    pub(super) fn clusters_namespace(self) -> Outcome<Vec<Value>> {
+        render(manifests::NAMESPACE, &json!({"namespace": self.names.clusters}))
+    }
+
+    /// The hosts' namespace and their attachment.
     pub(super) fn ground(self) -> Outcome<Vec<Value>> {
-        let (network, namespace) = (&self.config.network, &self.names.hosts);
-        let mut objects = [
-            render(manifests::NAMESPACE, &json!({"namespace": namespace}))?,
-            render(manifests::NAMESPACE, &json!({"namespace": self.names.clusters}))?,
-        ]
-        .concat();
-        if let Some(bridge) = &network.bridge {
+        let namespace = &self.names.hosts;
+        let mut objects = render(manifests::NAMESPACE, &json!({"namespace": namespace}))?;
+        if let Some(bridge) = &self.config.network.bridge {
             let mut plugin = match bridge.as_str() {
                 // OpenShift's own bridge belongs to OVN, and is reached through its default mapping.
                 "br-ex" => {
@@ -81,89 +88,116 @@ impl Objects<'_> {
                 &json!({"namespace": namespace, "config": plugin.to_string()}),
             )?);
         }
-        let Some(pool) = &network.static_pool else { return Ok(objects) };
-        for (index, vm) in self.hosts().into_iter().map(|(vm, _)| vm).chain([self.unmanaged_vm()]).enumerate() {
-            let address = pool
-                .address(index)
-                .ok_or_else(|| Failure::error("`network.staticPool` has too few addresses for the hosts"))?;
+        Ok(objects)
+    }
+
+    /// An InfraEnv after its hosts' addresses, since its ISO has only those that are there already.
+    pub(super) fn infra_env(
+        self,
+        spec: &InfraEnvSpec,
+        addresses: &[(&Vm, Ipv4Addr)],
+        pull_secret: &str,
+    ) -> Outcome<Vec<Value>> {
+        let (network, namespace, mut objects) = (&self.config.network, &self.names.hosts, Vec::new());
+        for ((vm, address), pool) in addresses.iter().zip(network.static_pool.iter().cycle()) {
             let values = json!({
-                "namespace": namespace, "name": vm.name, "mac": vm.mac, "address": address,
+                "namespace": namespace, "name": vm.name, "infra_env": spec.name, "mac": vm.mac, "address": address,
                 "prefix_length": pool.prefix_length, "gateway": pool.gateway, "resolver": network.resolver,
             });
             objects.extend(render(manifests::STATIC_ADDRESS, &values)?);
         }
-        Ok(objects)
-    }
-
-    pub(super) fn infra_env(self, name: &str, mut agent_labels: Value, pull_secret: &str) -> Outcome<Vec<Value>> {
-        agent_labels[RUN_LABEL] = self.names.id.as_str().into();
+        let mut agent_labels = spec.agent_labels.clone();
+        agent_labels.insert(RUN_LABEL.into(), self.names.id.clone());
         let values = json!({
-            "namespace": self.names.hosts,
-            "name": name,
-            "run": self.names.id,
-            "agent_labels": agent_labels,
-            "pull_secret": pull_secret,
-            "ssh_key": ssh_key(self.config).map_err(Failure::error)?,
-            "has_static_addresses": self.config.network.static_pool.is_some(),
+            "namespace": namespace, "name": spec.name, "agent_labels": agent_labels, "pull_secret": pull_secret,
+            "ssh_key": ssh_key(self.config).map_err(Failure::error)?, "has_static_addresses": !addresses.is_empty(),
+            "architecture": spec.architecture, "cluster": spec.cluster.map(|(namespace, name)| json!({"namespace": namespace, "name": name})),
         });
-        render(manifests::INFRA_ENV, &values)
+        Ok([objects, render(manifests::INFRA_ENV, &values)?].concat())
     }
 
     pub(super) fn bare_metal_host(
         self,
         vm: &Vm,
-        labels: &Labels,
+        spec: &BareMetal,
         system_path: &str,
         account: &Credentials,
     ) -> Outcome<Vec<Value>> {
         let values = json!({
-            "namespace": vm.namespace, "name": vm.name, "mac": vm.mac, "labels": labels, "infra_env": INFRA_ENV,
+            "namespace": vm.namespace, "name": vm.name, "labels": spec.labels, "infra_env": spec.infra_env, "image": spec.image,
+            // Metal3 asks for a MAC even of a VM that has no network.
+            "mac": vm.mac.clone().unwrap_or_else(|| self.names.mac(0).to_string()),
+            "boot_mode": if spec.is_uefi { "UEFI" } else { "legacy" },
             "service": bmc::service_name(&vm.name), "system_path": system_path, "username": account.username, "password": account.password,
         });
         render(manifests::BARE_METAL_HOST, &values)
     }
 
-    pub(super) fn hosted_cluster(self, pull_secret: &str) -> Outcome<Vec<Value>> {
-        let hosted = &self.config.hosted_cluster;
+    pub(super) fn hosted_cluster(self, cluster: &ClusterSpec, pull_secret: &str) -> Outcome<Vec<Value>> {
+        let (hosted, mut mirrors) = (&cluster.config, mirror_list(self.config));
+        mirrors.extend(cluster.mirrors.iter().map(|(source, mirrors)| json!({"source": source, "mirrors": mirrors})));
         let values = json!({
-            "namespace": self.names.clusters,
-            "name": self.names.hosted_cluster,
-            "agent_namespace": self.names.hosts,
-            "release_image": hosted.release_image,
-            "base_domain": hosted.base_domain,
-            "publishing": hosted.publishing,
-            "api_address": hosted.api_address,
-            "mirrors": mirror_list(self.config),
-            "pull_secret": pull_secret,
+            "namespace": self.names.clusters, "name": cluster.name, "release_image": hosted.release_image, "base_domain": hosted.base_domain,
+            "agent_namespace": (!cluster.is_kubevirt).then_some(&self.names.hosts),
+            "publishing": hosted.publishing, "api_address": hosted.api_address, "mirrors": mirrors, "pull_secret": pull_secret,
         });
         render(manifests::HOSTED_CLUSTER, &values)
     }
 
-    pub(super) fn node_pool(self, name: &str, replicas: usize, labels: Value, selector: Value) -> Outcome<Vec<Value>> {
+    pub(super) fn node_pool(
+        self,
+        cluster: &ClusterSpec,
+        name: &str,
+        replicas: usize,
+        labels: Value,
+        selector: Value,
+    ) -> Outcome<Vec<Value>> {
         let values = json!({
-            "namespace": self.names.clusters, "name": name, "labels": labels, "cluster": self.names.hosted_cluster,
-            "replicas": replicas, "release_image": self.config.hosted_cluster.release_image, "selector": selector,
+            "namespace": self.names.clusters, "name": name, "labels": labels, "cluster": cluster.name, "replicas": replicas, "selector": selector,
+            "release_image": cluster.config.release_image, "architecture": cluster.architecture.in_kubernetes(), "is_kubevirt": cluster.is_kubevirt,
         });
         render(manifests::NODE_POOL, &values)
     }
+}
+
+/// The parts in which BareMetalHosts differ.
+#[derive(Default)]
+pub(super) struct BareMetal<'a> {
+    pub(super) labels: Labels,
+    pub(super) infra_env: Option<&'a str>,
+    /// A live ISO, for a host that has no InfraEnv.
+    pub(super) image: Option<&'a str>,
+    pub(super) is_uefi: bool,
 }
 
 /// What a run with hosts creates, with one pool for all.
 pub(crate) fn example_objects(config: &Config, names: &Names) -> Outcome<Vec<Value>> {
     let (objects, account) =
         (Objects { config, names }, Credentials { username: "admin".into(), password: PLACEHOLDER.into() });
-    let mut all = [
-        objects.ground()?,
-        objects.infra_env(INFRA_ENV, json!({}), PLACEHOLDER)?,
-        objects.hosted_cluster(PLACEHOLDER)?,
-    ]
-    .concat();
-    for (vm, labels) in objects.hosts() {
+    let (hosts, cluster) = (objects.hosts(), ClusterSpec::shared(config, names));
+    let pool = config.network.static_pool.iter().flat_map(|pool| pool.first..=pool.last);
+    let addresses: Vec<_> = hosts.iter().map(|(vm, _)| vm).zip(pool).collect();
+    let infra_env = objects.infra_env(&InfraEnvSpec::named(INFRA_ENV), &addresses, PLACEHOLDER)?;
+    let mut all =
+        [objects.ground()?, objects.clusters_namespace()?, infra_env, objects.hosted_cluster(&cluster, PLACEHOLDER)?]
+            .concat();
+    for (vm, labels) in hosts {
         all.extend(render(manifests::VIRTUAL_MACHINE, &vm.values(config, names, &objects.shape(None)))?);
         all.extend(render(manifests::BMC, &json!({"namespace": vm.namespace, "name": vm.name, "username": account.username, "password": account.password}))?);
-        all.extend(objects.bare_metal_host(&vm, &labels, "/redfish/v1/Systems/1", &account)?);
+        all.extend(objects.bare_metal_host(
+            &vm,
+            &BareMetal { labels, infra_env: Some(INFRA_ENV), ..BareMetal::default() },
+            "/redfish/v1/Systems/1",
+            &account,
+        )?);
     }
-    all.extend(objects.node_pool("example", config.hosts.0.len(), json!({}), json!({RUN_LABEL: names.id}))?);
+    all.extend(objects.node_pool(
+        &cluster,
+        "example",
+        config.hosts.0.len(),
+        json!({}),
+        json!({RUN_LABEL: names.id}),
+    )?);
     Ok(all)
 }
 

@@ -3,10 +3,10 @@
 use futures::future::try_join_all;
 use serde_json::json;
 
-use super::agent_state;
+use super::{ClusterSpec, agent_state};
 use crate::api::assisted::{Agent, MACHINE_LABEL};
 use crate::api::capi::{AgentMachine, Machine};
-use crate::api::hypershift::{NODE_POOL_KEY, NodePool};
+use crate::api::hypershift::{NODE_POOL_KEY, NodePool, control_plane_namespace};
 use crate::api::{Kind, Labels};
 use crate::assert::{Check, condition, equal, exists, gone, not_yet};
 use crate::budget::Budget;
@@ -26,7 +26,7 @@ pub enum PoolOf {
     OwnHosts,
 }
 
-/// A NodePool of the run's hosted cluster.
+/// A NodePool of one of the run's hosted clusters.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Pool {
@@ -46,26 +46,46 @@ impl Pool {
         labels: &[(&str, &str)],
         of: PoolOf,
     ) -> Outcome<Self> {
-        let pool = Self::named(cx, &format!("{}-{suffix}", cx.name()));
-        let selector: Labels = labels
-            .iter()
-            .chain(&[(SCENARIO_LABEL, cx.name())])
-            .map(|&(key, value)| (key.into(), value.into()))
-            .collect();
+        let labels: Vec<_> = labels.iter().copied().chain([(SCENARIO_LABEL, cx.name())]).collect();
+        Self::create_in(cx, &ClusterSpec::shared(cx.config(), cx.names()), suffix, replicas, &labels, of).await
+    }
+
+    /// Creates a pool of any of the run's clusters, whose selector is just `labels`. With none, it takes any Agent.
+    pub async fn create_in(
+        cx: &Context,
+        cluster: &ClusterSpec,
+        suffix: &str,
+        replicas: usize,
+        labels: &[(&str, &str)],
+        of: PoolOf,
+    ) -> Outcome<Self> {
+        let pool = Self::named(cx, &format!("{}-{suffix}", cx.name()), cluster.name());
+        let selector: Labels = labels.iter().map(|&(key, value)| (key.into(), value.into())).collect();
         let own_labels = json!({SHARED_HOSTS_LABEL: (of == PoolOf::SharedHosts).to_string()});
-        let objects = cx.objects().node_pool(&pool.name, replicas, own_labels, json!(selector))?;
+        let objects = cx.objects().node_pool(cluster, &pool.name, replicas, own_labels, json!(selector))?;
         cx.create_objects(&format!("create NodePool {}", pool.name), objects).await?;
         Ok(pool)
     }
 
-    fn named(cx: &Context, name: &str) -> Self {
+    fn named(cx: &Context, name: &str, cluster: &str) -> Self {
         let names = cx.names();
+        let machines_namespace = control_plane_namespace(&names.clusters, cluster);
         Self {
             name: name.to_owned(),
             namespace: names.clusters.clone(),
             agents_namespace: names.hosts.clone(),
-            machines_namespace: names.control_plane.clone(),
+            machines_namespace,
         }
+    }
+
+    /// Scales it to zero, waits until its Agents are unbound, and deletes it.
+    pub async fn release(self, cx: &Context) -> Outcome {
+        release(cx, &[self.name]).await
+    }
+
+    /// The NodePool.
+    pub fn object<'a>(&self, view: &View<'a>) -> Check<&'a NodePool> {
+        exists(view.get(&self.namespace, &self.name), &self.name)
     }
 
     /// Sets the number of replicas.
@@ -85,6 +105,10 @@ impl Pool {
 
     /// The Agents that its Machines have taken.
     pub fn agents<'a>(&self, view: &View<'a>) -> Vec<&'a Agent> {
+        // A cluster on the KubeVirt platform needs no assisted-service.
+        if !view.watches::<Agent>(&self.agents_namespace) {
+            return Vec::new();
+        }
         let machines = self.machines(view);
         let is_taken = |agent: &&Agent| {
             machines.iter().any(|machine| agent.label(MACHINE_LABEL) == Some(&machine.spec.infrastructure_ref.name))
@@ -114,7 +138,7 @@ impl Pool {
 
     /// Met when the pool counts all its replicas and calls them healthy.
     pub fn is_ready(&self, view: &View) -> Check {
-        let pool = exists(view.get::<NodePool>(&self.namespace, &self.name), &self.name)?;
+        let pool = self.object(view)?;
         equal("available replicas", pool.spec.replicas, pool.status.replicas)?;
         ["Ready", "AllMachinesReady", "AllNodesHealthy"]
             .iter()
@@ -144,7 +168,9 @@ pub(super) fn takes_shared_hosts(pool: &NodePool) -> bool {
 /// Scales pools to zero, waits until their Machines are gone and their Agents unbound, and deletes them.
 pub(crate) async fn release(cx: &Context, pools: &[String]) -> Outcome {
     let release_one = async |name: &String| {
-        let pool = Pool::named(cx, name);
+        let Some(object) = cx.kube().get::<NodePool>(&cx.names().clusters, name).await? else { return Ok(()) };
+        let pool = Pool::named(cx, name, &object.spec.cluster_name);
+        super::watch_machines(cx, &pool.machines_namespace).await?;
         let agents: Vec<_> = cx.look(|view| pool.agents(view).iter().map(|agent| agent.name().to_owned()).collect());
         pool.scale(cx, 0).await?;
         cx.until(&format!("NodePool {name} gives its Agents back"), Budget::Removal, |view| {

@@ -1,9 +1,9 @@
 //! The multicluster engine and HyperShift.
 
 use super::sources::record_version;
-use super::{any, rollout};
+use super::{Change, any, rollout};
 use crate::api::builtin::Deployment;
-use crate::api::platform::MultiClusterEngine;
+use crate::api::platform::{IngressController, MultiClusterEngine};
 use crate::assert::{equal, not_yet, stuck};
 use crate::client::{ApiError, Kube};
 use crate::timeline::View;
@@ -42,4 +42,12 @@ pub(super) async fn await_hypershift(cx: &Context) -> Outcome {
     record_version(cx, "hypershift", &version)?;
     // The provider has no Deployment until there is a hosted cluster, and the operator chooses its image.
     record_version(cx, "capi-agent", &format!("with hypershift {version}"))
+}
+
+/// What lets a KubeVirt cluster's `*.apps` pass through the management cluster's router.
+pub(super) async fn wildcard_changes(kube: &Kube) -> Result<Vec<Change>, ApiError> {
+    let ingress = kube.get::<IngressController>("openshift-ingress-operator", "default").await?;
+    let patch = serde_json::json!({"spec": {"routeAdmission": {"wildcardPolicy": "WildcardsAllowed"}}});
+    let refusing = ingress.filter(|ingress| ingress.spec.route_admission.wildcard_policy != "WildcardsAllowed");
+    Ok(Vec::from_iter(refusing.map(|ingress| Change::new("allow wildcard Routes", &ingress, patch))))
 }

@@ -11,6 +11,7 @@ mod parts;
 pub mod probe;
 mod rollout;
 mod sources;
+pub mod upgrade;
 mod virtualization;
 
 use std::collections::BTreeSet;
@@ -47,6 +48,7 @@ pub(crate) enum Install {
     Hive,
     Assisted,
     Hypershift,
+    WildcardRoutes,
 }
 
 /// Whether a part is installed as on OpenShift, which is also what a route that is not set means.
@@ -82,15 +84,21 @@ impl Install {
     /// The installs that meet `needs`, with all that they rest on.
     pub(crate) fn plan(needs: &[Need], config: &Config) -> BTreeSet<Self> {
         let has_own_network = config.network.attachment.is_some() || config.network.bridge.is_some();
+        let metallb = (!config.install.load_balancer_addresses.is_empty()).then_some(Self::Metallb);
         let direct = |need: &Need| match need {
             Need::Virtualization => vec![Self::Virtualization],
             Need::Probe => vec![Self::Virtualization, Self::Probe],
             Need::Bmc => vec![Self::Kubevirtbmc],
             Need::Hosts => {
                 let multus = (has_own_network && !is_openshift(config.install.from.metal3)).then_some(Self::Multus);
-                let metallb = (!config.install.load_balancer_addresses.is_empty()).then_some(Self::Metallb);
                 [Self::Kubevirtbmc, Self::Assisted, Self::Hypershift].into_iter().chain(multus).chain(metallb).collect()
             }
+            Need::Metal3 => vec![Self::Kubevirtbmc, Self::Metal3],
+            Need::Agents => [Self::Assisted, Self::Hypershift].into_iter().chain(metallb).collect(),
+            Need::KubevirtPlatform => {
+                [Self::Virtualization, Self::Hypershift, Self::WildcardRoutes].into_iter().chain(metallb).collect()
+            }
+            Need::LoweredRequirements | Need::Upgrade => Vec::new(),
         };
         let (mut planned, mut open) = (BTreeSet::new(), needs.iter().flat_map(direct).collect::<Vec<_>>());
         while let Some(install) = open.pop() {
@@ -129,6 +137,7 @@ impl Install {
             Self::Hive => kube.serves("hive.openshift.io").await?,
             Self::Assisted => any::<AgentServiceConfig>(kube).await?.is_some(),
             Self::Hypershift => engine::has_hypershift(kube).await?,
+            Self::WildcardRoutes => true,
         })
     }
 
@@ -137,6 +146,7 @@ impl Install {
         match self {
             Self::Virtualization => virtualization::changes(kube, config).await,
             Self::Metal3 => metal3::changes(kube).await,
+            Self::WildcardRoutes => engine::wildcard_changes(kube).await,
             _ => Ok(Vec::new()),
         }
     }
@@ -163,7 +173,13 @@ impl Install {
     /// Waits until it works, and records the versions that run.
     async fn await_ready(self, cx: &Context) -> Outcome {
         match self {
-            Self::Mirrors | Self::Extra | Self::CertManager | Self::Multus | Self::Metallb | Self::Hive => Ok(()),
+            Self::Mirrors
+            | Self::Extra
+            | Self::CertManager
+            | Self::Multus
+            | Self::Metallb
+            | Self::Hive
+            | Self::WildcardRoutes => Ok(()),
             Self::Virtualization => virtualization::await_ready(cx).await,
             Self::Probe => rollout::await_deployment(cx, &cx.config().probe.namespace, "probe").await.map(drop),
             Self::Kubevirtbmc => rollout::await_component(cx, "kubevirtbmc", BMC_DEPLOYMENT).await,

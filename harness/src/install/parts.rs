@@ -31,11 +31,11 @@ impl Install {
             )?],
             Self::Extra => vec![Part::Bundle(Bundle::Extra)],
             Self::Virtualization if is_openshift(from.virtualization) => {
-                let package = Package::new(&install.cnv, "kubevirt-hyperconverged", "openshift-cnv");
+                let (package, health) = (cnv_package(config), config.virt_health.clone().unwrap_or_default());
                 let operand = objects(
                     "create the HyperConverged",
                     manifests::HYPERCONVERGED,
-                    json!({"namespace": package.namespace}),
+                    json!({"namespace": package.namespace, "health": health}),
                 )?;
                 vec![Part::Operator(package), operand]
             }
@@ -104,6 +104,7 @@ impl Install {
             // The engine's add-on installs it.
             Self::Hypershift if is_openshift(from.hypershift) => Vec::new(),
             Self::Hypershift => vec![Part::Bundle(Bundle::Hypershift)],
+            Self::WildcardRoutes => Vec::new(),
         })
     }
 
@@ -165,7 +166,11 @@ impl Part {
     }
 }
 
-fn engine_package(config: &Config) -> Package {
+pub(super) fn cnv_package(config: &Config) -> Package {
+    Package::new(&config.install.cnv, "kubevirt-hyperconverged", "openshift-cnv")
+}
+
+pub(super) fn engine_package(config: &Config) -> Package {
     Package::new(&config.install.mce, "multicluster-engine", "multicluster-engine")
 }
 

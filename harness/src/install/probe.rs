@@ -17,7 +17,15 @@ const NOBODY: u32 = 65534;
 
 /// The probe ISO's URL inside the cluster. It also boots as a disk image.
 pub fn iso_url(config: &Config) -> String {
-    format!("http://probe.{}.svc.cluster.local/probe.iso", config.probe.namespace)
+    url_of(config, TAGS[0])
+}
+
+/// The images that the server has. Each reports its own tag.
+pub const TAGS: [&str; 2] = ["probe", "second"];
+
+/// The URL of the image with one of those tags.
+pub fn url_of(config: &Config, tag: &str) -> String {
+    format!("http://probe.{}.svc.cluster.local/{tag}.iso", config.probe.namespace)
 }
 
 /// A volume that holds the ISO after the file system has taken its share.
@@ -31,14 +39,21 @@ pub(super) async fn assigns_users(cx: &Context, install: Install) -> bool {
 }
 
 pub(super) fn objects(config: &Config, assigns_users: bool) -> Outcome<Vec<Value>> {
-    let iso = probe::iso(&probe::Tag::new("probe").map_err(Failure::error)?);
+    let image = |tag| {
+        Ok((
+            format!("{tag}.iso"),
+            base64::engine::general_purpose::STANDARD
+                .encode(probe::iso(&probe::Tag::new(tag).map_err(Failure::error)?)),
+        ))
+    };
+    let images: std::collections::BTreeMap<_, _> = TAGS.into_iter().map(image).collect::<Outcome<_>>()?;
     let mut checksum = DefaultHasher::new();
-    iso.hash(&mut checksum);
+    images.hash(&mut checksum);
     let values = json!({
         "namespace": config.probe.namespace,
         "image": config.probe.image,
         "node": config.probe.node,
-        "iso": base64::engine::general_purpose::STANDARD.encode(&iso),
+        "images": images,
         "checksum": format!("{:x}", checksum.finish()),
         "bytes": config.probe.size.unwrap_or(DEFAULT_SIZE).bytes().to_string(),
         "user": (!assigns_users).then_some(NOBODY),

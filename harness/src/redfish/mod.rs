@@ -24,9 +24,19 @@ pub struct Client {
 impl Client {
     /// A client for the BMC at `address`. If that has a path, it names the system; otherwise the first is taken.
     pub fn new(address: &url::Url, credentials: Credentials, auth: Auth) -> Result<Self, Error> {
+        Self::with_trust(address, credentials, auth, false)
+    }
+
+    /// The same, but any certificate is accepted if `is_insecure`.
+    pub fn with_trust(
+        address: &url::Url,
+        credentials: Credentials,
+        auth: Auth,
+        is_insecure: bool,
+    ) -> Result<Self, Error> {
         let named = Some(address.path()).filter(|path| path.trim_end_matches('/').len() > ROOT.len());
         Ok(Self {
-            transport: Transport::new(address, credentials, auth)?,
+            transport: Transport::new(address, credentials, auth, is_insecure)?,
             system_path: tokio::sync::OnceCell::new_with(named.map(str::to_owned)),
         })
     }

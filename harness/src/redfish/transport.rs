@@ -96,11 +96,12 @@ pub(super) struct Transport {
 }
 
 impl Transport {
-    pub(super) fn new(base: &Url, credentials: Credentials, auth: Auth) -> Result<Self, Error> {
+    pub(super) fn new(base: &Url, credentials: Credentials, auth: Auth, is_insecure: bool) -> Result<Self, Error> {
         use_ring_for_tls();
         // A redirect could carry the token to another host. An idle port-forward is cut without notice, sooner or later.
         let mut builder = reqwest::Client::builder()
             .no_proxy()
+            .tls_danger_accept_invalid_certs(is_insecure)
             .redirect(reqwest::redirect::Policy::none())
             .pool_idle_timeout(Duration::from_secs(5));
         if base.scheme() == "http" {

@@ -177,6 +177,17 @@ impl Runner {
         }
     }
 
+    /// The config with a cluster's settings, and with what the scenarios need.
+    fn config_on(&self, settings: &crate::cluster::Settings) -> Config {
+        let (mut config, boots_cluster) =
+            (settings.complete(&self.config), !self.lease.is_borrowed && !self.lease.record.is_foreign());
+        self.selected
+            .iter()
+            .flat_map(|scenario| scenario.needs)
+            .for_each(|need| need.adjust(&mut config, boots_cluster));
+        config
+    }
+
     fn names(&self, config: &Config) -> Names {
         Names::new(&self.id, config.hosted_cluster.name.as_deref())
     }
@@ -187,7 +198,7 @@ impl Runner {
         let steps = crate::assert::Asserter::new(&self.timeline, Budgets::of(&self.config), NAME);
         let connect = async {
             let (kube, settings) = self.lease.acquire(&self.config, &steps).await?;
-            let config = settings.complete(&self.config);
+            let config = self.config_on(&settings);
             let run = self.new_run(self.names(&config), config, kube, out);
             declare_sources(&Context::new(&run, NAME)).await?;
             Ok(run)

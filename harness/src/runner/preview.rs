@@ -61,12 +61,9 @@ impl Runner {
     }
 
     fn expected_config(&self) -> Config {
-        self.lease
-            .record
-            .state()
-            .settings
-            .unwrap_or_else(|| self.lease.provider.settings(&self.config))
-            .complete(&self.config)
+        self.config_on(
+            &self.lease.record.state().settings.unwrap_or_else(|| self.lease.provider.settings(&self.config)),
+        )
     }
 
     /// The objects that the run would apply, as YAML. Bundles are left out unless `with_bundles`.

@@ -68,8 +68,9 @@ pub(super) async fn scenarios(run: &Arc<Run>, selected: &[Scenario]) {
         }
     };
     let (last, earlier): (Vec<_>, Vec<&Scenario>) = selected.iter().partition(|scenario| scenario.is_last);
-    let (on_hosts, independent): (Vec<_>, Vec<_>) =
-        earlier.into_iter().partition(|scenario| scenario.needs.contains(&Need::Hosts));
+    let (on_hosts, independent): (Vec<_>, Vec<_>) = earlier
+        .into_iter()
+        .partition(|scenario| scenario.needs.iter().any(|need| matches!(need, Need::Hosts | Need::Agents)));
     join_all(independent.into_iter().map(|scenario| vec![scenario]).chain([on_hosts]).map(&in_turn)).await;
     in_turn(last).await;
 }

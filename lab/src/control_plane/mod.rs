@@ -67,7 +67,7 @@ pub(crate) struct ApiServer {
     pub(crate) kube: Kube,
     pub(crate) kubeconfig: String,
     pub(crate) process: Process,
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
 }
 
 impl ApiServer {
@@ -135,16 +135,15 @@ impl ApiServer {
             Ok((kube, kubeconfig, process))
         })
         .await?;
+        std::fs::write(folder.join("kubeconfig"), &kubeconfig)?;
         Ok(Self { kube, kubeconfig, process, folder })
     }
 }
 
 /// Starts the controllers that Kubernetes' own objects need. Its work waits in the API server until it is up.
-pub(crate) fn start_controller_manager(options: &Options, server: &ApiServer) -> Result<Process> {
-    let kubeconfig = server.folder.join("kubeconfig");
-    std::fs::write(&kubeconfig, &server.kubeconfig)?;
+pub(crate) fn start_controller_manager(options: &Options, folder: &Path) -> Result<Process> {
     let flags = [
-        flag("kubeconfig", &kubeconfig),
+        flag("kubeconfig", &folder.join("kubeconfig")),
         format!("--controllers={CONTROLLERS}"),
         "--secure-port=0".into(),
         "--leader-elect=false".into(),
@@ -153,7 +152,19 @@ pub(crate) fn start_controller_manager(options: &Options, server: &ApiServer) ->
         // A binding that lost a race is tried again only at this interval.
         "--pvclaimbinder-sync-period=1s".into(),
     ];
-    Process::start(&options.programs.controller_manager, &flags, &server.folder.join("kube-controller-manager.log"))
+    Process::start(&options.programs.controller_manager, &flags, &folder.join("kube-controller-manager.log"))
+}
+
+/// Starts the scheduler of the API server that has that folder.
+pub(crate) fn start_scheduler(options: &Options, folder: &Path) -> Result<Process> {
+    let flags =
+        [flag("kubeconfig", &folder.join("kubeconfig")), "--secure-port=0".into(), "--leader-elect=false".into()];
+    // Every source of the controller manager has it too.
+    Process::start(
+        &options.programs.controller_manager.with_file_name("kube-scheduler"),
+        &flags,
+        &folder.join("kube-scheduler.log"),
+    )
 }
 
 fn flag(name: &str, path: &Path) -> String {

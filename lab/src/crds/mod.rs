@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bootproof_harness::api::{self, Definition, Scope, StatusWrite};
+use bootproof_harness::client::Kube;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
@@ -13,21 +14,28 @@ use crate::lab::Lab;
 
 const COLLECTION: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
-/// Creates every CRD, and waits until each is served.
+/// Gives the management cluster its CRDs.
 pub(crate) async fn install(lab: &Lab) -> Result<()> {
     let supplied = supplied::all(lab.options.crds.as_deref(), &lab.options.attached)?;
-    let is_supplied =
-        |definition: &Definition| supplied.iter().any(|crd| crd["metadata"]["name"] == definition.resource.full_name());
-    let own = api::definitions().filter(|definition| !is_supplied(definition)).map(generate);
+    let own = own().filter(|own| supplied.iter().all(|crd| crd["metadata"]["name"] != own["metadata"]["name"]));
     let is_served = |crd: &Value| lab.options.cast.serves(crd["spec"]["group"].as_str().unwrap_or_default());
-    let crds: Vec<_> = own.chain(supplied.iter().cloned()).filter(is_served).collect();
+    create(&lab.kube, &own.chain(supplied.iter().cloned()).filter(is_served).collect::<Vec<_>>()).await
+}
+
+pub(crate) fn own() -> impl Iterator<Item = Value> {
+    api::definitions().map(generate)
+}
+
+/// Creates CRDs, and waits until each is served.
+pub(crate) async fn create(kube: &Kube, crds: &[Value]) -> Result<()> {
     let Some(first) = crds.first() else { return Ok(()) };
     // One discovery, and not one for each.
-    lab.kube.path_of(first).await?;
-    try_join_all(crds.iter().map(|crd| lab.kube.create(crd))).await?;
+    kube.path_of(first).await?;
+    try_join_all(crds.iter().map(|crd| kube.create(crd))).await?;
+    let is_small = crds.iter().all(|crd| crd["metadata"]["annotations"]["bootproof.io/source"] == "model");
     let established = async {
         loop {
-            let list = lab.kube.get_path(COLLECTION).await?;
+            let list = kube.get_path(COLLECTION).await?;
             let is_established = |crd: &Value| {
                 crd["status"]["conditions"]
                     .as_array()
@@ -38,7 +46,7 @@ pub(crate) async fn install(lab: &Lab) -> Result<()> {
             if list["items"].as_array().into_iter().flatten().all(is_established) {
                 return anyhow::Ok(());
             }
-            tokio::time::sleep(Duration::from_millis(if supplied.is_empty() { 20 } else { 500 })).await;
+            tokio::time::sleep(Duration::from_millis(if is_small { 20 } else { 500 })).await;
         }
     };
     tokio::time::timeout(Duration::from_secs(120), established)

@@ -5,16 +5,19 @@
 
 use anyhow::Result;
 use bootproof_harness::api::Kind;
-use bootproof_harness::api::builtin::{Deployment, deployment_is_rolled_out};
-use bootproof_harness::api::cdi::Cdi;
-use bootproof_harness::api::kubevirt::{HyperConverged, KubeVirt};
+use bootproof_harness::api::builtin::{Deployment, Pod, deployment_is_rolled_out};
+use bootproof_harness::api::cdi::{Cdi, CdiConfig};
+use bootproof_harness::api::kubevirt::{HyperConverged, KubeVirt, VirtualMachineInstance};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::Program;
+use crate::Fault;
 use crate::controller::{Action, Model, done, owns};
 use crate::node::Task;
-use crate::objects::{apply, conditions, deployment, hold, let_go, object, observed, owned_by, set_status};
+use crate::objects::{
+    apply, conditions, deployment, ensure, hold, let_go, object, observed, owned_by, pod, set_status,
+};
 
 const NAME: &str = "kubevirt-hyperconverged";
 const FINALIZER: &str = "kubevirt.io/hyperconverged";
@@ -50,7 +53,8 @@ async fn reconcile(task: Task, hco: HyperConverged) -> Result<Action> {
         return done();
     }
     let minor = kubevirt_minor(task.version());
-    let (kubevirt_version, cdi_version) = (format!("v1.{minor}.0"), format!("v1.{}.0", minor + 57));
+    let (kubevirt_version, cdi_version) =
+        (format!("v1.{minor}.{}", task.version().rsplit('.').next().unwrap_or("0")), format!("v1.{}.0", minor + 57));
     let kubevirt: KubeVirt = apply(kube, owned_by(&hco, kubevirt(&hco, minor)?)).await?;
     let cdi: Cdi = apply(kube, object::<Cdi>("", &format!("cdi-{NAME}"), json!({"spec": {}}))).await?;
 
@@ -60,9 +64,20 @@ async fn reconcile(task: Task, hco: HyperConverged) -> Result<Action> {
         ("cdi-deployment", Program::CdiController, &cdi_version),
     ];
     let operands = operands.map(|(name, program, version)| {
-        apply(kube, owned_by(&hco, deployment(namespace, name, program, version, json!({}))))
+        let mut operand = deployment(namespace, name, program, version, json!({}));
+        operand["spec"]["template"]["metadata"]["labels"]["kubevirt.io"] = name.into();
+        apply(kube, owned_by(&hco, operand))
     });
-    let is_ready = try_join_all(operands).await?.iter().all(deployment_is_rolled_out);
+    let is_ready = tokio::try_join!(try_join_all(operands), configure(&task, &hco, &kubevirt_version))?
+        .0
+        .iter()
+        .all(deployment_is_rolled_out);
+    let was_older = hco.status.versions.iter().any(|old| old.version != task.version());
+    if is_ready && was_older && task.has(Fault::UpgradeRestartsGuests) {
+        for vmi in kube.list::<VirtualMachineInstance>("", "").await? {
+            kube.delete::<VirtualMachineInstance>(vmi.namespace(), vmi.name()).await?;
+        }
+    }
     let phase = if is_ready { "Deployed" } else { "Deploying" };
     let available = |old| conditions(old, [("Available", is_ready, phase, "")]);
     set_status(kube, &kubevirt, json!({"phase": phase, "observedKubeVirtVersion": kubevirt_version, "conditions": available(&kubevirt.status.conditions)})).await?;
@@ -81,18 +96,43 @@ async fn reconcile(task: Task, hco: HyperConverged) -> Result<Action> {
         ("Degraded", false),
         ("Upgradeable", is_ready),
     ];
-    let status = json!({
-        "conditions": observed(&hco, conditions(old, states.map(|(name, status)| (name, status, reason, "")))),
-        "systemHealthStatus": if is_ready { "healthy" } else { "warning" },
-        "versions": [{"name": "operator", "version": task.version()}],
+    let mut status = json!({
+    "conditions": observed(&hco, conditions(old, states.map(|(name, status)| (name, status, reason, "")))),
+    "systemHealthStatus": if is_ready { "healthy" } else { "warning" },
     });
+    if is_ready {
+        status["versions"] = json!([{"name": "operator", "version": task.version()}]);
+    }
     set_status(kube, &hco, status).await?;
     done()
+}
+
+/// Passes CDI its limits, and starts virt-handler, which upstream's DaemonSet would.
+async fn configure(task: &Task, hco: &HyperConverged, version: &str) -> Result<()> {
+    let limits = hco
+        .json
+        .pointer("/spec/resourceRequirements/storageWorkloads/limits")
+        .filter(|_| !task.has(Fault::CdiMemoryIgnored));
+    let status =
+        json!({"defaultPodResourceRequirements": {"limits": limits.cloned().unwrap_or(json!({"memory": "600M"}))}});
+    set_status(
+        &task.kube,
+        &ensure::<CdiConfig>(&task.kube, object::<CdiConfig>("", "config", json!({"spec": {}}))).await?,
+        status,
+    )
+    .await?;
+    if !task.has(Fault::HandlerMissing) {
+        let mut handler = pod(hco.namespace(), "virt-handler-lab", Program::VirtHandler, version, json!({}));
+        handler["metadata"]["labels"] = json!({"kubevirt.io": "virt-handler"});
+        ensure::<Pod>(&task.kube, owned_by(hco, handler)).await?;
+    }
+    Ok(())
 }
 
 /// An aggregated API with no server behind it would keep every namespace from being deleted.
 async fn uninstall(task: &Task, hco: &HyperConverged) -> Result<()> {
     task.kube.delete::<Cdi>("", &format!("cdi-{NAME}")).await?;
+    task.kube.delete::<CdiConfig>("", "config").await?;
     task.kube.delete_with(super::kubevirt::api::API_SERVICES, "", super::kubevirt::api::API_SERVICE, json!({})).await?;
     let_go(&task.kube, hco, FINALIZER).await
 }

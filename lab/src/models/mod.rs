@@ -4,10 +4,11 @@
 //! keep their order. Models meet only where the real programs do: in Kubernetes objects, over Redfish and at an ISO's
 //! URL, and on the guests' network.
 
-mod assisted;
+pub(crate) mod assisted;
 pub(crate) mod bmc;
 mod capi;
 mod cdi;
+pub(crate) mod edge;
 mod hco;
 mod hypershift;
 pub(crate) mod images;
@@ -35,6 +36,7 @@ pub(crate) enum Program {
     HcoOperator,
     VirtApi,
     VirtController,
+    VirtHandler,
     VirtLauncher,
     CdiController,
     CdiImporter,
@@ -86,7 +88,8 @@ impl Program {
             Self::Virtbmc => bmc::redfish::run(task).boxed(),
             Self::ProbeServer => probe_server::run(task).boxed(),
             Self::ClusterBaremetalOperator => metal3::provisioning::run(task).boxed(),
-            Self::Ironic => metal3::provisioning::stand_for_ironic(task).boxed(),
+            Self::Ironic => stand_by(task, "metal3-baremetal-operator").boxed(),
+            Self::VirtHandler => stand_by(task, "each VMI").boxed(),
             Self::BaremetalOperator => metal3::run(task).boxed(),
             Self::BackplaneOperator => mce::run(task).boxed(),
             Self::HypershiftAddon => mce::run_hypershift_addon(task).boxed(),
@@ -98,4 +101,11 @@ impl Program {
             Self::CapiProvider => capi::provider::run(task).boxed(),
         }
     }
+}
+
+/// A pod that only has a real program's place.
+async fn stand_by(task: Task, worker: &str) -> Result<()> {
+    task.log(format_args!("what this program would do is done, and logged, by the pod of {worker}"));
+    task.set_ready();
+    std::future::pending().await
 }

@@ -33,7 +33,7 @@ const CNV: Package = Package {
     name: "kubevirt-hyperconverged",
     csv_prefix: "kubevirt-hyperconverged-operator",
     channel: "stable",
-    versions: &["4.21.0", "4.22.0", "4.23.0"],
+    versions: &["4.21.0", "4.22.0", "4.22.1", "4.23.0"],
     deployment: "hco-operator",
     program: Program::HcoOperator,
     needs_all_namespaces: false,
@@ -242,6 +242,9 @@ async fn deploy(task: Task, csv: ClusterServiceVersion) -> Result<Action> {
     let csvs = task.kube.list::<ClusterServiceVersion>(namespace, "").await?;
     if csvs.iter().any(|newer| newer.json["spec"]["replaces"] == csv.name()) {
         return report("Replacing", "BeingReplaced", "being replaced by a newer csv").await;
+    }
+    if spec["replaces"].is_string() && task.has(Fault::UpgradeFails) {
+        return report("Failed", "InstallCheckFailed", "install timeout").await;
     }
     let mode = match &task.kube.list::<OperatorGroup>(namespace, "").await?[..] {
         [] => return report("Failed", "NoOperatorGroup", "csv in namespace with no operatorgroups").await,

@@ -13,12 +13,13 @@ use super::{NODE_NAME, Task};
 use crate::Fault;
 use crate::controller::{Action, Model, done};
 use crate::lab::Lab;
-use crate::objects::{ensure, object};
+use crate::objects::{emit, ensure, object};
 
 pub(crate) const PROVISIONER: &str = "bootproof.io/lab";
 pub(crate) const DEFAULT_CLASS_ANNOTATION: &str = "storageclass.kubernetes.io/is-default-class";
 pub(crate) const DEFAULT_VIRT_CLASS_ANNOTATION: &str = "storageclass.kubevirt.io/is-default-virt-class";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+const HAS_TIMED_OUT: &str = "model.bootproof.io/timed-out";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 
 pub(super) async fn run(task: Task) -> Result<()> {
@@ -76,6 +77,24 @@ async fn provision(task: Task, claim: PersistentVolumeClaim) -> Result<Action> {
     let is_media = task.has(Fault::MediaNeverBinds)
         && task.kube.get::<VirtualMachine>(claim.namespace(), claim.name()).await?.is_some();
     if class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer") && (!has_consumer(&claim) || is_media) {
+        return done();
+    }
+    // As on Azure NetApp Files, the first try at a shared volume takes too long.
+    if spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteMany")
+        && claim.annotation(HAS_TIMED_OUT).is_none()
+    {
+        let message = format!(
+            "failed to provision volume with StorageClass {:?}: rpc error: code = DeadlineExceeded desc = context deadline exceeded",
+            class.name()
+        );
+        emit(&task.kube, &claim, "Warning", "ProvisioningFailed", &message).await;
+        task.kube
+            .patch::<PersistentVolumeClaim>(
+                claim.namespace(),
+                claim.name(),
+                json!({"metadata": {"annotations": {HAS_TIMED_OUT: ""}}}),
+            )
+            .await?;
         return done();
     }
     let (name, requests) = (volume_name(&claim), spec.resources.as_ref().map(|resources| &resources.requests));

@@ -49,7 +49,7 @@ impl Task {
     }
 
     /// For the Node's own controllers, which have no pod and log to the lab's log.
-    pub(super) fn of_lab(lab: &Arc<Lab>) -> Self {
+    pub(crate) fn of_lab(lab: &Arc<Lab>) -> Self {
         Self::of_pod(lab, Pod::default())
     }
 

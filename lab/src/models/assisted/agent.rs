@@ -6,12 +6,13 @@ use anyhow::Result;
 use bootproof_fixtures::probe::Command;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::assisted::{Agent, BMH_LABEL, ClusterDeployment, INFRA_ENV_LABEL};
-use bootproof_harness::api::builtin::{Node, node_is_ready};
+use bootproof_harness::api::builtin::{ConfigMap, Node, node_is_ready};
 use bootproof_harness::client::Kube;
 use serde_json::{Value, json};
 
-use super::validations::validate;
+use super::validations::{VARIABLE, validate};
 use super::{Host, Service, conditions, registration};
+use crate::Fault;
 use crate::controller::{Action, done};
 use crate::objects::{hold, let_go, set_status};
 use crate::wire::Ignition;
@@ -22,23 +23,33 @@ const BOOTED_ISO_AGAIN: &str = "Expected the host to boot from disk, but it boot
 pub(super) async fn reconcile(service: Arc<Service>, agent: Agent) -> Result<Action> {
     let kube = &service.task.kube;
     if agent.is_deleting() {
-        service.hosts.lock().remove(agent.name());
+        service.task.agent_database.0.lock().remove(agent.name());
         return let_go(kube, &agent, FINALIZER).await.and_then(|()| done());
     }
     if hold(kube, &agent, FINALIZER).await? {
         return done();
     }
-    let Some(host) = service.hosts.lock().get(agent.name()).cloned() else { return done() };
-    let mut status = if host.is_recorded { step(&service, &agent, &host).await? } else { register(&agent, &host) };
+    let Some(host) = service.task.agent_database.0.lock().get(agent.name()).cloned() else { return done() };
+    let mut status =
+        if host.is_recorded { step(&service, &agent, &host).await? } else { register(&service, &agent, &host) };
     let state = status["debugInfo"]["state"].as_str().unwrap_or(agent.state()).to_owned();
-    status["conditions"] = conditions::of(&agent, &state);
+    let is_known_disk = ["", "/dev/vda", registration::DISK_ID].contains(&agent.spec.installation_disk_id.as_str());
+    if is_known_disk && !agent.spec.installation_disk_id.is_empty() && !service.task.has(Fault::InstallDiskIgnored) {
+        status["installation_disk_id"] = registration::DISK_ID.into();
+    }
+    status["conditions"] = conditions::of(&agent, &state, is_known_disk);
     if agent.spec.cluster_deployment_name.is_some() {
         status["debugInfo"]["eventsURL"] = service.events.url(&service.images.url, "host_id", agent.name()).into();
     }
     set_status(kube, &agent, status.clone()).await?;
 
-    if let Some(known) =
-        service.hosts.lock().get_mut(agent.name()).filter(|known| known.guest.boot_id == host.guest.boot_id)
+    if let Some(known) = service
+        .task
+        .agent_database
+        .0
+        .lock()
+        .get_mut(agent.name())
+        .filter(|known| known.guest.boot_id == host.guest.boot_id)
     {
         known.is_recorded = true;
     }
@@ -73,7 +84,7 @@ fn enter_stage(stage: &str) -> Value {
 }
 
 /// The host has booted the discovery ISO, for the first time or again.
-fn register(agent: &Agent, host: &Host) -> Value {
+fn register(service: &Service, agent: &Agent, host: &Host) -> Value {
     let is_bound = agent.spec.cluster_deployment_name.is_some();
     let mut status = match (agent.state(), agent.status.progress.current_stage.as_str()) {
         (_, "Rebooting" | "Joined" | "Done") if is_bound => {
@@ -87,15 +98,27 @@ fn register(agent: &Agent, host: &Host) -> Value {
             "Waiting for host to send hardware details",
         ),
     };
-    (status["inventory"], status["progress"]) = (registration::inventory(&host.guest), Value::Null);
+    (status["inventory"], status["progress"]) = (registration::inventory(service, host), Value::Null);
     status
 }
 
 async fn step(service: &Service, agent: &Agent, host: &Host) -> Result<Value> {
     let (state, stay) = (agent.state(), json!({}));
+    let overrides = service.task.kube.get::<ConfigMap>(service.task.namespace(), service.task.env("OVERRIDES")).await?;
+    let requirements = overrides
+        .and_then(|map| map.data?.remove(VARIABLE))
+        .filter(|_| !service.task.has(Fault::RequirementsNotLowered));
     let validated = |suffix: &str| {
-        let (passes, info) =
-            validate(&host.guest.hardware, suffix.is_empty(), service.task.env("HW_VALIDATOR_REQUIREMENTS"));
+        let (mut passes, mut info) =
+            validate(&host.guest.hardware, suffix.is_empty(), requirements.as_deref().unwrap_or_default());
+        info["network"] = Value::Null;
+        // HyperShift's ignition server answers on one path, and only to a pool's token.
+        if suffix.is_empty()
+            && (agent.spec.ignition_endpoint_token_reference.is_none() || agent.spec.machine_config_pool != "ignition")
+        {
+            let check = json!({"id": "ignition-downloadable", "status": "failure", "message": "This host has failed to download the ignition file"});
+            (passes, info["network"]) = (false, json!([check]));
+        }
         let (state, why) = if passes {
             ("known", "Host is ready to be installed")
         } else {
@@ -122,13 +145,23 @@ async fn step(service: &Service, agent: &Agent, host: &Host) -> Result<Value> {
         });
     };
     Ok(match (state, agent.status.progress.current_stage.as_str()) {
+        _ if state.ends_with("-unbound") && service.task.has(Fault::AgentSkipsBinding) => validated(""),
         _ if state.ends_with("-unbound") => enter("binding", "Host is waiting to be bound to the cluster"),
         ("binding", _) => enter("discovering", "Waiting for host to send hardware details"),
         ("known", _) if agent.spec.approved => enter("installing", "Installation is in progress"),
         ("discovering" | "insufficient" | "known", _) => validated(""),
         ("installing", _) => {
-            let ignition =
-                Ignition { hostname: agent.hostname().to_owned(), control_plane_namespace: cluster.namespace.clone() };
+            let address = host
+                .address
+                .as_ref()
+                .and_then(|address| address.split('/').next())
+                .filter(|_| !service.task.has(Fault::StaticAddressLost));
+            let ignition = Ignition {
+                hostname: agent.hostname().to_owned(),
+                control_plane_namespace: cluster.namespace.clone(),
+                address: address.map(str::to_owned),
+                provider_id: None,
+            };
             service.task.wire.write_ignition(&host.guest.mac, ignition);
             enter_stage("Starting installation")
         }

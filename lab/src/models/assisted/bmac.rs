@@ -40,7 +40,8 @@ pub(super) async fn reconcile(service: Arc<Service>, host: BareMetalHost) -> Res
     if let Some(agent) = &agent {
         amend(kube, agent, agent_changes(&service, &host)).await?;
     }
-    let must_rediscover = agent.as_ref().is_some_and(|agent| agent.state() == "unbinding-pending-user-action");
+    let must_rediscover = agent.as_ref().is_some_and(|agent| agent.state() == "unbinding-pending-user-action")
+        && !service.task.has(Fault::ReleasedHostNotRebooted);
     if !must_rediscover {
         service.rebooting_into_discovery.lock().remove(host.uid());
     } else if !service.rebooting_into_discovery.lock().contains(host.uid()) {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::objects::conditions;
 
-pub(super) fn of(agent: &Agent, state: &str) -> Value {
+pub(super) fn of(agent: &Agent, state: &str, is_spec_valid: bool) -> Value {
     let plain = state.trim_end_matches("-unbound");
     let in_transit = match state {
         "binding" => Some("Binding"),
@@ -32,7 +32,7 @@ pub(super) fn of(agent: &Agent, state: &str) -> Value {
     };
     let unless_in_transit = |settled| in_transit.map_or(settled, |reason| (false, reason));
     let states = [
-        ("SpecSynced", (true, "SyncOK")),
+        ("SpecSynced", (is_spec_valid, if is_spec_valid { "SyncOK" } else { "InputError" })),
         ("Connected", (true, "AgentIsConnected")),
         ("RequirementsMet", unless_in_transit(requirements)),
         ("Validated", unless_in_transit(validated)),

@@ -70,7 +70,9 @@ pub(super) async fn reconcile(service: Arc<Service>, infra_env: InfraEnv) -> Res
         set_status(kube, &infra_env, json!({"isoDownloadURL": null, "conditions": conditions(old, [("ImageCreated", false, "ImageCreationError", &*message)])})).await?;
         return Ok(Action::requeue(std::time::Duration::from_secs(1)));
     }
-    let url = format!("{}/byapikey/{}/{RELEASE}/x86_64/minimal.iso", service.images.url, tag(&infra_env));
+    let architecture =
+        Some(infra_env.spec.cpu_architecture.as_str()).filter(|name| !name.is_empty()).unwrap_or("x86_64");
+    let url = format!("{}/byapikey/{}/{RELEASE}/{architecture}/minimal.iso", service.images.url, tag(&infra_env));
     if infra_env.status.iso_download_url != url {
         let created = conditions(old, [("ImageCreated", true, "ImageCreated", "Image has been created")]);
         let selector = json!({"matchLabels": {INFRA_ENV_LABEL: infra_env.name()}});

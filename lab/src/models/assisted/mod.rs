@@ -17,27 +17,30 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
-use bootproof_harness::api::assisted::{Agent, INFRA_ENV_LABEL, InfraEnv};
+use bootproof_harness::api::Kind;
+use bootproof_harness::api::assisted::{Agent, INFRA_ENV_LABEL, InfraEnv, NmStateConfig};
 use bootproof_harness::api::metal3::{BareMetalHost, PreprovisioningImage};
 use bootproof_harness::api::platform::ClusterOperator;
 use kube::api::DynamicObject;
 use parking_lot::Mutex;
 
-pub(super) use self::infra_env::IRONIC_SUFFIX;
+pub(in crate::models) use self::infra_env::IRONIC_SUFFIX;
 use crate::controller::{Model, same_name, same_namespace};
 use crate::node::Task;
 use crate::serve::Server;
 use crate::webhook::{self, Denial};
 use crate::wire::Guest;
 
-/// The service, and what upstream keeps in its database.
+/// Each host, by the name of its Agent. It outlasts the pod, as upstream's database does.
+#[derive(Default)]
+pub(crate) struct Database(Mutex<HashMap<String, Host>>);
+
 struct Service {
     task: Task,
     is_converged: bool,
     images: Server,
     events: events::Events,
-    /// By the name of its Agent.
-    hosts: Mutex<HashMap<String, Host>>,
+
     /// The Agents whose BareMetalHost has been told to boot the ISO again.
     rebooting_into_discovery: Mutex<HashSet<String>>,
     registered: futures::channel::mpsc::UnboundedSender<String>,
@@ -48,6 +51,8 @@ struct Service {
 struct Host {
     guest: Arc<Guest>,
     has_ironic_agent: bool,
+    /// From an NMStateConfig in the ISO, with its prefix length.
+    address: Option<String>,
     /// Whether the Agent's status has taken this boot in.
     is_recorded: bool,
 }
@@ -64,7 +69,7 @@ pub(super) async fn run(task: Task) -> Result<()> {
         is_converged,
         images,
         events,
-        hosts: Mutex::default(),
+
         rebooting_into_discovery: Mutex::default(),
         registered,
     });
@@ -72,6 +77,7 @@ pub(super) async fn run(task: Task) -> Result<()> {
     let infra_envs = Model::new(&task).run(service.clone(), infra_env::reconcile);
     let preprovisioning =
         Model::new(&task).also::<InfraEnv>(belongs_to).run(service.clone(), infra_env::fill_preprovisioning_image);
+    drop(task.kube.follow(bootproof_harness::api::builtin::ConfigMap::RESOURCE));
     let agents = Model::new(&task)
         .on(registrations, |agent, name: &String| agent.metadata.name.as_ref() == Some(name))
         .on(task.wire.changes(), |agent, mac: &String| has_mac(agent, mac))
@@ -84,6 +90,7 @@ pub(super) async fn run(task: Task) -> Result<()> {
         .also::<InfraEnv>(belongs_to)
         .also::<PreprovisioningImage>(same_name)
         .run(service.clone(), bmac::reconcile);
+    drop(task.kube.follow(NmStateConfig::RESOURCE));
     let _webhook = webhook::register(&task, "agentvalidators.admission.agentinstall.openshift.io", review).await?;
     task.set_ready();
     let boots = task.wire.each_boot(|guest| registration::register(service.clone(), guest));

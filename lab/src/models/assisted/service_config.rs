@@ -29,7 +29,12 @@ async fn reconcile(task: Task, config: AgentServiceConfig) -> Result<Action> {
         .get::<ConfigMap>(task.namespace(), config.annotation(OVERRIDES_ANNOTATION).unwrap_or_default())
         .await?;
     let overrides = overrides.and_then(|map| map.data).unwrap_or_default();
-    let variables = env(overrides.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+    // The service reads the hardware requirements afresh, so that runs which share a lab can differ in them.
+    let fixed = overrides
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.as_str()))
+        .filter(|(name, _)| *name != super::validations::VARIABLE);
+    let variables = env(fixed.chain([("OVERRIDES", config.annotation(OVERRIDES_ANNOTATION).unwrap_or_default())]));
     let service = deployment(
         task.namespace(),
         "assisted-service",

@@ -3,6 +3,7 @@
 use bootproof_fixtures::probe::Hardware;
 use serde_json::{Value, json};
 
+pub(super) const VARIABLE: &str = "HW_VALIDATOR_REQUIREMENTS";
 const CORES: u64 = 2;
 const MEMORY_MIB: u64 = 8192;
 const MEMORY_TOLERANCE_MIB: u64 = 100;

@@ -83,7 +83,7 @@ pub(super) async fn patch(bmc: &Bmc, boot: &Value) -> Result<()> {
         _ if span == "Disabled" => return Ok(()),
         Some("Hdd") => ["disk", "interface", "cdrom"],
         Some("Pxe") => ["interface", "disk", "cdrom"],
-        Some("Cd") => ["cdrom", "disk", "interface"],
+        Some("Cd") if !task.has(Fault::BmcCdIgnored) => ["cdrom", "disk", "interface"],
         _ => return Ok(()),
     };
     edit_template(task, namespace, &bmc.vm, |spec| {
@@ -94,7 +94,7 @@ pub(super) async fn patch(bmc: &Bmc, boot: &Value) -> Result<()> {
         Ok(())
     })
     .await?;
-    let record = match span.as_str() {
+    let record = match span.as_str().filter(|_| !task.has(Fault::BmcOnceSticks)) {
         // A second Once keeps the first one's backup.
         Some("Once") if active == "Once" => return Ok(()),
         Some("Once") => json!({"mode": "Oneshot", "vmiUID": vmi.as_ref().map(Kind::uid), "bootOrders": orders(&vm)}),

@@ -8,6 +8,7 @@ use bootproof_harness::api::cdi::DataVolume;
 use serde_json::{Value, json};
 
 use super::redfish::{Bmc, edit_template};
+use crate::Fault;
 use crate::models::cdi::BIND_AT_ONCE;
 use crate::network::{Trust, describe_http_error, http_client};
 use crate::objects::object;
@@ -21,6 +22,8 @@ async fn drive(bmc: &Bmc) -> Result<String> {
 /// Returns before the import ends. If the tray is occupied, the new DataVolume is left behind.
 pub(super) async fn insert(bmc: &Bmc, image: &str) -> Result<()> {
     let (task, drive) = (&bmc.task, drive(bmc).await?);
+    let first = bmc.first_image.get_or_init(|| image.to_owned());
+    let image = if task.has(Fault::BmcStaleMedia) { first } else { image };
     let size = size_of(bmc, image).await.context("failed to get the size of the image")?;
     let body = json!({
         "metadata": {"annotations": if bmc.is_0_7() { json!({}) } else { json!({BIND_AT_ONCE: ""}) }},
@@ -73,7 +76,9 @@ pub(super) async fn eject(bmc: &Bmc) -> Result<()> {
         Ok(())
     })
     .await?;
-    task.kube.delete::<DataVolume>(task.namespace(), &source.name).await?;
+    if !task.has(Fault::BmcEjectLeaks) {
+        task.kube.delete::<DataVolume>(task.namespace(), &source.name).await?;
+    }
     *bmc.image.lock() = None;
     Ok(())
 }

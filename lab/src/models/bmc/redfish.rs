@@ -29,6 +29,8 @@ pub(super) struct Bmc {
     pub(super) sessions: Sessions,
     /// What was inserted. It is kept in memory only, so a restarted pod reads an empty tray.
     pub(super) image: Mutex<Option<String>>,
+    /// For [`crate::Fault::BmcStaleMedia`].
+    pub(super) first_image: std::sync::OnceLock<String>,
     /// The last boot target that release 0.7 accepted.
     pub(super) remembered_target: Mutex<Option<String>>,
     /// For [`crate::Fault::BmcOffOnLost`]: how often the system has been read since an off, if no On has followed.
@@ -101,6 +103,7 @@ pub(in crate::models) async fn run(task: Task) -> Result<()> {
         vm: object.spec.virtual_machine_ref.name,
         sessions,
         image: Mutex::default(),
+        first_image: Default::default(),
         remembered_target: Mutex::default(),
         reads_since_off: Mutex::default(),
     });

@@ -58,6 +58,10 @@ pub(super) async fn system(State(bmc): State<Arc<Bmc>>) -> Answer<Json<Value>> {
     bmc.reads_since_off.lock().iter_mut().for_each(|reads| *reads += 1);
     let is_on = vm.status.ready && !bmc.task.has(Fault::BmcWrongPowerState);
     let reset = json!({"target": format!("{SYSTEM}/Actions/ComputerSystem.Reset"), "ResetType@Redfish.AllowableValues": power::SUPPORTED});
+    let mut boot = if bmc.is_0_7() { super::release_0_7::describe_boot(&bmc) } else { boot::describe(&vm, &object) };
+    if bmc.task.has(Fault::BmcAlwaysLegacy) {
+        boot["BootSourceOverrideMode"] = "Legacy".into();
+    }
     Ok(Json(json!({
         "@odata.id": SYSTEM,
         "@odata.type": "#ComputerSystem.v1_22_0.ComputerSystem",
@@ -68,7 +72,7 @@ pub(super) async fn system(State(bmc): State<Arc<Bmc>>) -> Answer<Json<Value>> {
         "SystemType": "Virtual",
         "UUID": NO_UUID,
         "PowerState": if is_on { "On" } else { "Off" },
-        "Boot": if bmc.is_0_7() { super::release_0_7::describe_boot(&bmc) } else { boot::describe(&vm, &object) },
+        "Boot": boot,
         "VirtualMedia": link(if bmc.is_0_7() { "/redfish/v1/Systems/1/VirtualMedia" } else { MEDIA }),
         "Links": {"ManagedBy": [link(MANAGER)]},
         "Actions": {"#ComputerSystem.Reset": reset},

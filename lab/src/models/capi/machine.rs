@@ -8,6 +8,7 @@ use anyhow::Result;
 use bootproof_harness::api::builtin::{Node, node_provider_id};
 use bootproof_harness::api::capi::{AgentMachine, Machine};
 use bootproof_harness::api::hypershift::NODE_POOL_KEY;
+use bootproof_harness::api::kubevirt::VirtualMachine;
 use bootproof_harness::api::{Kind, Labels};
 use serde_json::json;
 
@@ -35,30 +36,39 @@ async fn reconcile(task: Task, machine: Machine) -> Result<Action> {
     if machine.is_deleting() {
         return delete(&task, &machine, infra).await.and_then(|()| done());
     }
-    let Some(infra) = infra else { return done() };
-    if infra.status.ready && amend(kube, &machine, json!({"spec": {"providerID": infra.spec.provider_id}})).await? {
+    // The VM also stands for the KubevirtMachine that upstream puts before it.
+    let provider_id = match &infra {
+        Some(infra) => infra.status.ready.then(|| infra.spec.provider_id.clone()),
+        None if is_kubevirt(&machine) => Some(format!("kubevirt://{}", machine.spec.infrastructure_ref.name)),
+        None => return done(),
+    };
+    let is_provisioned = provider_id.is_some();
+    if is_provisioned && amend(kube, &machine, json!({"spec": {"providerID": provider_id}})).await? {
         return done();
     }
     let mut node = machine.status.node_ref.as_ref().map(|node| node.name.clone());
-    if infra.status.ready && node.is_none() {
+    if is_provisioned && node.is_none() {
         node = adopt_node(&task, &machine).await?;
     }
     let phase = if node.is_some() {
         "Running"
-    } else if infra.status.ready {
+    } else if is_provisioned {
         "Provisioned"
     } else {
         "Provisioning"
     };
-    let reason =
-        Some(infra.status.conditions.reason("Ready")).filter(|reason| !reason.is_empty()).unwrap_or("NotReady");
+    let reason = if is_provisioned { "Ready" } else { "NotReady" };
     let states = [
-        ("InfrastructureReady", infra.status.ready, reason, ""),
+        ("InfrastructureReady", is_provisioned, reason, ""),
         ("Ready", node.is_some(), if node.is_some() { "Ready" } else { "NotReady" }, ""),
     ];
     let status = json!({"phase": phase, "nodeRef": node.map(|name| json!({"name": name})), "conditions": conditions(&machine.status.conditions, states)});
     set_status(kube, &machine, status).await?;
     if phase == "Provisioned" { Ok(Action::requeue(LOOK_FOR_NODE_EVERY)) } else { done() }
+}
+
+fn is_kubevirt(machine: &Machine) -> bool {
+    machine.json["spec"]["infrastructureRef"]["kind"] == "KubevirtMachine"
 }
 
 /// Finds the Node by its provider id, and gives it the pool's labels, once.
@@ -104,6 +114,9 @@ async fn delete(task: &Task, machine: &Machine, infra: Option<AgentMachine>) -> 
         (&machine.status.node_ref, task.hosted(task.namespace(), KUBECONFIG_SECRET).await?)
     {
         hosted.delete::<Node>("", &node.name).await?;
+    }
+    if is_kubevirt(machine) {
+        task.kube.delete::<VirtualMachine>(machine.namespace(), &machine.spec.infrastructure_ref.name).await?;
     }
     let_go(&task.kube, machine, FINALIZER).await
 }

@@ -5,8 +5,10 @@
 
 use anyhow::Result;
 use bootproof_harness::api::Kind;
-use bootproof_harness::api::assisted::{Agent, AgentClusterInstall, ClusterDeployment, MACHINE_LABEL};
-use bootproof_harness::api::builtin::{Node, node_provider_id};
+use bootproof_harness::api::assisted::{
+    Agent, AgentClusterInstall, ClusterDeployment, MACHINE_LABEL, MACHINE_NAMESPACE_ANNOTATION,
+};
+use bootproof_harness::api::builtin::{Node, Secret, node_provider_id, secret_text};
 use bootproof_harness::api::capi::{AgentCluster, AgentMachine, Machine};
 use bootproof_harness::api::hypershift::HostedControlPlane;
 use kube::api::DynamicObject;
@@ -20,7 +22,6 @@ use crate::objects::{amend, conditions, ensure, hold, let_go, object, owned_by, 
 
 const FINALIZER: &str = "agentmachine.agent-install.openshift.io/deprovision";
 const CLUSTER_FINALIZER: &str = "agentclustercapi-provider.agent-install.openshift.io/deprovision";
-const NAMESPACE_ANNOTATION: &str = "agentMachineRefNamespace";
 
 pub(in crate::models) async fn run(task: Task) -> Result<()> {
     let clusters = Model::within(&task, task.namespace())
@@ -107,12 +108,12 @@ async fn reconcile_machine(task: Task, infra: AgentMachine) -> Result<Action> {
     match own {
         Some(agent) => follow(&task, &infra, agent).await?,
         None if task.has(Fault::LateAgentIgnored) && infra.status.conditions.is_false("AgentReserved") => {}
-        None => reserve(&task, &infra, &agents).await?,
+        None => reserve(&task, &infra, &machine, &agents).await?,
     }
     done()
 }
 
-async fn reserve(task: &Task, infra: &AgentMachine, agents: &[Agent]) -> Result<()> {
+async fn reserve(task: &Task, infra: &AgentMachine, machine: &Machine, agents: &[Agent]) -> Result<()> {
     let Some(cluster) =
         task.kube.list::<AgentCluster>(infra.namespace(), "").await?.into_iter().find(|cluster| cluster.status.ready)
     else {
@@ -122,6 +123,7 @@ async fn reserve(task: &Task, infra: &AgentMachine, agents: &[Agent]) -> Result<
         let conditions = &agent.status.conditions;
         (infra.spec.agent_label_selector.matches(agent.labels()) || task.has(Fault::SelectorIgnored))
             && (agent.spec.approved || task.has(Fault::UnapprovedAgentBound))
+            && !(task.has(Fault::EmptySelectorMatchesNone) && infra.spec.agent_label_selector == Default::default())
             && agent.label(MACHINE_LABEL).is_none()
             && conditions.is_true("Validated")
             && conditions.is_true("Connected")
@@ -131,7 +133,7 @@ async fn reserve(task: &Task, infra: &AgentMachine, agents: &[Agent]) -> Result<
         let states = [
             ("AgentReserved", false, "NoSuitableAgents", ""),
             ("Installed", false, "AgentNotYetFound", "Agent not yet reserved"),
-            ("Ready", false, "NoSuitableAgents", ""),
+            ("Ready", false, "IssuesReported", ""),
         ];
         return set_status(
             &task.kube,
@@ -141,12 +143,25 @@ async fn reserve(task: &Task, infra: &AgentMachine, agents: &[Agent]) -> Result<
         .await;
     };
     let deployment = &cluster.status.cluster_deployment_reference;
-    let binding = json!({
-        "metadata": {"labels": {MACHINE_LABEL: infra.name()}, "annotations": {NAMESPACE_ANNOTATION: infra.namespace()}},
+    let token = token_secret(task, machine).await?;
+    let mut binding = json!({
+        "metadata": {"labels": {MACHINE_LABEL: infra.name()}, "annotations": {MACHINE_NAMESPACE_ANNOTATION: infra.namespace()}},
         "spec": {"clusterDeploymentName": {"name": deployment.name, "namespace": deployment.namespace}, "machineConfigPool": "ignition"},
     });
+    binding["spec"]["ignitionEndpointTokenReference"] = json!({"namespace": token.namespace(), "name": token.name()});
     // It conflicts if another AgentMachine got there first.
     amend(&task.kube, agent, binding).await.map(drop)
+}
+
+/// Copies the bearer token out of the Machine's bootstrap data.
+async fn token_secret(task: &Task, machine: &Machine) -> Result<Secret> {
+    let name = machine.json["spec"]["bootstrap"]["dataSecretName"].as_str().unwrap_or_default();
+    let bootstrap =
+        task.kube.get::<Secret>(machine.namespace(), name).await?.and_then(|secret| secret_text(&secret, "value"));
+    let ignition: Value = serde_json::from_str(&bootstrap.unwrap_or_default())?;
+    let bearer = ignition["ignition"]["config"]["merge"][0]["httpHeaders"][0]["value"].as_str().unwrap_or_default();
+    let data = json!({"stringData": {"ignition-token": bearer.trim_start_matches("Bearer ")}});
+    ensure(&task.kube, object::<Secret>(machine.namespace(), &format!("agent-{name}"), data)).await
 }
 
 async fn follow(task: &Task, infra: &AgentMachine, agent: &Agent) -> Result<()> {
@@ -162,11 +177,10 @@ async fn follow(task: &Task, infra: &AgentMachine, agent: &Agent) -> Result<()> 
     {
         hosted.patch::<Node>("", agent.hostname(), json!({"spec": {"providerID": provider_id}})).await?;
     }
-    let reason = if is_installed { "Ready" } else { "InstallationInProgress" };
     let states = [
+        ("Ready", is_installed, if is_installed { "InfoReported" } else { "IssuesReported" }, ""),
         ("AgentReserved", true, "AgentReserved", ""),
-        ("Installed", is_installed, reason, ""),
-        ("Ready", is_installed, reason, ""),
+        ("Installed", is_installed, if is_installed { "AgentConditionTrue" } else { "InstallationInProgress" }, ""),
     ];
     let status = json!({
         "ready": is_installed,
@@ -181,13 +195,13 @@ async fn follow(task: &Task, infra: &AgentMachine, agent: &Agent) -> Result<()> 
 async fn unbind(task: &Task, infra: &AgentMachine, agent: Option<&Agent>) -> Result<bool> {
     let Some(agent) = agent else { return Ok(true) };
     if agent.label(MACHINE_LABEL) == Some(infra.name()) {
-        let metadata = json!({"labels": {MACHINE_LABEL: null}, "annotations": {NAMESPACE_ANNOTATION: null}});
-        amend(
-            &task.kube,
-            agent,
-            json!({"metadata": metadata, "spec": {"clusterDeploymentName": null, "machineConfigPool": Value::Null}}),
-        )
-        .await?;
+        let metadata = json!({"labels": {MACHINE_LABEL: null}, "annotations": {MACHINE_NAMESPACE_ANNOTATION: null}});
+        let mut spec =
+            json!({"clusterDeploymentName": null, "machineConfigPool": null, "ignitionEndpointTokenReference": null});
+        if task.has(Fault::ReleasedAgentDirty) {
+            spec = json!({"clusterDeploymentName": null});
+        }
+        amend(&task.kube, agent, json!({"metadata": metadata, "spec": spec})).await?;
         return Ok(infra.status.agent_ref.is_none());
     }
     Ok(agent.label(MACHINE_LABEL).is_some()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use bootproof_fixtures::probe::Source;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::{Node, Secret};
 use bootproof_harness::api::hypershift::HostedControlPlane;
@@ -15,7 +16,7 @@ use crate::mirror::Mirror;
 use crate::models::capi::KUBECONFIG_SECRET;
 use crate::node::Task;
 use crate::objects::{ensure, now, object, owned_by};
-use crate::wire::Guest;
+use crate::wire::{Guest, Ignition};
 
 pub(in crate::models) async fn run(task: Task) -> Result<()> {
     let control_plane = task
@@ -46,33 +47,43 @@ pub(in crate::models) async fn run(task: Task) -> Result<()> {
         }
     };
     tokio::select! {
-        ended = task.wire.each_boot(run_kubelet) => ended,
-        error = server.process.ended() => Err(error),
-    }
+            ended = task.wire.each_boot(run_kubelet) => ended,
+    ended = super::workloads::run(&task, &control_plane, server.kube.clone(), &server.folder) => ended,
+            error = server.process.ended() => Err(error),
+        }
 }
 
-/// Registers a Node for a guest that booted its installed disk, and keeps it Ready while that boot lasts.
+/// Registers a Node for a guest that booted its disk, and keeps it Ready while that boot lasts.
 async fn kubelet(task: &Task, hosted: &Kube, guest: &Guest) -> Result<()> {
     let ignition = task
         .wire
         .ignition(&guest.mac)
-        .filter(|ignition| guest.boot.installed && ignition.control_plane_namespace == task.namespace());
-    let Some(name) = ignition.map(|ignition| ignition.hostname).filter(|_| !task.has(Fault::NodeNeverJoins)) else {
+        .filter(|ignition| guest.boot.source == Source::Disk && ignition.control_plane_namespace == task.namespace());
+    let Some(Ignition { hostname: name, address, provider_id, .. }) =
+        ignition.filter(|_| !task.has(Fault::NodeNeverJoins))
+    else {
         return Ok(());
     };
     if task.has(Fault::NodeNeverReturns) && hosted.get::<Node>("", &name).await?.is_some() {
         return Ok(());
     }
-    let labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64", "node-role.kubernetes.io/worker": ""});
-    let node: Node =
-        ensure(&Mirror::new(hosted.clone()), object::<Node>("", &name, json!({"metadata": {"labels": labels}})))
-            .await?;
+    let architecture = task.wire.architecture(&guest.mac).in_kubernetes();
+    let labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": architecture, "node-role.kubernetes.io/worker": ""});
+    let node: Node = ensure(
+        &Mirror::new(hosted.clone()),
+        object::<Node>("", &name, json!({"metadata": {"labels": labels}, "spec": {"providerID": provider_id}})),
+    )
+    .await?;
     let ready =
         |status, reason| json!([{"type": "Ready", "status": status, "reason": reason, "lastTransitionTime": now()}]);
+    let addresses = address.map(|address| json!({"type": "InternalIP", "address": address})).into_iter();
+    let capacity = json!({"cpu": guest.hardware.cpus.to_string(), "memory": format!("{}Mi", guest.hardware.memory_mib), "pods": "110"});
     let status = json!({
+        "capacity": capacity,
+        "allocatable": capacity,
         "conditions": ready("True", "KubeletReady"),
-        "addresses": [{"type": "Hostname", "address": name}],
-        "nodeInfo": {"bootID": guest.boot_id, "systemUUID": guest.hardware.uuid, "kubeletVersion": "model", "operatingSystem": "linux", "architecture": "amd64"},
+        "addresses": addresses.chain([json!({"type": "Hostname", "address": name})]).collect::<Vec<_>>(),
+        "nodeInfo": {"bootID": guest.boot_id, "systemUUID": guest.hardware.uuid, "kubeletVersion": "model", "operatingSystem": "linux", "architecture": architecture},
     });
     hosted.patch_status(&node, status).await?;
     guest.update(|state| state.has_joined = true);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use bootproof_harness::api::Kind;
-use bootproof_harness::api::builtin::{Deployment, Namespace, Secret};
+use bootproof_harness::api::builtin::{Deployment, Namespace, Secret, Service};
 use bootproof_harness::api::capi::{AgentCluster, Cluster};
 use bootproof_harness::api::hypershift::{HostedCluster, HostedControlPlane, NodePool, control_plane_namespace};
 use serde_json::json;
@@ -19,7 +19,9 @@ pub(super) async fn reconcile(task: Task, cluster: HostedCluster) -> Result<Acti
     if cluster.is_deleting() {
         return delete(&task, &cluster, &namespace).await.and_then(|()| done());
     }
-    if hold(kube, &cluster, FINALIZER).await? {
+    if hold(kube, &cluster, FINALIZER).await?
+        || super::kubevirt_platform::pass_through(&task, &cluster, &namespace).await?
+    {
         return done();
     }
     let report = |states: &[(&str, bool, &str, &str)]| {
@@ -43,7 +45,14 @@ pub(super) async fn reconcile(task: Task, cluster: HostedCluster) -> Result<Acti
     let available =
         ["EtcdAvailable", "KubeAPIServerAvailable", "InfrastructureReady", "IgnitionEndpointAvailable", "Available"]
             .map(|name| (name, is_available, reason, ""));
-    let mut status = json!({"conditions": report(&[&valid[..], &available].concat())});
+    let tag_end = cluster.json["spec"]["release"]["image"].as_str().and_then(|image| image.rsplit('-').next());
+    let payload = match tag_end {
+        Some("multi") => "Multi",
+        Some("ppc64le") => "PPC64LE",
+        Some("aarch64") => "ARM64",
+        _ => "AMD64",
+    };
+    let mut status = json!({"payloadArch": payload, "conditions": report(&[&valid[..], &available].concat())});
     if let Some(kubeconfig) = kube.get::<Secret>(&namespace, KUBECONFIG_SECRET).await?.filter(|_| is_available) {
         let name = format!("{}-admin-kubeconfig", cluster.name());
         kube.apply(&owned_by(&cluster, object::<Secret>(cluster.namespace(), &name, json!({"data": kubeconfig.data}))))
@@ -67,9 +76,24 @@ async fn deploy(
         object::<Secret>(namespace, "pull-secret", json!({"type": pull_secret.type_, "data": pull_secret.data})),
     )
     .await?;
-    let body = json!({"spec": {"dns": spec["dns"], "platform": spec["platform"], "pullSecret": {"name": "pull-secret"}, "infraID": name, "releaseImage": spec["release"]["image"]}});
+    let body = json!({"spec": {"dns": spec["dns"], "platform": spec["platform"], "pullSecret": {"name": "pull-secret"}, "infraID": name, "releaseImage": spec["release"]["image"], "imageContentSources": spec["imageContentSources"]}});
     let control_plane: HostedControlPlane = ensure(kube, object::<HostedControlPlane>(namespace, name, body)).await?;
 
+    let api_server =
+        spec["services"].as_array().into_iter().flatten().find(|service| service["service"] == "APIServer");
+    let publishing = api_server
+        .map(|service| &service["servicePublishingStrategy"]["type"])
+        .filter(|strategy| **strategy != "Route");
+    ensure::<Service>(
+        kube,
+        object::<Service>(
+            namespace,
+            "kube-apiserver",
+            json!({"spec": {"type": publishing, "ports": [{"port": 6443}]}}),
+        ),
+    )
+    .await?;
+    let has_agents = cluster.spec.platform.r#type == "Agent";
     let variables =
         env([("CONTROL_PLANE", name), ("AGENT_NAMESPACE", cluster.spec.platform.agent.agent_namespace.as_str())]);
     for (deployment_name, program) in [
@@ -77,6 +101,9 @@ async fn deploy(
         ("cluster-api", Program::ClusterApi),
         ("capi-provider", Program::CapiProvider),
     ] {
+        if program == Program::CapiProvider && !has_agents {
+            continue;
+        }
         ensure::<Deployment>(
             kube,
             owned_by(
@@ -89,7 +116,7 @@ async fn deploy(
     let reference = |resource: &bootproof_harness::api::Resource| json!({"apiGroup": resource.group, "kind": resource.kind, "name": name});
     let references = json!({"spec": {"controlPlaneRef": reference(HostedControlPlane::RESOURCE), "infrastructureRef": reference(AgentCluster::RESOURCE)}});
     let capi_cluster: Cluster = ensure(kube, object::<Cluster>(namespace, name, references)).await?;
-    if control_plane.status.ready {
+    if control_plane.status.ready && has_agents {
         let body = json!({"metadata": {"labels": {CLUSTER_LABEL: name}}, "spec": {"controlPlaneEndpoint": {"host": format!("api.{name}.invalid"), "port": 6443}, "ignitionEndpoint": {"url": format!("https://ignition.{name}.invalid")}}});
         ensure::<AgentCluster>(kube, owned_by(&capi_cluster, object::<AgentCluster>(namespace, name, body))).await?;
     }

@@ -1,11 +1,13 @@
-//! A model of the HyperShift operator, for the Agent platform. A hosted cluster's API server is real.
+//! A model of the HyperShift operator, for the Agent and KubeVirt platforms. A hosted cluster's API server is real.
 //!
 //! Follows openshift/hypershift `3ee96155`, `hypershift-operator/controllers/{hostedcluster,nodepool}`. Deleting a
 //! HostedCluster deletes its NodePools, and then the control plane's namespace with all that it holds.
 
 pub(super) mod apiserver;
 mod hosted_cluster;
+mod kubevirt_platform;
 mod node_pool;
+mod workloads;
 
 use anyhow::Result;
 use bootproof_harness::api::builtin::Namespace;
@@ -38,6 +40,7 @@ pub(super) async fn run(task: Task) -> Result<()> {
                 == Some(&key_of(pool))
         })
         .run(task.clone(), node_pool::reconcile);
+    let _image = kubevirt_platform::serve_image(&task).await?;
     task.set_ready();
     tokio::try_join!(clusters, pools).map(drop)
 }

@@ -33,11 +33,21 @@ pub(super) async fn reconcile(task: Task, pool: NodePool) -> Result<Action> {
         kube.delete::<Machine>(&namespace, surplus.name()).await?;
     }
     let cluster = kube.get::<HostedCluster>(pool.namespace(), &pool.spec.cluster_name).await?;
-    if cluster.is_some_and(|cluster| cluster.status.conditions.is_true("Available") && !cluster.is_deleting()) {
+    let payload = cluster.as_ref().map_or("", |cluster| &cluster.status.payload_arch);
+    let architecture = Some(pool.spec.arch.as_str()).filter(|name| !name.is_empty()).unwrap_or("amd64");
+    let is_supported = payload == "Multi" || payload.eq_ignore_ascii_case(architecture);
+    let unsupported =
+        format!("NodePool CPU arch, {architecture}, is not supported by the HostedCluster payload type, {payload}");
+    if is_supported
+        && !pool.is_deleting()
+        && cluster.is_some_and(|cluster| cluster.status.conditions.is_true("Available") && !cluster.is_deleting())
+    {
+        write_user_data(&task, &pool, &namespace, &key).await?;
         for _ in kept.len()..wanted {
             create_machine(&task, &pool, &namespace, &key).await?;
         }
     }
+
     let available = kept.iter().filter(|machine| machine.status.phase == "Running").count();
     let waiting = machines.iter().filter(|machine| machine.status.phase != "Running");
     let message = waiting
@@ -49,6 +59,12 @@ pub(super) async fn reconcile(task: Task, pool: NodePool) -> Result<Action> {
     let is_ready = wanted > 0 && available == wanted && message.is_empty();
     let states = ["AllMachinesReady", "AllNodesHealthy", "Ready"]
         .map(|name| (name, is_ready, if is_ready { "AsExpected" } else { "WaitingForAvailableMachines" }, &*message));
+    let validity = if is_supported {
+        ("ValidArchPlatform", true, "AsExpected", "")
+    } else {
+        ("ValidArchPlatform", false, "InvalidArchPlatform", &*unsupported)
+    };
+    let states = states.into_iter().chain([validity]);
     set_status(
         kube,
         &pool,
@@ -62,27 +78,37 @@ fn bootstrap_secret(pool: &NodePool) -> String {
     format!("user-data-{}", pool.name())
 }
 
+/// A pool has its ignition token whatever its number of replicas.
+async fn write_user_data(task: &Task, pool: &NodePool, namespace: &str, key: &str) -> Result<()> {
+    let headers = json!([{"name": "Authorization", "value": format!("Bearer {}", uuid::Uuid::new_v4().simple())}, {"name": "NodePool", "value": key}]);
+    let source = json!({"source": format!("https://ignition.{}.invalid/ignition", pool.spec.cluster_name), "httpHeaders": headers});
+    let ignition = json!({"ignition": {"version": "3.2.0", "config": {"merge": [source]}}});
+    let body =
+        json!({"metadata": {"annotations": {NODE_POOL_KEY: key}}, "stringData": {"value": ignition.to_string()}});
+    ensure::<Secret>(&task.kube, object::<Secret>(namespace, &bootstrap_secret(pool), body)).await.map(drop)
+}
+
 async fn create_machine(task: &Task, pool: &NodePool, namespace: &str, key: &str) -> Result<()> {
     let (cluster, name) = (&pool.spec.cluster_name, format!("{}-{:05x}", pool.name(), fastrand::u32(..1 << 20)));
-    let source = json!({"source": format!("https://ignition.{cluster}.invalid/ignition"), "httpHeaders": [{"name": "Authorization", "value": "Bearer bW9kZWw="}]});
-    let ignition = json!({"ignition": {"version": "3.2.0", "config": {"merge": [source]}}});
-    ensure::<Secret>(
-        &task.kube,
-        object::<Secret>(namespace, &bootstrap_secret(pool), json!({"stringData": {"value": ignition.to_string()}})),
-    )
-    .await?;
-
+    let is_kubevirt = pool.spec.platform.r#type == "KubeVirt";
     let mut labels = json!({CLUSTER_LABEL: cluster});
     pool.spec
         .node_labels
         .iter()
         .for_each(|(key, value)| labels[format!("{NODE_LABEL_PREFIX}{key}")] = value.as_str().into());
     let metadata = json!({"labels": labels, "annotations": {NODE_POOL_KEY: key}});
-    let infrastructure =
-        json!({"apiGroup": AgentMachine::RESOURCE.group, "kind": AgentMachine::RESOURCE.kind, "name": name});
+    let (group, kind) = if is_kubevirt {
+        ("infrastructure.cluster.x-k8s.io", "KubevirtMachine")
+    } else {
+        (AgentMachine::RESOURCE.group, AgentMachine::RESOURCE.kind)
+    };
+    let infrastructure = json!({"apiGroup": group, "kind": kind, "name": name});
     let spec = json!({"clusterName": cluster, "bootstrap": {"dataSecretName": bootstrap_secret(pool)}, "infrastructureRef": infrastructure});
     let machine: Machine =
         apply(&task.kube, object::<Machine>(namespace, &name, json!({"metadata": metadata, "spec": spec}))).await?;
+    if is_kubevirt {
+        return super::kubevirt_platform::create_vm(task, pool, &machine).await;
+    }
     let selector = pool.json["spec"]["platform"]["agent"].get("agentLabelSelector").cloned().unwrap_or(json!({}));
     let body = json!({"metadata": metadata, "spec": {"agentLabelSelector": selector}});
     task.kube.apply(&owned_by(&machine, object::<AgentMachine>(namespace, &name, body))).await?;

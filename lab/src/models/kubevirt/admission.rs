@@ -6,8 +6,11 @@ use bootproof_harness::api::kubevirt::{KubeVirt, VirtualMachine, VmSpec};
 use crate::node::Task;
 use crate::webhook::Denial;
 
-pub(super) async fn review(task: Task, vm: VirtualMachine, _: Option<VirtualMachine>) -> Result<Denial> {
+pub(super) async fn review(task: Task, vm: VirtualMachine, old: Option<VirtualMachine>) -> Result<Denial> {
     let kubevirt = task.kube.list::<KubeVirt>(task.namespace(), "").await?.pop().unwrap_or_default();
+    if vm.spec.template.spec.is_uefi() && task.options.ovmf.is_none() && old.is_none() {
+        return Ok(Some(super::launcher::NO_OVMF.into()));
+    }
     let mut gates = kubevirt.spec.configuration.developer_configuration.feature_gates;
     if task.version().starts_with("v1.7.") {
         // That release does not know the gate.

@@ -5,13 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use bootproof_fixtures::probe::Report;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::kubevirt::{CONSOLE_CONTAINER, DOMAIN_ANNOTATION, VirtualMachineInstance};
 use serde_json::json;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::UnixStream;
-use tokio::sync::{Notify, mpsc};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::sync::Notify;
 
 use super::vmi::ready_claim;
 use crate::Fault;
@@ -20,6 +18,8 @@ use crate::qemu::{Drive, Machine, Monitor, Qemu};
 
 /// Upstream's default is 30 s. A guest with nothing to boot never answers its power button.
 const LONGEST_GRACE: Duration = Duration::from_secs(5);
+pub(super) const NO_OVMF: &str =
+    "this machine has no UEFI firmware for the lab: install the package ovmf or edk2-ovmf, or set `local.ovmf`";
 const LINE_LIMIT: u64 = 4096;
 /// virt-api leaves its order to reset the guest here, for want of a virt-handler to call.
 pub(super) const RESET_ANNOTATION: &str = "model.bootproof.io/reset";
@@ -48,7 +48,7 @@ pub(in crate::models) async fn run(task: Task) -> Result<()> {
         tokio::join!(
             copy_lines(console, task.log_of(CONSOLE_CONTAINER)),
             copy_lines(errors, task.log_of("compute")),
-            connect(&task, link, &was_reset)
+            crate::link::connect(&task.wire, link, &was_reset)
         )
     };
     let life = async {
@@ -67,7 +67,9 @@ pub(in crate::models) async fn run(task: Task) -> Result<()> {
 
 async fn machine(task: &Task, vmi: &VirtualMachineInstance) -> Result<Machine> {
     let domain = &vmi.spec.domain;
-    ensure!(domain.firmware.bootloader.efi.is_none(), "the lab's guests have BIOS firmware only");
+    let ovmf = (vmi.spec.is_uefi() && !task.has(Fault::FirmwareIgnored))
+        .then(|| task.options.ovmf.clone().context(NO_OVMF))
+        .transpose()?;
     let mut drives = Vec::new();
     for disk in &domain.devices.disks {
         let (is_cdrom, image) = (disk.cdrom.is_some(), image(task, vmi, &disk.name).await?);
@@ -100,6 +102,7 @@ async fn machine(task: &Task, vmi: &VirtualMachineInstance) -> Result<Machine> {
         uuid: Some(domain.firmware.uuid.as_str()).filter(|uuid| !uuid.is_empty()).unwrap_or(vmi.uid()).to_owned(),
         drives,
         cards: cards.collect(),
+        ovmf,
         exits_on_reboot: domain.reboot_policy == "Terminate",
     })
 }
@@ -174,34 +177,5 @@ async fn copy_lines(stream: impl AsyncRead + Unpin, log: Option<&Log>) {
     while (&mut reader).take(LINE_LIMIT).read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0) {
         log.inspect(|log| log.push(line.trim_ascii_end()));
         line.clear();
-    }
-}
-
-/// Puts each boot of the guest on the wire, and carries orders to it.
-async fn connect(task: &Task, link: UnixStream, was_reset: &Notify) {
-    let (reader, mut writer) = link.into_split();
-    let (orders, mut queue) = mpsc::unbounded_channel::<bootproof_fixtures::probe::Command>();
-    let (mut lines, mut boot, mut plug) = (BufReader::new(reader).split(b'\n'), None, None::<crate::wire::Plug>);
-    loop {
-        let line = tokio::select! {
-            biased;
-            () = was_reset.notified() => { plug = None; continue }
-            line = lines.next_segment() => line,
-            Some(order) = queue.recv() => { let _ = writer.write_all(order.bytes()).await; continue }
-        };
-        let Ok(Some(line)) = line else { return };
-        match Report::parse(&String::from_utf8_lossy(&line)) {
-            Some(Report::Boot(booted)) => (boot, plug) = (Some(booted), None),
-            Some(Report::Hardware(hardware)) => {
-                plug = boot.take().and_then(|boot| task.wire.plug(boot, hardware, orders.clone()))
-            }
-            Some(report @ (Report::Installed | Report::InstallFailed)) => {
-                plug.iter().for_each(|plug| {
-                    plug.0.update(|state| state.install_succeeded = Some(report == Report::Installed))
-                });
-            }
-            Some(Report::Rebooting | Report::PowerButton) => plug = None,
-            None => {}
-        }
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::bmc::VirtualMachineBmc;
 use bootproof_harness::api::builtin::Secret;
-use bootproof_harness::api::metal3::{BareMetalHost, DETACHED_ANNOTATION, PreprovisioningImage};
+use bootproof_harness::api::metal3::{BareMetalHost, DETACHED_ANNOTATION, PreprovisioningImage, REBOOT_ANNOTATION};
 use serde_json::{Value, json};
 
 use super::ironic::{Ironic, Operation};
@@ -17,7 +17,7 @@ use crate::objects::{amend, emit, ensure, hold, let_go, object, owned_by, owner_
 
 pub(in crate::models) const PAUSED_ANNOTATION: &str = "baremetalhost.metal3.io/paused";
 const FINALIZER: &str = "baremetalhost.metal3.io";
-const REBOOT_ANNOTATION: &str = "reboot.metal3.io";
+
 const POWERING_OFF: &str = "powering off before delete";
 /// Upstream waits 2^n minutes after failure n.
 const RETRY_UNIT: Duration = Duration::from_millis(250);
@@ -62,6 +62,12 @@ impl Host<'_> {
             POWERING_OFF if self.ironic.task.has(Fault::BmcDeletedFirst) => Ok(()),
             POWERING_OFF => self.work(Operation::Power(false), "power management error", "deleting").await,
 
+            _ if is_detached
+                && status.operational_status == "detached"
+                && self.ironic.task.has(Fault::DetachedHostManaged) =>
+            {
+                self.manage_power().await
+            }
             _ if is_detached => {
                 self.ironic.forget(host);
                 self.write(json!({"operationalStatus": "detached"})).await
@@ -116,9 +122,10 @@ impl Host<'_> {
         let spec = &self.host.json["spec"];
         match self.outcome(operation) {
             None => Ok(()),
-            Some(Ok(is_on)) => {
+            // `poweredOn` is read only on a later pass, which a host that is detached at once never gets.
+            Some(Ok(_)) => {
                 let deployed = json!({"image": spec["image"], "customDeploy": spec["customDeploy"]});
-                self.enter("provisioned", json!({"poweredOn": is_on, "errorCount": 0, "provisioning": deployed})).await
+                self.enter("provisioned", json!({"errorCount": 0, "provisioning": deployed})).await
             }
             Some(Err(message)) => self.enter("deprovisioning", self.error("provisioning error", &message).await).await,
         }
@@ -131,7 +138,13 @@ impl Host<'_> {
         let wanted = host.spec.online && !is_held_off;
         let operation = match self.ironic.current(host) {
             Some(begun @ (Operation::Power(_) | Operation::Reboot)) => begun,
-            _ if is_provisioned && wanted && host.annotation(REBOOT_ANNOTATION).is_some() => Operation::Reboot,
+            _ if is_provisioned
+                && wanted
+                && host.annotation(REBOOT_ANNOTATION).is_some()
+                && !self.ironic.task.has(Fault::HostRebootIgnored) =>
+            {
+                Operation::Reboot
+            }
             _ if wanted != host.status.powered_on => Operation::Power(wanted),
             _ => return Ok(()),
         };

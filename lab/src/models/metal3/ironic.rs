@@ -141,8 +141,10 @@ impl Node {
             Operation::AssistedInstall(url) => {
                 self.boot_iso(bmc, &url).await?;
                 self.run_deploy_step().await;
-                self.undeploy(bmc).await?;
+                // Both happen while the guest still runs.
+                self.eject(bmc).await?;
                 bmc.override_boot(&bmc.system().await?, BootTarget::Hdd, BootOverride::Continuous).await?;
+                self.power(bmc, false).await?;
                 self.power(bmc, true).await?;
             }
             Operation::Undeploy => self.undeploy(bmc).await?,
@@ -209,6 +211,10 @@ impl Node {
 
     async fn undeploy(&self, bmc: &Client) -> Result<()> {
         self.power(bmc, false).await?;
+        self.eject(bmc).await
+    }
+
+    async fn eject(&self, bmc: &Client) -> Result<()> {
         let tray = bmc.tray(&bmc.system().await?).await?;
         if tray.inserted {
             self.log("ejecting the virtual media");

@@ -36,10 +36,3 @@ async fn reconcile(task: Task, provisioning: Provisioning) -> Result<Action> {
     }
     done()
 }
-
-/// The pod that has Ironic's place. One model does the work of both.
-pub(in crate::models) async fn stand_for_ironic(task: Task) -> Result<()> {
-    task.log("what Ironic would do is done, and logged, by the pod of metal3-baremetal-operator");
-    task.set_ready();
-    std::future::pending().await
-}

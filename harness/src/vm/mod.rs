@@ -1,37 +1,24 @@
-//! A VM of the run: making it, starting it, and seeing what it boots.
+//! A VM of the run: making it and starting it.
+
+mod waits;
 
 use bootproof_fixtures::manifests;
-use bootproof_fixtures::probe::{Boot, Report, Source};
+use bootproof_fixtures::probe::{Firmware, Source};
 use serde_json::{Value, json};
 
+pub(crate) use self::waits::{NO_NEW_BOOT, VM_ERRORS};
 use crate::api::builtin::{Event, PersistentVolumeClaim, Pod, StorageClass};
 use crate::api::cdi::DataVolume;
 use crate::api::kubevirt::{SUBRESOURCES, VirtualMachine, VirtualMachineInstance};
 use crate::api::{Kind, Resource};
-use crate::assert::{Check, all, equal, exists, hopeless, not_yet, stuck};
-use crate::budget::Budget;
+use crate::assert::{Check, exists};
 use crate::config::{Config, Size};
-use crate::diagnosis::Cause;
 use crate::install::probe;
 use crate::manifest::render;
 use crate::names::{Names, RUN_LABEL};
-use crate::timeline::{Mark, Subject, View};
-use crate::{Context, Outcome};
+use crate::timeline::{Subject, View};
+use crate::{Budget, Context, Outcome};
 
-/// A broken import never reaches `Failed`, so this many restarts of its importer end the wait.
-const IMPORT_RESTARTS: u32 = 3;
-/// What `printableStatus` shows for an error. Each is recomputed and can clear.
-pub(crate) const VM_ERRORS: &[&str] = &[
-    "ErrorPvcNotFound",
-    "DataVolumeError",
-    "ErrorUnschedulable",
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "CrashLoopBackOff",
-];
-
-/// How a wait for a boot begins to say that there was none.
-pub(crate) const NO_NEW_BOOT: &str = "no new boot";
 /// The kinds that tell a VM's story.
 pub(crate) const VM_KINDS: &[&Resource] = &[
     VirtualMachine::RESOURCE,
@@ -81,26 +68,76 @@ pub(crate) struct Shape {
     pub(crate) disk: (Value, Size),
     pub(crate) cd: Option<(Value, Size)>,
     pub(crate) terminate_on_reboot: bool,
+    pub(crate) firmware: Firmware,
 }
 
 impl Shape {
     pub(crate) fn probe(config: &Config, disk: Disk, first: Source) -> Self {
         let (image, size) = (json!({"http": {"url": probe::iso_url(config)}}), probe::volume_size(config));
         let disk = (if disk == Disk::Blank { json!({"blank": {}}) } else { image.clone() }, size);
-        Self { cores: 1, memory: Size::mib(128), first, disk, cd: Some((image, size)), terminate_on_reboot: false }
+        Self {
+            cores: 1,
+            memory: Size::mib(128),
+            first,
+            disk,
+            cd: Some((image, size)),
+            terminate_on_reboot: false,
+            firmware: Firmware::Bios,
+        }
     }
 }
 
 impl Vm {
     /// Creates a small, stopped VM with the probe ISO in its drive. `first` comes first in its boot order.
     pub async fn probe(cx: &Context, label: &str, disk: Disk, first: Source) -> Outcome<Self> {
-        let vm = Self {
+        Self::small(cx, label, Shape::probe(cx.config(), disk, first)).await
+    }
+
+    /// The same with UEFI firmware, and with the disk first.
+    pub async fn uefi_probe(cx: &Context, label: &str, disk: Disk) -> Outcome<Self> {
+        // KubeVirt's OVMF is built with more in it than the least that the probe needs.
+        let shape =
+            Shape { firmware: Firmware::Uefi, memory: Size::mib(256), ..Shape::probe(cx.config(), disk, Source::Disk) };
+        match Self::beside_probe(cx, label).try_shape(cx, &shape).await? {
+            Err(refusal) if refusal.to_lowercase().contains("efi") => {
+                Err(crate::Failure::skipped(format!("KubeVirt refuses a UEFI VM: {refusal}")))
+            }
+            _ => Self::small(cx, label, shape).await,
+        }
+    }
+
+    /// The same with a blank disk and an empty tray. It skips the scenario where KubeVirt allows no such tray.
+    pub async fn with_empty_tray(cx: &Context, label: &str) -> Outcome<Self> {
+        let shape = Shape { cd: None, ..Shape::probe(cx.config(), Disk::Blank, Source::Disk) };
+        match Self::beside_probe(cx, label).why_no_virtual_media(cx, &shape).await? {
+            Some(reason) => Err(crate::Failure::skipped(reason)),
+            None => Self::small(cx, label, shape).await,
+        }
+    }
+
+    pub(crate) async fn why_no_virtual_media(&self, cx: &Context, with_empty_tray: &Shape) -> Outcome<Option<String>> {
+        if crate::bmc::has_only_legacy_api(cx).await? {
+            return Ok(Some("this KubeVirtBMC has only the v1alpha1 API, which has no virtual media".into()));
+        }
+        let refusal = self
+            .try_shape(cx, with_empty_tray)
+            .await?
+            .err()
+            .filter(|words| words.contains("CD-ROM") || words.contains("not found"));
+        Ok(refusal.map(|words| format!("KubeVirt refuses an empty CD-ROM drive: {words}")))
+    }
+
+    fn beside_probe(cx: &Context, label: &str) -> Self {
+        Self {
             namespace: cx.config().probe.namespace.to_string(),
             name: format!("{}-{label}", cx.names().id),
             mac: None,
-        };
-        vm.create(cx, &Shape::probe(cx.config(), disk, first)).await?;
-        Ok(vm)
+        }
+    }
+
+    pub(crate) async fn small(cx: &Context, label: &str, shape: Shape) -> Outcome<Self> {
+        let vm = Self::beside_probe(cx, label);
+        vm.create(cx, &shape).await.map(|()| vm)
     }
 
     pub(crate) async fn create(&self, cx: &Context, shape: &Shape) -> Outcome {
@@ -141,6 +178,7 @@ impl Vm {
             "cores": shape.cores,
             "memory": shape.memory,
             "terminate_on_reboot": shape.terminate_on_reboot,
+            "is_uefi": shape.firmware == Firmware::Uefi,
             "disk_order": place(Source::Disk, shape.first),
             "cd_order": place(Source::Cd, shape.first),
             "volumes": volumes,
@@ -198,114 +236,8 @@ impl Vm {
     pub fn instance<'a>(&self, view: &View<'a>) -> Option<&'a VirtualMachineInstance> {
         view.get(&self.namespace, &self.name)
     }
-
-    /// What the probe has reported on its console, each with the UID of the VMI.
-    pub fn reports<'a>(&self, view: &View<'a>) -> Vec<(&'a str, Report)> {
-        view.console(&self.namespace, &self.name)
-            .into_iter()
-            .filter_map(|line| Some((line.vmi.as_str(), Report::parse(&line.line)?)))
-            .collect()
-    }
-
-    /// The probe's boots, each with the UID of the VMI.
-    pub fn boots<'a>(&self, view: &View<'a>) -> Vec<(&'a str, Boot)> {
-        let boot = |(vmi, report)| if let Report::Boot(boot) = report { Some((vmi, boot)) } else { None };
-        self.reports(view).into_iter().filter_map(boot).collect()
-    }
-
-    /// Waits for its volumes. Call it after the start: on `WaitForFirstConsumer` storage nothing is imported before.
-    pub async fn imports(&self, cx: &Context) -> Outcome {
-        cx.until(&format!("the volumes of {} are imported", self.label(cx)), Budget::Import, |view| self.imported(view))
-            .await
-    }
-
-    /// Met when every DataVolume of the VM has succeeded.
-    pub fn imported(&self, view: &View) -> Check {
-        let volumes = self.object(view)?.spec.template.spec.data_volumes();
-        all(volumes.map(|name| import_succeeded(view, &self.namespace, name)))
-    }
-
-    /// Waits for the first boot after `mark`, which must be from `source` and in the right VMI. Returns the VMI's UID.
-    pub async fn boots_from(&self, cx: &Context, mark: Mark, source: Source, instance: Instance) -> Outcome<String> {
-        let (earlier_boots, earlier_vmis, vmi_at_mark) = {
-            let history = cx.timeline().history();
-            let before = history.view_at(mark);
-            let uid = |vmi: &VirtualMachineInstance| vmi.uid().to_owned();
-            let vmis: Vec<_> = before.versions(&self.namespace, &self.name).into_iter().map(uid).collect();
-            (self.boots(&before).len(), vmis, self.instance(&before).map(uid))
-        };
-        let place = if instance == Instance::New { "a new VMI" } else { "the same VMI" };
-        let wanted = format!("a boot from the {source} in {place}");
-        let booted = |view: &View| {
-            let Some((vmi, boot)) = self.boots(view).into_iter().nth(earlier_boots) else {
-                return Err(self.why_no_boot(view, &wanted, &earlier_vmis)?);
-            };
-            let is_in_place = match instance {
-                Instance::New => !earlier_vmis.iter().any(|earlier| earlier == vmi),
-                Instance::Same => vmi_at_mark.as_deref() == Some(vmi),
-            };
-            if boot.source != source || !is_in_place {
-                let wrong = hopeless(
-                    &wanted,
-                    format!("a boot from the {} in {}", boot.source, if is_in_place { place } else { "the wrong VMI" }),
-                );
-                let ran = view
-                    .versions::<VirtualMachineInstance>(&self.namespace, &self.name)
-                    .into_iter()
-                    .find(|ran| ran.uid() == vmi);
-                // Its disks are named after the two sources.
-                let was_first =
-                    ran.is_some_and(|ran| ran.spec.boot_disks().first() == Some(&source.to_string().as_str()));
-                return Err(if is_in_place && was_first { wrong.because(Cause::BootOrderIgnored) } else { wrong });
-            }
-            Ok(vmi.to_owned())
-        };
-        cx.eventually(
-            mark,
-            &format!("{} boots from the {source} in {place}", self.label(cx)),
-            Budget::FirstBoot,
-            booted,
-        )
-        .await
-    }
-
-    fn why_no_boot(&self, view: &View, wanted: &str, earlier_vmis: &[String]) -> Check<crate::assert::Unmet> {
-        let status = &self.object(view)?.status.printable_status;
-        let vmi = match self.instance(view) {
-            None => "no new VMI".to_owned(),
-            Some(vmi) if earlier_vmis.iter().any(|uid| uid == vmi.uid()) => {
-                format!("the old VMI is {}", vmi.status.phase)
-            }
-            Some(vmi) => format!("a new VMI is {}", vmi.status.phase),
-        };
-        let saw = format!("{NO_NEW_BOOT}; the VM is {status} and {vmi}");
-        Ok(if VM_ERRORS.contains(&status.as_str()) { stuck(wanted, saw) } else { not_yet(wanted, saw) })
-    }
 }
 
 fn place(device: Source, first: Source) -> u32 {
     if device == first { 1 } else { 2 }
-}
-
-fn import_succeeded(view: &View, namespace: &str, name: &str) -> Check {
-    let status = &exists(view.get::<DataVolume>(namespace, name), name)?.status;
-    let wanted = format!("DataVolume {name} Succeeded");
-    if status.phase != "Succeeded" && (status.phase == "Failed" || status.restart_count >= IMPORT_RESTARTS) {
-        let error = view
-            .versions::<DataVolume>(namespace, name)
-            .iter()
-            .rev()
-            .find_map(|volume| volume.status.import_error())
-            .unwrap_or("no message");
-        return Err(hopeless(
-            wanted,
-            format!("{} after {} restarts of the importer: {error}", status.phase, status.restart_count),
-        ));
-    }
-    match status.conditions.get("Bound") {
-        Some(bound) if matches!(bound.reason.as_str(), "ErrClaimNotValid" | "ErrExceededQuota") => {
-            Err(stuck(wanted, bound))
-        }
-        _ => equal(&format!("DataVolume {name}"), "Succeeded", &status.phase),
-    }
 }

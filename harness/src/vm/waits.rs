@@ -1,0 +1,148 @@
+//! Waiting for a VM's imports and boots.
+
+use bootproof_fixtures::probe::{Boot, Report, Source};
+
+use super::{Instance, Vm};
+use crate::api::Kind;
+use crate::api::cdi::DataVolume;
+use crate::api::kubevirt::VirtualMachineInstance;
+use crate::assert::{Check, all, equal, exists, gone, hopeless, not_yet, stuck};
+use crate::diagnosis::Cause;
+use crate::timeline::{Mark, View};
+use crate::{Budget, Context, Outcome};
+
+/// A broken import never reaches `Failed`, so this many restarts of its importer end the wait.
+const IMPORT_RESTARTS: u32 = 3;
+/// What `printableStatus` shows for an error. Each is recomputed and can clear.
+pub(crate) const VM_ERRORS: &[&str] = &[
+    "ErrorPvcNotFound",
+    "DataVolumeError",
+    "ErrorUnschedulable",
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "CrashLoopBackOff",
+];
+
+/// How a wait for a boot begins to say that there was none.
+pub(crate) const NO_NEW_BOOT: &str = "no new boot";
+
+impl Vm {
+    /// Waits until it has had no VMI, at some time after `mark`.
+    pub async fn stops(&self, cx: &Context, mark: Mark) -> Outcome {
+        cx.eventually(mark, &format!("the VMI of {} is gone", self.label(cx)), Budget::Power, |view| {
+            gone(self.instance(view))
+        })
+        .await
+    }
+
+    /// Its latest boot so far.
+    pub fn last_boot(&self, view: &View) -> Check<Boot> {
+        self.boots(view).pop().map(|(_, boot)| boot).ok_or_else(|| not_yet("a boot", "none"))
+    }
+
+    /// What the probe has reported on its console, each with the UID of the VMI.
+    pub fn reports<'a>(&self, view: &View<'a>) -> Vec<(&'a str, Report)> {
+        view.console(&self.namespace, &self.name)
+            .into_iter()
+            .filter_map(|line| Some((line.vmi.as_str(), Report::parse(&line.line)?)))
+            .collect()
+    }
+
+    /// The probe's boots, each with the UID of the VMI.
+    pub fn boots<'a>(&self, view: &View<'a>) -> Vec<(&'a str, Boot)> {
+        let boot = |(vmi, report)| if let Report::Boot(boot) = report { Some((vmi, boot)) } else { None };
+        self.reports(view).into_iter().filter_map(boot).collect()
+    }
+
+    /// Waits for its volumes. Call it after the start: on `WaitForFirstConsumer` storage nothing is imported before.
+    pub async fn imports(&self, cx: &Context) -> Outcome {
+        cx.until(&format!("the volumes of {} are imported", self.label(cx)), Budget::Import, |view| self.imported(view))
+            .await
+    }
+
+    /// Met when every DataVolume of the VM has succeeded.
+    pub fn imported(&self, view: &View) -> Check {
+        let volumes = self.object(view)?.spec.template.spec.data_volumes();
+        all(volumes.map(|name| import_succeeded(view, &self.namespace, name)))
+    }
+
+    /// Waits for the first boot after `mark`, which must be from `source` and in the right VMI. Returns the VMI's UID.
+    pub async fn boots_from(&self, cx: &Context, mark: Mark, source: Source, instance: Instance) -> Outcome<String> {
+        let (earlier_boots, earlier_vmis, vmi_at_mark) = {
+            let history = cx.timeline().history();
+            let before = history.view_at(mark);
+            let uid = |vmi: &VirtualMachineInstance| vmi.uid().to_owned();
+            let vmis: Vec<_> = before.versions(&self.namespace, &self.name).into_iter().map(uid).collect();
+            (self.boots(&before).len(), vmis, self.instance(&before).map(uid))
+        };
+        let place = if instance == Instance::New { "a new VMI" } else { "the same VMI" };
+        let wanted = format!("a boot from the {source} in {place}");
+        let booted = |view: &View| {
+            let Some((vmi, boot)) = self.boots(view).into_iter().nth(earlier_boots) else {
+                return Err(self.why_no_boot(view, &wanted, &earlier_vmis)?);
+            };
+            let is_in_place = match instance {
+                Instance::New => !earlier_vmis.iter().any(|earlier| earlier == vmi),
+                Instance::Same => vmi_at_mark.as_deref() == Some(vmi),
+            };
+            if boot.source != source || !is_in_place {
+                let wrong = hopeless(
+                    &wanted,
+                    format!("a boot from the {} in {}", boot.source, if is_in_place { place } else { "the wrong VMI" }),
+                );
+                let ran = view
+                    .versions::<VirtualMachineInstance>(&self.namespace, &self.name)
+                    .into_iter()
+                    .find(|ran| ran.uid() == vmi);
+                // Its disks are named after the two sources.
+                let was_first =
+                    ran.is_some_and(|ran| ran.spec.boot_disks().first() == Some(&source.to_string().as_str()));
+                return Err(if is_in_place && was_first { wrong.because(Cause::BootOrderIgnored) } else { wrong });
+            }
+            Ok(vmi.to_owned())
+        };
+        cx.eventually(
+            mark,
+            &format!("{} boots from the {source} in {place}", self.label(cx)),
+            Budget::FirstBoot,
+            booted,
+        )
+        .await
+    }
+
+    fn why_no_boot(&self, view: &View, wanted: &str, earlier_vmis: &[String]) -> Check<crate::assert::Unmet> {
+        let status = &self.object(view)?.status.printable_status;
+        let vmi = match self.instance(view) {
+            None => "no new VMI".to_owned(),
+            Some(vmi) if earlier_vmis.iter().any(|uid| uid == vmi.uid()) => {
+                format!("the old VMI is {}", vmi.status.phase)
+            }
+            Some(vmi) => format!("a new VMI is {}", vmi.status.phase),
+        };
+        let saw = format!("{NO_NEW_BOOT}; the VM is {status} and {vmi}");
+        Ok(if VM_ERRORS.contains(&status.as_str()) { stuck(wanted, saw) } else { not_yet(wanted, saw) })
+    }
+}
+
+fn import_succeeded(view: &View, namespace: &str, name: &str) -> Check {
+    let status = &exists(view.get::<DataVolume>(namespace, name), name)?.status;
+    let wanted = format!("DataVolume {name} Succeeded");
+    if status.phase != "Succeeded" && (status.phase == "Failed" || status.restart_count >= IMPORT_RESTARTS) {
+        let error = view
+            .versions::<DataVolume>(namespace, name)
+            .iter()
+            .rev()
+            .find_map(|volume| volume.status.import_error())
+            .unwrap_or("no message");
+        return Err(hopeless(
+            wanted,
+            format!("{} after {} restarts of the importer: {error}", status.phase, status.restart_count),
+        ));
+    }
+    match status.conditions.get("Bound") {
+        Some(bound) if matches!(bound.reason.as_str(), "ErrClaimNotValid" | "ErrExceededQuota") => {
+            Err(stuck(wanted, bound))
+        }
+        _ => equal(&format!("DataVolume {name}"), "Succeeded", &status.phase),
+    }
+}

@@ -1,0 +1,98 @@
+//! What runs inside a hosted cluster: the real scheduler and controllers, and models of its operators and its pods.
+
+use std::path::Path;
+
+use anyhow::Result;
+use bootproof_harness::api::Kind;
+use bootproof_harness::api::builtin::{Deployment, Node, Pod, node_is_ready, pod_node};
+use bootproof_harness::api::hypershift::HostedControlPlane;
+use bootproof_harness::api::platform::{ClusterOperator, MirrorSet};
+use bootproof_harness::client::Kube;
+use futures::StreamExt;
+use serde_json::json;
+
+use crate::control_plane::{start_controller_manager, start_scheduler};
+use crate::mirror::Mirror;
+use crate::node::Task;
+use crate::objects::{conditions, ensure, now, object, set_status};
+use crate::{Fault, crds};
+
+/// Each operator, and whether it needs a worker.
+const OPERATORS: [(&str, bool); 3] = [("kube-apiserver", false), ("network", true), ("dns", true)];
+
+pub(super) async fn run(task: &Task, control_plane: &HostedControlPlane, hosted: Kube, folder: &Path) -> Result<()> {
+    let hosted = &Mirror::new(hosted);
+    tokio::try_join!(operators(task, control_plane, hosted), deployments(task, hosted, folder)).map(drop)
+}
+
+async fn operators(task: &Task, control_plane: &HostedControlPlane, hosted: &Mirror) -> Result<()> {
+    let is_wanted = |crd: &serde_json::Value| {
+        [ClusterOperator::RESOURCE, MirrorSet::RESOURCE].iter().any(|kind| crd["spec"]["names"]["kind"] == kind.kind)
+    };
+    crds::create(hosted, &crds::own().filter(is_wanted).collect::<Vec<_>>()).await?;
+    if let Some(mirrors) = control_plane.json["spec"].get("imageContentSources") {
+        hosted.apply(&object::<MirrorSet>("", "cluster", json!({"spec": {"imageDigestMirrors": mirrors}}))).await?;
+    }
+    let (mut nodes, mut had_worker) = (Box::pin(hosted.follow(Node::RESOURCE).1), None);
+    loop {
+        let has_worker = had_worker == Some(true) || hosted.list::<Node>("", "").await?.iter().any(node_is_ready);
+        for (name, needs_worker) in OPERATORS.into_iter().filter(|_| had_worker != Some(has_worker)) {
+            let operator: ClusterOperator =
+                ensure(hosted, object::<ClusterOperator>("", name, json!({"spec": {}}))).await?;
+            let is_available = (has_worker || !needs_worker) && !(name == "dns" && task.has(Fault::HostedOperatorDown));
+            let state = if is_available {
+                ("Available", true, "AsExpected", "")
+            } else {
+                ("Available", false, "NoPods", "no pods are available")
+            };
+            set_status(hosted, &operator, json!({"conditions": conditions(&operator.status.conditions, [state])}))
+                .await?;
+        }
+        had_worker = Some(has_worker);
+        nodes.next().await;
+    }
+}
+
+/// The two programs start only once there is a Deployment, since most runs make none.
+async fn deployments(task: &Task, hosted: &Mirror, folder: &Path) -> Result<()> {
+    Box::pin(hosted.follow(Deployment::RESOURCE).1).next().await;
+    let (mut manager, mut scheduler) =
+        (start_controller_manager(&task.options, folder)?, start_scheduler(&task.options, folder)?);
+    tokio::select! {
+        error = manager.ended() => Err(error),
+        error = scheduler.ended() => Err(error),
+        () = run_pods(task, hosted) => Ok(()),
+    }
+}
+
+/// Reports each scheduled pod as Ready. No container runs.
+async fn run_pods(task: &Task, hosted: &Mirror) {
+    let mut changes = Box::pin(hosted.follow(Pod::RESOURCE).1);
+    while let Some(changed) = changes.next().await {
+        let (namespace, name) =
+            (changed.metadata.namespace.unwrap_or_default(), changed.metadata.name.unwrap_or_default());
+        let Ok(Some(pod)) = hosted.get::<Pod>(&namespace, &name).await else { continue };
+        let is_new =
+            !pod_node(&pod).is_empty() && pod.status.as_ref().is_none_or(|status| status.container_statuses.is_none());
+        let written = if pod.is_deleting() {
+            hosted.delete_with(Pod::RESOURCE, &namespace, &name, json!({"gracePeriodSeconds": 0})).await
+        } else if is_new {
+            hosted.patch_status(&pod, status(&pod, !task.has(Fault::HostedImagePullFails))).await.map(drop)
+        } else {
+            Ok(())
+        };
+        written.unwrap_or_else(|error| task.log(error));
+    }
+}
+
+fn status(pod: &Pod, runs: bool) -> serde_json::Value {
+    let state = if runs {
+        json!({"running": {"startedAt": now()}})
+    } else {
+        json!({"waiting": {"reason": "ImagePullBackOff"}})
+    };
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let containers: Vec<_> = containers.map(|one| json!({"name": one.name, "image": one.image, "imageID": "", "ready": runs, "restartCount": 0, "state": state})).collect();
+    let ready = json!([{"type": "Ready", "status": if runs { "True" } else { "False" }, "lastTransitionTime": now()}]);
+    json!({"phase": if runs { "Running" } else { "Pending" }, "conditions": ready, "containerStatuses": containers})
+}
