@@ -76,7 +76,7 @@ impl Need {
         let install = &mut config.install;
         match (self, &config.upgrade) {
             (Self::LoweredRequirements, _) => {
-                drop(install.assisted.worker_minimum.get_or_insert_with(HostSize::lowered))
+                install.assisted.worker_minimum.get_or_insert_with(HostSize::lowered);
             }
             (Self::Upgrade, Some(upgrade)) if boots_cluster => {
                 let operator = if upgrade.operator == Upgradable::Cnv { &mut install.cnv } else { &mut install.mce };

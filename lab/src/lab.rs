@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::assets::Programs;
 use crate::cast::Cast;
-use crate::control_plane::{ApiServer, Authority, Etcd, Process, start_controller_manager};
+use crate::control_plane::{ApiServer, Authority, MANAGEMENT, Process, start_controller_manager, start_etcd};
 use crate::mirror::Mirror;
 use crate::network::Network;
 use crate::wire::Wire;
@@ -54,15 +54,15 @@ pub(crate) struct Lab {
     pub(crate) kubeconfig: String,
     /// Signs the lab's servers. The API server trusts it.
     pub(crate) authority: Authority,
-    /// Signs the API server as a client of etcd, the kubelet and the aggregated API, so that no user can pass for it.
+    /// Signs the API server as a client of the kubelet and the aggregated API, so that no user can pass for it.
     pub(crate) backend_authority: Authority,
     /// In PEM, who signs the certificates with which the API server calls the kubelet and the aggregated API.
     pub(crate) apiserver_roots: String,
-    pub(crate) etcd: Etcd,
+
     pub(crate) network: Network,
     pub(crate) wire: Wire,
     pub(crate) agent_database: crate::models::assisted::Database,
-    hosted_clients: Mutex<HashMap<String, Kube>>,
+    hosted_clients: Mutex<HashMap<String, Arc<Mirror>>>,
 }
 
 /// A lab that is up. Dropping it ends the control plane.
@@ -76,11 +76,11 @@ impl Lab {
     pub(crate) async fn boot(options: Options) -> Result<Running> {
         let (authority, backend_authority) =
             (Authority::new("bootproof-lab")?, Authority::new("bootproof-lab-backends")?);
-        let (etcd, etcd_process) = Etcd::start(&options, &backend_authority).await?;
+        let etcd_process = start_etcd(&options).await?;
         let (server, kubeconfig) = match &options.host {
             Some(host) => (None, host.kubeconfig.clone()),
             None => {
-                let server = ApiServer::start(&options, "management", &etcd, &authority, &backend_authority).await?;
+                let server = ApiServer::start(&options, MANAGEMENT, &authority, &backend_authority).await?;
                 let kubeconfig = server.kubeconfig.clone();
                 (Some(server), kubeconfig)
             }
@@ -94,7 +94,6 @@ impl Lab {
             options,
             authority,
             backend_authority,
-            etcd,
             network: Network::default(),
             wire: Wire::default(),
             agent_database: Default::default(),
@@ -102,14 +101,19 @@ impl Lab {
         });
         // The garbage collector takes half a minute to notice a kind that comes after it has started.
         crds::install(&lab).await?;
-        let mut processes = vec![etcd_process];
-        if let Some(server) = server {
-            processes.extend([start_controller_manager(&lab.options, &server.folder)?, server.process]);
-        }
-        let settings = match lab.options.cast {
-            Cast::None => Settings::default(),
-            _ => tokio::try_join!(platform::install(&lab), node::start(&lab))?.0,
+        let control_plane = async {
+            let Some(mut server) = server else { return Ok(vec![etcd_process]) };
+            // Started any sooner, it would look again only a second later.
+            server.until_ready().await?;
+            Ok(vec![etcd_process, start_controller_manager(&lab.options, &server.folder)?, server.process])
         };
+        let platform = async {
+            match lab.options.cast {
+                Cast::None => Ok(Settings::default()),
+                _ => tokio::try_join!(platform::install(&lab), node::start(&lab)).map(|(settings, ())| settings),
+            }
+        };
+        let (processes, settings) = tokio::try_join!(control_plane, platform)?;
         Ok(Running { kubeconfig, settings, processes })
     }
 
@@ -117,8 +121,13 @@ impl Lab {
         self.options.faults.contains(&fault)
     }
 
+    /// Stops watching a hosted cluster that has gone.
+    pub(crate) fn forget_hosted(&self, kubeconfig: &str) {
+        self.hosted_clients.lock().remove(kubeconfig);
+    }
+
     /// A client of the hosted cluster whose kubeconfig is in that Secret, if the Secret exists.
-    pub(crate) async fn hosted(&self, namespace: &str, secret: &str) -> Result<Option<Kube>> {
+    pub(crate) async fn hosted(&self, namespace: &str, secret: &str) -> Result<Option<Arc<Mirror>>> {
         let Some(secret) = self.kube.get::<Secret>(namespace, secret).await?.filter(|secret| !secret.is_deleting())
         else {
             return Ok(None);
@@ -127,7 +136,7 @@ impl Lab {
         if let Some(known) = self.hosted_clients.lock().get(&kubeconfig) {
             return Ok(Some(known.clone()));
         }
-        let kube = Kube::from_kubeconfig(&kubeconfig).await?;
+        let kube = Arc::new(Mirror::new(Kube::from_kubeconfig(&kubeconfig).await?));
         self.hosted_clients.lock().insert(kubeconfig, kube.clone());
         Ok(Some(kube))
     }

@@ -5,6 +5,8 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use bootproof_harness::api::{Kind, Resource, drop_nulls};
 use bootproof_harness::client::{ApiError, Kube};
@@ -15,15 +17,23 @@ use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 type Result<T> = std::result::Result<T, ApiError>;
 /// A namespace and a name.
 type Place = (String, String);
 
-/// It dereferences to [`Kube`] for lists, which are always fresh, and for calls that are not about one object.
+/// Only models create these, so one that the copy lacks does not exist.
+const MADE_BY_MODELS: [&str; 4] = ["VirtualMachineInstance", "Pod", "PersistentVolumeClaim", "PersistentVolume"];
+/// A new kind's first watch is refused until the API server's cache is warm.
+const RETRY_AFTER: Duration = Duration::from_millis(50);
+
+/// It dereferences to [`Kube`] for lists that must be fresh, and for calls that are not about one object.
 pub(crate) struct Mirror {
     kube: Kube,
     kinds: Mutex<HashMap<&'static str, Arc<Copies>>>,
+    /// Ends the watches.
+    stop: CancellationToken,
 }
 
 /// The objects of one kind.
@@ -31,6 +41,8 @@ struct Copies {
     store: Store<DynamicObject>,
     /// For an object that a model wrote: the version that the store must reach before it is read again.
     awaited: Mutex<HashMap<Place, u64>>,
+    /// The latest version that the watch has delivered, or 0 before its first list.
+    seen: AtomicU64,
     listeners: Mutex<Vec<mpsc::UnboundedSender<DynamicObject>>>,
 }
 
@@ -42,9 +54,15 @@ impl std::ops::Deref for Mirror {
     }
 }
 
+impl Drop for Mirror {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
 impl Mirror {
     pub(crate) fn new(kube: Kube) -> Self {
-        Self { kube, kinds: Mutex::default() }
+        Self { kube, kinds: Mutex::default(), stop: CancellationToken::new() }
     }
 
     /// The objects of a kind, and a stream of each one now and of each later change, deletions included.
@@ -52,32 +70,81 @@ impl Mirror {
         &self,
         resource: &'static Resource,
     ) -> (Store<DynamicObject>, impl Stream<Item = DynamicObject> + Send + use<>) {
-        let copies =
-            self.kinds.lock().entry(resource.kind).or_insert_with(|| Copies::start(&self.kube, resource)).clone();
+        let copies = self.copies(resource);
         let (listener, changes) = mpsc::unbounded();
         copies.listeners.lock().push(listener);
         let present: Vec<_> = copies.store.state().iter().map(|object| DynamicObject::clone(object)).collect();
         (copies.store.clone(), futures::stream::iter(present).chain(changes))
     }
 
-    fn copy(&self, resource: &Resource, namespace: &str, name: &str) -> Option<(Arc<Copies>, Arc<DynamicObject>)> {
-        let copies = self.kinds.lock().get(resource.kind)?.clone();
-        let mut reference = ObjectRef::new_with(name, resource.dynamic());
-        reference.namespace = Some(namespace.to_owned()).filter(|namespace| !namespace.is_empty());
-        copies.store.get(&reference).map(|object| (copies.clone(), object))
+    fn copies(&self, resource: &'static Resource) -> Arc<Copies> {
+        self.kinds
+            .lock()
+            .entry(resource.kind)
+            .or_insert_with(|| Copies::start(&self.kube, resource, self.stop.clone()))
+            .clone()
     }
 
-    /// An object that the copy lacks is asked for, since it may have been created a moment ago.
+    /// An object that the copy lacks is asked for, if another process may have created it a moment ago.
     pub(crate) async fn get<K: Kind>(&self, namespace: &str, name: &str) -> Result<Option<K>> {
-        let current = self.copy(K::RESOURCE, namespace, name).filter(|(copies, object)| {
-            copies
-                .awaited
-                .lock()
-                .get(&(namespace.to_owned(), name.to_owned()))
-                .is_none_or(|awaited| version(&object.metadata.resource_version) >= *awaited)
-        });
-        let typed = current.and_then(|(_, object)| K::from_json(&Arc::new(serde_json::to_value(&*object).ok()?)).ok());
-        if typed.is_some() { Ok(typed) } else { self.kube.get(namespace, name).await }
+        let copies = self.kinds.lock().get(K::RESOURCE.kind).cloned();
+        let place = (namespace.to_owned(), name.to_owned());
+        match copies
+            .filter(|copies| copies.has_own_writes(K::RESOURCE, |written| *written == place))
+            .map(|copies| copies.get(K::RESOURCE, &place))
+        {
+            Some(None) if MADE_BY_MODELS.contains(&K::RESOURCE.kind) => Ok(None),
+            Some(Some(object)) if let Some(object) = typed(&object) => Ok(Some(object)),
+            _ => self.kube.get(namespace, name).await,
+        }
+    }
+
+    /// The objects of a namespace, or of all, that are `wanted`. It may lack another process's latest writes.
+    pub(crate) async fn select<K: Kind>(
+        &self,
+        namespace: &str,
+        wanted: impl Fn(&DynamicObject) -> bool,
+    ) -> Result<Vec<K>> {
+        let (copies, is_within) = (self.copies(K::RESOURCE), |own: &str| namespace.is_empty() || own == namespace);
+        // Waiting for the watch costs less than a list, unless it is broken.
+        for _ in 0..50 {
+            if copies.has_own_writes(K::RESOURCE, |(own, _)| is_within(own)) {
+                let mut objects = copies.store.state();
+                objects.retain(|object| {
+                    is_within(object.metadata.namespace.as_deref().unwrap_or_default()) && wanted(object)
+                });
+                objects.sort_by(|left, right| left.metadata.name.cmp(&right.metadata.name));
+                return Ok(objects.iter().filter_map(|object| typed(object)).collect());
+            }
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+        let listed = self
+            .kube
+            .list_json(K::RESOURCE, namespace, "")
+            .await?
+            .0
+            .into_iter()
+            .filter_map(|json| serde_json::from_value(json).ok());
+        copies
+            .awaited
+            .lock()
+            .retain(|(own, _), version| !is_within(own) || *version > copies.seen.load(Ordering::SeqCst));
+        Ok(listed.filter(wanted).filter_map(|object| typed(&object)).collect())
+    }
+
+    pub(crate) async fn create(&self, object: &Value) -> Result<()> {
+        self.stored(&self.kube.create_and_read(object).await?);
+        Ok(())
+    }
+
+    fn stored(&self, object: &Value) {
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+        self.await_version(
+            text("/kind"),
+            text("/metadata/namespace"),
+            text("/metadata/name"),
+            text("/metadata/resourceVersion").parse().unwrap_or(0),
+        );
     }
 
     fn await_version(&self, kind: &str, namespace: &str, name: &str, version: u64) {
@@ -90,7 +157,8 @@ impl Mirror {
 
     /// Stops trusting the copy of an object until it changes.
     fn outdate(&self, resource: &Resource, namespace: &str, name: &str) {
-        if let Some((_, object)) = self.copy(resource, namespace, name) {
+        let copies = self.kinds.lock().get(resource.kind).cloned();
+        if let Some(object) = copies.and_then(|copies| copies.get(resource, &(namespace.to_owned(), name.to_owned()))) {
             self.await_version(resource.kind, namespace, name, version(&object.metadata.resource_version) + 1);
         }
     }
@@ -111,13 +179,7 @@ impl Mirror {
         let mut object = object.clone();
         drop_nulls(&mut object);
         let stored = self.kube.apply(&object).await?;
-        let text = |pointer| stored.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-        self.await_version(
-            text("/kind"),
-            text("/metadata/namespace"),
-            text("/metadata/name"),
-            text("/metadata/resourceVersion").parse().unwrap_or(0),
-        );
+        self.stored(&stored);
         Ok(stored)
     }
 
@@ -148,21 +210,29 @@ impl Mirror {
         name: &str,
         options: Value,
     ) -> Result<()> {
-        self.outdate(resource, namespace, name);
+        // Deleting again changes nothing, so there would be no version to wait for.
+        let copies = self.kinds.lock().get(resource.kind).cloned();
+        let copy = copies.and_then(|copies| copies.get(resource, &(namespace.to_owned(), name.to_owned())));
+        if copy.is_none_or(|copy| copy.metadata.deletion_timestamp.is_none()) {
+            self.outdate(resource, namespace, name);
+        }
         self.kube.delete_with(resource, namespace, name, options).await
     }
 }
 
 impl Copies {
-    fn start(kube: &Kube, resource: &'static Resource) -> Arc<Self> {
+    fn start(kube: &Kube, resource: &'static Resource, stop: CancellationToken) -> Arc<Self> {
         let mut writer = reflector::store::Writer::new(resource.dynamic());
-        let copies =
-            Arc::new(Self { store: writer.as_reader(), awaited: Mutex::default(), listeners: Mutex::default() });
+        let copies = Arc::new(Self {
+            store: writer.as_reader(),
+            awaited: Mutex::default(),
+            seen: AtomicU64::new(0),
+            listeners: Mutex::default(),
+        });
         let events = watcher(
             kube::Api::<DynamicObject>::all_with(kube.client(), &resource.dynamic()),
             watcher::Config::default(),
-        )
-        .default_backoff();
+        );
         let mut events = events
             .modify(move |object| {
                 object.types =
@@ -173,11 +243,28 @@ impl Copies {
             .boxed();
         let own = copies.clone();
         tokio::spawn(async move {
-            while let Some(event) = events.next().await {
-                let Ok(event) = event else { continue };
+            while let Some(Some(event)) = stop.run_until_cancelled(events.next()).await {
+                let Ok(event) = event else {
+                    tokio::time::sleep(RETRY_AFTER).await;
+                    continue;
+                };
                 let before_list =
                     if matches!(event, watcher::Event::InitDone) { own.store.state() } else { Vec::new() };
                 writer.apply_watcher_event(&event);
+                let delivered = match &event {
+                    watcher::Event::Apply(object) | watcher::Event::Delete(object) => {
+                        version(&object.metadata.resource_version)
+                    }
+                    watcher::Event::InitDone => own
+                        .store
+                        .state()
+                        .iter()
+                        .map(|object| version(&object.metadata.resource_version))
+                        .max()
+                        .unwrap_or(1),
+                    watcher::Event::Init | watcher::Event::InitApply(_) => 0,
+                };
+                own.seen.fetch_max(delivered, Ordering::SeqCst);
                 match event {
                     watcher::Event::Apply(object) | watcher::Event::Delete(object) => own.announce(&object),
                     watcher::Event::InitDone => {
@@ -190,9 +277,29 @@ impl Copies {
         copies
     }
 
+    fn get(&self, resource: &Resource, (namespace, name): &Place) -> Option<Arc<DynamicObject>> {
+        let mut reference = ObjectRef::new_with(name, resource.dynamic());
+        reference.namespace = Some(namespace.clone()).filter(|namespace| !namespace.is_empty());
+        self.store.get(&reference)
+    }
+
+    /// Whether the copy is there, and has every write by a model to the objects that `matter`.
+    fn has_own_writes(&self, resource: &Resource, matter: impl Fn(&Place) -> bool) -> bool {
+        let (seen, mut awaited) = (self.seen.load(Ordering::SeqCst), self.awaited.lock());
+        awaited.retain(|place, wanted| {
+            !matter(place)
+                || self.get(resource, place).map_or(seen, |object| version(&object.metadata.resource_version)) < *wanted
+        });
+        seen > 0 && !awaited.keys().any(matter)
+    }
+
     fn announce(&self, object: &DynamicObject) {
         self.listeners.lock().retain(|listener| listener.unbounded_send(object.clone()).is_ok());
     }
+}
+
+fn typed<K: Kind>(object: &DynamicObject) -> Option<K> {
+    K::from_json(&Arc::new(serde_json::to_value(object).ok()?)).ok()
 }
 
 fn version(text: &Option<String>) -> u64 {

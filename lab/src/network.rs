@@ -53,7 +53,7 @@ impl Lab {
         let spec = self.kube.get::<Service>(namespace, name).await?.and_then(|service| service.spec);
         let spec = spec.with_context(|| format!("dial tcp: lookup {host}: no such host"))?;
 
-        let selector: Vec<_> = spec.selector.iter().flatten().map(|(key, value)| format!("{key}={value}")).collect();
+        let selector = spec.selector.unwrap_or_default();
         let target = spec
             .ports
             .into_iter()
@@ -73,7 +73,10 @@ impl Lab {
                 }
             }
         };
-        let pods = self.kube.list::<Pod>(namespace, &selector.join(",")).await?;
+        let is_selected = |pod: &kube::api::DynamicObject| {
+            selector.iter().all(|(key, value)| kube::ResourceExt::labels(pod).get(key) == Some(value))
+        };
+        let pods = self.kube.select::<Pod>(namespace, is_selected).await?;
         let found = pods.iter().filter(|pod| pod_is_ready(pod)).find_map(address);
         found.map(Some).with_context(|| format!("dial tcp {host}:{port}: connect: connection refused"))
     }

@@ -1,53 +1,87 @@
-//! Every scenario can fail, at the step that the fault breaks.
+//! Every row of `bootproof faults`: the scenario goes red, with that diagnosis.
+
+use bootproof::harness::diagnosis::{Blame, Cause};
+use serde_json::Value;
 
 use crate::support::Sandbox;
 
-#[track_caller]
-fn is_caught(fault: &str, scenario: &str, budgets: &str, words: &str) {
+/// More hosts would show the same three times.
+const ONE_HOST: &str = "hosts: [{name: worker-0, role: database, zone: a}]";
+
+/// What a row's account must quote, beside its diagnosis.
+const WORDS: &[(&str, &str)] = &[
+    ("csv-left-over", "kubevirt-hyperconverged-operator.v4.21.0 exists and is not referenced"),
+    ("iso-not-found", "expected status code 200, got 404"),
+    ("no-default-storage-class", "ErrClaimNotValid"),
+    ("media-never-binds", "binding mode is WaitForFirstConsumer"),
+    ("slow-import", "(cdi): DataVolume worker-0 was bound, and its import never ended; so the BareMetalHost reported"),
+    ("slow-boot", "(budget first-boot), but after"),
+    ("bmc-off-on-lost", "no new VMI"),
+    ("bmc-cd-ignored", "saw:    a boot from the disk"),
+    ("metal3-crash", "(metal3): pod openshift-machine-api/"),
+    ("stuck-on-iso", "booted from the cd; VMI"),
+    ("released-agent-dirty", "machineConfigPool, ignitionEndpointTokenReference"),
+    ("machine-hook-stuck", "WaitingForPreTerminateHook"),
+    ("finalizer-stuck", "(metal3): BareMetalHost worker-0"),
+];
+
+fn rows(sandbox: &Sandbox, command: &str) -> Vec<Value> {
+    serde_json::from_str(&sandbox.run(command).exits(0).stdout).unwrap()
+}
+
+fn is_caught(fault: &str) {
     let sandbox = Sandbox::new();
-    sandbox.write("config.yaml", &format!("budgets: {{grace: 2s, {budgets}}}"));
-    sandbox.run(&format!("run --config config.yaml --out out --fault {fault} --scenario {scenario}")).exits(1);
+    let row = rows(&sandbox, "faults --json").into_iter().find(|row| row["name"] == fault).unwrap();
+    let (scenario, cause) = (row["scenario"].as_str().unwrap(), row["diagnosis"].as_str().unwrap());
+    sandbox.write("config.yaml", ONE_HOST);
+    let ended = sandbox.run(&format!("run --config config.yaml --out out --fault {fault} --scenario {scenario}"));
     let report = sandbox.report();
-    let message = report.scenario(scenario)["message"].as_str().unwrap();
-    assert!(message.contains(words), "{words:?} is not in:\n{message}");
+    let case = report.scenario(scenario);
+    assert_eq!(case["diagnosis"]["id"], cause, "{}", ended.stderr);
+
+    let (code, results) = match cause.parse::<Cause>().unwrap().blame() {
+        Blame::Product => (1, &["failed"][..]),
+        Blame::Environment => (3, &["error", "not-run"][..]),
+    };
+    assert!(results.contains(&case["result"].as_str().unwrap()), "{case}");
+    assert!(sandbox.read("out/junit.xml").contains(&format!("type=\"{cause}\"")));
+    ended.exits(code).says(WORDS.iter().find(|(name, _)| *name == fault).map_or("  try: ", |(_, words)| words));
     sandbox.assert_nothing_survives();
 }
 
 macro_rules! caught {
-    ($($fault:ident by $scenario:literal, $budgets:literal, $words:literal;)*) => {$(
-        #[test]
-        fn $fault() {
-            is_caught(&stringify!($fault).replace('_', "-"), $scenario, $budgets, $words);
-        }
-    )*};
+    ($($fault:ident)*) => {
+        const TESTED: &[&str] = &[$(stringify!($fault)),*];
+        $(
+            #[test]
+            fn $fault() {
+                is_caught(&stringify!($fault).replace('_', "-"));
+            }
+        )*
+    };
 }
 
 caught! {
-    iso_not_found by "iso-boot", "", "expected status code 200, got 404";
-    boot_order_ignored by "iso-boot", "", "saw:    a boot from the cd";
-    reset_ignored by "iso-boot", "first-boot: 10s", "in the same VMI\" did not happen";
-    bmc_any_password by "bmc-power-cycle", "", "it accepted the wrong password";
-    bmc_graceful_is_forced by "bmc-power-cycle", "", "sees its power button";
-    bmc_no_tray_targets by "agent-approval", "", "a target for VirtualMedia.InsertMedia";
-    unapproved_agent_bound by "agent-approval", "", "an unapproved Agent left unbound";
-    selector_ignored by "nodepool-labels", "", "wanted: Agents []";
-    provider_id_missing by "nodepool-labels", "node-ready: 3s", "wanted: provider id agent://";
-    install_fails by "disk-boot", "", "failed writing the image";
-    node_never_returns by "disk-boot", "node-ready: 5s", "comes back with a new boot id";
-    leaked_volume by "teardown", "", "PersistentVolume pvc-";
-    machine_hook_stuck by "teardown", "removal: 5s", "hook pre-terminate.delete.hook.machine.cluster.x-k8s.io/agentmachine";
+    csv_left_over catalog_unreachable webhook_down iso_not_found volume_too_small no_default_storage_class
+    boot_order_ignored reset_ignored slow_boot bmc_on_ignored bmc_wrong_power_state bmc_any_password bmc_off_on_lost
+    bmc_graceful_is_forced bmc_no_tray_targets iso_untrusted slow_import media_never_binds host_not_powered_on
+    boot_mode_lost metal3_crash no_agent host_short_of_memory host_short_of_cpu host_short_of_disk
+    agent_not_approved unapproved_agent_bound late_agent_ignored agent_labels_not_copied selector_ignored
+    provider_id_missing install_fails stuck_on_iso node_never_joins node_never_returns machine_hook_stuck
+    bmc_deleted_first finalizer_stuck leaked_volume bmc_stale_media bmc_eject_leaks bmc_cd_ignored bmc_once_sticks
+    bmc_always_legacy firmware_ignored host_reboot_ignored detached_host_managed static_address_missing
+    static_address_lost empty_selector_matches_none agent_skips_binding released_agent_dirty
+    released_host_not_rebooted hosted_operator_down hosted_image_pull_fails wrong_architecture install_disk_ignored
+    cluster_ref_ignored requirements_not_lowered load_balancer_pending wildcard_route_refused handler_missing
+    cdi_memory_ignored upgrade_fails upgrade_restarts_guests
 }
 
 #[test]
-fn doctor_names_a_missing_default_storage_class_and_a_run_quotes_cdi() {
+fn every_row_is_tested_and_every_scenario_has_two() {
     let sandbox = Sandbox::new();
-    sandbox.write("config.yaml", "budgets: {grace: 1s}");
-    sandbox.run("run --config config.yaml --state state --keep --out out --fault no-default-storage-class --scenario iso-boot").exits(1).says("ErrClaimNotValid");
-    assert!(
-        sandbox
-            .run("doctor --state state")
-            .exits(0)
-            .stdout
-            .contains("warning storage: there is no default StorageClass")
-    );
+    let faults = rows(&sandbox, "faults --json");
+    assert_eq!(Vec::from_iter(faults.iter().map(|row| row["name"].as_str().unwrap().replace('-', "_"))), TESTED);
+    for scenario in bootproof_suites::SCENARIOS {
+        assert!(faults.iter().filter(|row| row["scenario"] == scenario.name).count() >= 2, "{}", scenario.name);
+    }
 }

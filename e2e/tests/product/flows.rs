@@ -38,6 +38,31 @@ fn the_core_suite_is_a_rehearsal_that_leaves_no_secret_and_no_process() {
         report.objects("InfraEnv").filter_map(|infra_env| infra_env["status"]["isoDownloadURL"].as_str()).collect();
     assert!(!urls.is_empty() && urls.iter().all(|url| url.contains("/byapikey/REDACTED/")), "{urls:?}");
     assert!(!sandbox.read("out/events.jsonl").contains("planted-pull-secret"));
+
+    // The real Ironic and agent provider do these, and so must the models.
+    let is_ejected_while_on = |vm: &&serde_json::Value| {
+        vm["metadata"]["name"] == "worker-0"
+            && vm["spec"]["runStrategy"] == "Always"
+            && vm["status"]["ready"] == true
+            && vm["spec"]["template"]["spec"]["volumes"][1].is_null()
+            && vm["spec"]["template"]["spec"]["domain"]["devices"]["disks"][1]["bootOrder"] == 2
+    };
+    assert!(report.objects("VirtualMachine").any(|vm| is_ejected_while_on(&vm)));
+    assert!(
+        report
+            .objects("BareMetalHost")
+            .all(|host| host["status"]["provisioning"]["state"] != "provisioning"
+                || host["status"]["poweredOn"] == false)
+    );
+    assert!(report.objects("Agent").any(|agent| {
+        agent["spec"]["ignitionEndpointTokenReference"]["name"]
+            .as_str()
+            .is_some_and(|name| name.starts_with("agent-user-data-"))
+    }));
+    assert!(
+        report.objects("AgentMachine").any(|machine| machine["status"]["conditions"][0]["reason"] == "IssuesReported")
+    );
+    assert_eq!(report.run["gaps"], serde_json::json!([]));
 }
 
 #[test]
@@ -104,10 +129,89 @@ fn another_crates_scenarios_run_and_a_panic_costs_only_its_own() {
     let sandbox = Sandbox::new();
     sandbox.write("served.yaml", include_str!("../../../kind/served.yaml"));
     sandbox.write("config.yaml", "install: {manifests: {extra: [{manifest: served.yaml}]}}");
-    sandbox.run("run --config config.yaml --out out --suite extended").exits(3).says("it panicked: on purpose");
+    sandbox
+        .run("run --config config.yaml --out out --scenario restart,panics,reachable,served")
+        .exits(3)
+        .says("it panicked: on purpose");
     assert_eq!(
         sandbox.report().results("scenarios"),
         ["restart: passed", "panics: error", "reachable: passed", "served: passed"]
     );
     sandbox.assert_nothing_survives();
+}
+
+#[test]
+fn on_kubevirtbmc_0_7_each_known_gap_is_named_and_the_rest_runs() {
+    let sandbox = Sandbox::new();
+    sandbox.write("config.yaml", "{install: {versions: {kubevirtbmc: v0.7.0}}, hosts: [{name: only, role: a, zone: a}], budgets: {first-boot: 15s, grace: 2s}}");
+    sandbox.run("run --config config.yaml --out out").exits(1).says("known gap of kubevirtbmc: no-tray-targets");
+    let report = sandbox.report();
+    assert_eq!(
+        Vec::from_iter(report.run["gaps"].as_array().unwrap().iter().map(|gap| gap["name"].as_str().unwrap())),
+        [
+            "no-tray-targets",
+            "cd-override-ignored",
+            "hdd-is-first-disk",
+            "once-is-continuous",
+            "boot-mode-fixed",
+            "session-not-revoked"
+        ]
+    );
+    assert_eq!(
+        report.results("scenarios"),
+        [
+            "iso-boot: passed",
+            "bmc-power-cycle: failed",
+            "agent-approval: failed",
+            "nodepool-labels: passed",
+            "disk-boot: passed",
+            "teardown: passed"
+        ]
+    );
+    assert_eq!(report.scenario("bmc-power-cycle")["diagnosis"]["id"], "bmc-rerun-on-failure");
+    assert_eq!(report.scenario("agent-approval")["diagnosis"]["id"], "bmc-no-tray-targets");
+}
+
+#[test]
+fn a_scenario_is_skipped_with_the_reason_where_what_it_needs_is_missing() {
+    let sandbox = Sandbox::new();
+    sandbox.run("up --state state").exits(0);
+    let scenarios = "static-ip,external-hosts,early-binding,kubevirt-nodepool,operator-upgrade";
+    sandbox.kubectl("delete ipaddresspools --all --all-namespaces");
+    let ended = sandbox
+        .run(&format!("run --cluster existing --kubeconfig state/kubeconfig --out out --scenario {scenarios}"))
+        .exits(0);
+    let reasons = [
+        "no `network.staticPool`",
+        "no `externalHosts`",
+        "default hardware requirements",
+        "MetalLB has no addresses",
+        "no `upgrade`",
+        "(5 skipped)",
+    ];
+    reasons.iter().fold(ended, |ended, reason| ended.says(reason));
+}
+
+#[test]
+fn the_multicluster_engine_upgrades_and_config_adds_conditions() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "config.yaml",
+        "
+hosts: [{name: only, role: a, zone: a}]
+upgrade: {operator: mce, from: multicluster-engine.v2.11.0, to: multicluster-engine.v2.11.2}
+budgets: {operand-ready: 20s}
+virtHealth:
+  conditions:
+  - {apiVersion: config.openshift.io/v1, kind: ClusterOperator, name: baremetal, condition: Available}
+  - {apiVersion: v1, kind: Namespace, name: default, fields: {status.phase: Terminating}}
+",
+    );
+    sandbox
+        .run("run --config config.yaml --out out --scenario virt-health,operator-upgrade,teardown")
+        .exits(3)
+        .says("wanted status.phase Terminating, and saw Active");
+    let report = sandbox.report();
+    assert_eq!(report.results("scenarios"), ["virt-health: error", "operator-upgrade: passed", "teardown: passed"]);
+    assert!(report.run["observed"]["csvs"].to_string().contains("v2.11.1"), "it went hop by hop");
 }

@@ -1,10 +1,13 @@
 //! bootproof as its users meet it: a binary, real processes, and the files that it leaves.
 
+mod attached;
 mod bad_input;
+mod diagnoses;
 mod existing;
 mod faults;
 mod flows;
 mod interrupts;
+mod lint;
 mod manual;
 mod providers;
 mod real_clients;

@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Background, Ended, Sandbox, block_on, python_tool, wait_until};
 
-const PROBE_ISO: &str = "http://probe.bootproof.svc.cluster.local/probe.iso";
+pub const PROBE_ISO: &str = "http://probe.bootproof.svc.cluster.local/probe.iso";
 
-/// A lab with one stopped VM, `host`, whose tray is empty and whose BMC is forwarded to the returned port.
-fn lab_with_a_bmc(sandbox: &Sandbox) -> (Background, u16) {
-    sandbox.run("up --state state").exits(0);
+/// Creates a stopped VM, `host`, whose tray is empty, and its BMC.
+pub fn create_host(sandbox: &Sandbox) {
     let domain =
         json!({"memory": {"guest": "128Mi"}, "devices": {"disks": [{"name": "cd", "cdrom": {"bus": "sata"}}]}});
     let objects = json!({"apiVersion": "v1", "kind": "List", "items": [
@@ -22,11 +21,10 @@ fn lab_with_a_bmc(sandbox: &Sandbox) -> (Background, u16) {
     sandbox.write("host.json", &objects.to_string());
     sandbox.kubectl(&format!("create --filename {}", sandbox.path("host.json").display()));
     wait_until("the BMC runs", || sandbox.kubectl("get pods").contains("1/1"));
-    sandbox.port_forward("service/host-virtbmc :80")
 }
 
 #[track_caller]
-fn await_boot(sandbox: &Sandbox) {
+pub fn await_boot(sandbox: &Sandbox) {
     let console = || {
         Ended::from(
             sandbox
@@ -43,7 +41,9 @@ fn await_boot(sandbox: &Sandbox) {
 fn sushy_and_redfishtool_do_power_boot_override_and_virtual_media() {
     let (Some(python), Some(redfishtool)) = (python_tool("python"), python_tool("redfishtool")) else { return };
     let sandbox = Sandbox::new();
-    let (_forward, port) = lab_with_a_bmc(&sandbox);
+    sandbox.run("up --state state").exits(0);
+    create_host(&sandbox);
+    let (_forward, port) = sandbox.port_forward("service/host-virtbmc :80");
     let stdout = |command: &mut Command| Ended::from(command.output().unwrap()).exits(0).stdout;
 
     let sushy = |image: &[&str]| {

@@ -5,24 +5,23 @@ use crate::support::{Sandbox, path_or_skip};
 const CRDS: &str = "BOOTPROOF_TEST_CRDS";
 
 #[test]
-fn the_core_suite_passes_in_both_flows() {
-    let Some(crds) = path_or_skip(CRDS) else { return };
-    let sandbox = Sandbox::new();
-    sandbox.write("config.yaml", &format!("
-local: {{crds: '{}'}}
-install: {{assisted: {{workerMinimum: {{disk: 20G}}}}}}
-network: {{bridge: br0, resolver: 192.0.2.1, staticPool: {{first: 192.0.2.8, last: 192.0.2.11, prefixLength: 24, gateway: 192.0.2.1}}}}
-", crds.display()));
-    sandbox.run("run --config config.yaml --out out").exits(0).says("(6 passed)");
+fn every_scenario_passes_with_no_diagnosis() {
+    // Without the real CRDs it still runs, under the lab's own.
+    let (sandbox, crds) = (Sandbox::new(), path_or_skip(CRDS));
+    let names: Vec<_> = bootproof_suites::SCENARIOS.iter().map(|scenario| scenario.name).collect();
+    let flag = crds.as_ref().map(|crds| format!("--crds {}", crds.display())).unwrap_or_default();
+    sandbox.run(&format!("run {flag} --out out --scenario {}", names.join(","))).exits(0).says("(19 passed)");
+    assert!(
+        sandbox.report().run["scenarios"].as_array().unwrap().iter().all(|scenario| scenario["diagnosis"].is_null())
+    );
+    sandbox.assert_nothing_survives();
+    let Some(crds) = crds else { return };
     assert!(
         sandbox.report().objects("HostedCluster").all(|cluster| cluster["spec"]["etcd"].is_object()),
         "only the real CRD has this default"
     );
 
-    sandbox.write(
-        "config.yaml",
-        "{install: {assisted: {flow: live-iso}}, hostedCluster: {publishing: node-port, apiAddress: 192.0.2.5}}",
-    );
+    sandbox.write("config.yaml", "{install: {assisted: {flow: live-iso}}, hosts: [{name: only, role: a, zone: a}]}");
     sandbox.run(&format!("run --config config.yaml --crds {} --out out --scenario disk-boot", crds.display())).exits(0);
 }
 

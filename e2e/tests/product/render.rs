@@ -26,7 +26,10 @@ fn every_example_config_renders_and_shows_no_secret() {
     for example in examples {
         sandbox.write(
             "config.yaml",
-            &std::fs::read_to_string(example.unwrap().path()).unwrap().replace("~/openshift_pull.json", "pull.json"),
+            &std::fs::read_to_string(example.unwrap().path())
+                .unwrap()
+                .replace("~/openshift_pull.json", "pull.json")
+                .replace("crds: [", "# crds: ["),
         );
         let objects = json!(rendered(&sandbox, "")).to_string();
         assert!(objects.contains("\"VirtualMachineBMC\"") && !objects.contains("planted"));

@@ -15,7 +15,7 @@ fn each_scenario_runs_alone_on_a_lab_that_is_up_and_leaves_it_as_it_was() {
     }
     let contents = || {
         sandbox.kubectl(
-            "get namespaces,pv,pvc,secrets,pods,services,vm,dv,vmbmc,managedclusters --all-namespaces --output name",
+            "get namespaces,pv,pvc,configmaps,secrets,pods,services,vm,dv,vmbmc,managedclusters --all-namespaces --output name",
         )
     };
     let before = contents();

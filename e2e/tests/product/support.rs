@@ -72,7 +72,10 @@ impl Sandbox {
 
     /// The binary, with `arguments` split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_bootproof-under-test"));
+        // A copy lets a long run of the tests go on beside a build.
+        let program =
+            std::env::var_os("BOOTPROOF_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_bootproof-under-test").into());
+        let mut command = Command::new(program);
         command.args(arguments.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
         command.env("TMPDIR", self.path("tmp")).env("XDG_DATA_HOME", self.path("data"));
         // Stand-ins for other programs come first.
@@ -248,4 +251,16 @@ pub fn wait_until(what: &str, is_so: impl Fn() -> bool) {
         assert!(started.elapsed() < Duration::from_secs(120), "never happened: {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
+}
+
+/// Checks that a generated file has that content, or writes it if `BOOTPROOF_TEST_UPDATE` is set.
+#[track_caller]
+pub fn assert_is_current(path: &str, content: &str) {
+    if std::env::var_os("BOOTPROOF_TEST_UPDATE").is_some() {
+        std::fs::write(path, content).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(path).unwrap() == content,
+        "{path} is outdated: run this test with BOOTPROOF_TEST_UPDATE=1"
+    );
 }

@@ -169,10 +169,16 @@ impl Kube {
 
     /// Creates an object, and fails with 409 if the name is taken.
     pub async fn create(&self, object: &Value) -> Result<(), ApiError> {
+        self.create_and_read(object).await.map(drop)
+    }
+
+    /// The same, and returns it as stored.
+    pub async fn create_and_read(&self, object: &Value) -> Result<Value, ApiError> {
         let path = self.path_of(object).await?;
         let collection = path.rsplit_once('/').map_or(&*path, |(collection, _)| collection);
         let path = format!("{collection}?fieldValidation=Strict");
-        self.call_once(Method::POST, &path, Some(("application/json", object))).await.map(drop)
+        let text = self.call_once(Method::POST, &path, Some(("application/json", object))).await?;
+        serde_json::from_str(&text).map_err(|cause| ApiError::other(&format!("read {path}"), &cause))
     }
 
     /// Merges `patch` into an object.

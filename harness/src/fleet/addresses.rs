@@ -42,7 +42,7 @@ impl Context {
                     // Another run was quicker.
                     Err(error) if error.is_conflict() => Ok(()),
                     created => {
-                        created.map(|()| drop(self.run.fleet.addresses.lock().insert((*host).to_owned(), address)))
+                        created.map(|()| self.run.fleet.addresses.lock().extend([((*host).to_owned(), address)]))
                     }
                 }
             };

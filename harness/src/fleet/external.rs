@@ -98,11 +98,7 @@ impl ExternalHost {
             (bmc.address.parse().map_err(Failure::error)?, Credentials { username: bmc.username.clone(), password });
         let (timeline, namespace, vm) = (cx.timeline().clone(), cx.names().hosts.clone(), self.name.to_string());
         let record = move |exchange| {
-            drop(timeline.record(Event::Redfish(RedfishCall {
-                namespace: namespace.clone(),
-                vm: vm.clone(),
-                exchange,
-            })))
+            timeline.record(Event::Redfish(RedfishCall { namespace: namespace.clone(), vm: vm.clone(), exchange }));
         };
         Ok(redfish::Client::with_trust(&address, account, Auth::Auto, bmc.insecure)?.observed_by(record))
     }

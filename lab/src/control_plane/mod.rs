@@ -1,4 +1,4 @@
-//! The real etcd, kube-apiserver and kube-controller-manager, on loopback, with TLS and fresh credentials.
+//! The real etcd, kube-apiserver and kube-controller-manager. The API is on loopback, with TLS and fresh credentials.
 
 mod pki;
 mod process;
@@ -16,53 +16,41 @@ use self::process::with_free_ports;
 pub(crate) use self::process::{Process, command, free_port, tail};
 use crate::lab::Options;
 
+pub(crate) const MANAGEMENT: &str = "management";
 const LOOPBACK: Ipv4Addr = Ipv4Addr::LOCALHOST;
 /// Nothing routes Service addresses. With these, even a mistake cannot send traffic off the machine.
 const SERVICE_ADDRESSES: &str = "127.96.0.0/16";
 const CONTROLLERS: &str = "garbagecollector,namespace,deployment,replicaset,serviceaccount,clusterrole-aggregation,\
     persistentvolume-binder,pv-protection,pvc-protection";
 
-/// Where etcd listens.
-pub(crate) struct Etcd {
-    url: String,
+/// In the lab's data folder, which only its user can enter and in which every child starts. etcd takes a socket's name
+/// only in the form of an address. TLS on a port would cost more than all else that etcd does for the lab.
+const ETCD_SOCKETS: [&str; 2] = ["etcd:1", "etcd:2"];
+
+pub(crate) async fn start_etcd(options: &Options) -> Result<Process> {
+    let folder = options.data.join("etcd");
+    std::fs::create_dir_all(&folder)?;
+    let [url, peer_url] = ETCD_SOCKETS.map(|socket| format!("unix://{socket}"));
+    let flags = [
+        flag("data-dir", &folder.join("data")),
+        format!("--listen-client-urls={url}"),
+        format!("--advertise-client-urls={url}"),
+        format!("--listen-peer-urls={peer_url}"),
+        format!("--initial-advertise-peer-urls={peer_url}"),
+        format!("--initial-cluster=default={peer_url}"),
+        // The data is thrown away, and a lone member has nobody to wait for in its election.
+        "--unsafe-no-fsync".into(),
+        "--heartbeat-interval=10".into(),
+        "--election-timeout=50".into(),
+        "--logger=zap".into(),
+        "--log-level=warn".into(),
+    ];
+    let mut process = Process::start(&options.programs.etcd, &flags, &folder.join("etcd.log"))?;
+    process.until(|| async { Path::new(ETCD_SOCKETS[0]).exists() }).await?;
+    Ok(process)
 }
 
-impl Etcd {
-    pub(crate) async fn start(options: &Options, authority: &Authority) -> Result<(Self, Process)> {
-        let folder = options.data.join("etcd");
-        let (certificate, key) = authority.issue("etcd", None, &[LOOPBACK.into()])?.save(&folder, "etcd")?;
-        let trusted = authority.save(&folder, "clients")?;
-        with_free_ports(|| async {
-            let (port, peer_port) = (free_port()?, free_port()?);
-            let (url, peer_url) = (format!("https://{LOOPBACK}:{port}"), format!("https://{LOOPBACK}:{peer_port}"));
-            let mut flags = vec![
-                flag("data-dir", &folder.join("data")),
-                format!("--listen-client-urls={url}"),
-                format!("--advertise-client-urls={url}"),
-                format!("--listen-peer-urls={peer_url}"),
-                format!("--initial-advertise-peer-urls={peer_url}"),
-                format!("--initial-cluster=default={peer_url}"),
-                // The data is thrown away, and a lone member has nobody to wait for in its election.
-                "--unsafe-no-fsync".into(),
-                "--heartbeat-interval=10".into(),
-                "--election-timeout=50".into(),
-                "--logger=zap".into(),
-                "--log-level=warn".into(),
-            ];
-            for side in ["", "peer-"] {
-                let files = [("cert-file", &certificate), ("key-file", &key), ("trusted-ca-file", &trusted)];
-                flags.extend(files.map(|(name, path)| flag(&format!("{side}{name}"), path)));
-                flags.push(format!("--{side}client-cert-auth"));
-            }
-            let mut process = Process::start(&options.programs.etcd, &flags, &folder.join("etcd.log"))?;
-            process.until(|| async { tokio::net::TcpStream::connect((LOOPBACK, port)).await.is_ok() }).await?;
-            Ok((Self { url }, process))
-        })
-        .await
-    }
-}
-
-/// A kube-apiserver that is ready. Several share one etcd, each under its own prefix.
+/// A kube-apiserver that takes requests. Several share one etcd, each under its own prefix.
 pub(crate) struct ApiServer {
     pub(crate) kube: Kube,
     pub(crate) kubeconfig: String,
@@ -74,7 +62,6 @@ impl ApiServer {
     pub(crate) async fn start(
         options: &Options,
         name: &str,
-        etcd: &Etcd,
         authority: &Authority,
         backends: &Authority,
     ) -> Result<Self> {
@@ -90,9 +77,6 @@ impl ApiServer {
             ("tls-cert-file", &serving_certificate),
             ("tls-private-key-file", &serving_key),
             ("client-ca-file", &users),
-            ("etcd-cafile", &backends),
-            ("etcd-certfile", &client_certificate),
-            ("etcd-keyfile", &client_key),
             ("requestheader-client-ca-file", &backends),
             ("kubelet-client-certificate", &client_certificate),
             ("kubelet-client-key", &client_key),
@@ -108,11 +92,12 @@ impl ApiServer {
                 format!("--bind-address={LOOPBACK}"),
                 format!("--advertise-address={LOOPBACK}"),
                 format!("--secure-port={port}"),
-                format!("--etcd-servers={}", etcd.url),
+                format!("--etcd-servers=unix://{}", ETCD_SOCKETS[0]),
                 format!("--etcd-prefix=/{name}"),
                 format!("--service-cluster-ip-range={SERVICE_ADDRESSES}"),
                 "--service-account-issuer=https://kubernetes.default.svc".into(),
-                "--authorization-mode=RBAC".into(),
+                // A hosted cluster has one user, and making the default roles takes over a second.
+                format!("--authorization-mode={}", if name == MANAGEMENT { "RBAC" } else { "AlwaysAllow" }),
                 "--anonymous-auth=false".into(),
                 "--requestheader-username-headers=X-Remote-User".into(),
                 "--allow-privileged".into(),
@@ -131,12 +116,24 @@ impl ApiServer {
             let kubeconfig = kubeconfig(name, port, authority, &admin);
             let kube = Kube::from_kubeconfig(&kubeconfig).await?;
             let mut process = Process::start(&options.programs.apiserver, &flags, &folder.join("kube-apiserver.log"))?;
-            process.until(|| async { kube.call_once(http::Method::GET, "/readyz", None).await.is_ok() }).await?;
+            process
+                .until(|| async { kube.call_once(http::Method::GET, "/readyz/informer-sync", None).await.is_ok() })
+                .await?;
             Ok((kube, kubeconfig, process))
         })
         .await?;
         std::fs::write(folder.join("kubeconfig"), &kubeconfig)?;
         Ok(Self { kube, kubeconfig, process, folder })
+    }
+
+    /// Waits for what it sets up after it has begun to take requests.
+    pub(crate) async fn until_ready(&mut self) -> Result<()> {
+        let kube = &self.kube;
+        self.process
+            .until(|| async {
+                kube.call_once(http::Method::GET, "/readyz?exclude=etcd&exclude=etcd-readiness", None).await.is_ok()
+            })
+            .await
     }
 }
 

@@ -48,7 +48,7 @@ impl Process {
     pub(super) async fn until<F: Future<Output = bool>>(&mut self, is_ready: impl Fn() -> F) -> Result<()> {
         let ready = async {
             while !is_ready().await {
-                tokio::time::sleep(Duration::from_millis(15)).await;
+                tokio::time::sleep(Duration::from_millis(25)).await;
             }
         };
         let in_time = tokio::select! {

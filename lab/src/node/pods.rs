@@ -8,7 +8,7 @@ use anyhow::Result;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::{Pod, pod_phase};
 use futures::{FutureExt, StreamExt};
-use kube::runtime::{WatchStreamExt, watcher};
+use kube::runtime::watcher;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -36,9 +36,7 @@ impl Pods {
     }
 
     pub(super) async fn run(self: Arc<Self>) {
-        let mut events = watcher(kube::Api::<Pod>::all(self.lab.kube.client()), watcher::Config::default())
-            .default_backoff()
-            .boxed();
+        let mut events = watcher(kube::Api::<Pod>::all(self.lab.kube.client()), watcher::Config::default()).boxed();
         let mut listed = HashSet::new();
         while let Some(event) = events.next().await {
             match event {
@@ -50,7 +48,7 @@ impl Pods {
                     self.take(pod);
                 }
                 Ok(watcher::Event::InitDone) => self.forget(|uid| !listed.contains(uid)),
-                Err(error) => eprintln!("the watch on pods: {error}"),
+                Err(_) => tokio::time::sleep(RESTART_PAUSES.0).await,
             }
         }
     }

@@ -191,7 +191,7 @@ async fn step(service: &Service, agent: &Agent, host: &Host) -> Result<Value> {
     })
 }
 
-async fn hosted(service: &Service, namespace: &str, name: &str) -> Result<Option<Kube>> {
+async fn hosted(service: &Service, namespace: &str, name: &str) -> Result<Option<Arc<crate::mirror::Mirror>>> {
     let Some(cluster) = service.task.kube.get::<ClusterDeployment>(namespace, name).await? else { return Ok(None) };
     service.task.hosted(namespace, &cluster.spec.cluster_metadata.admin_kubeconfig_secret_ref.name).await
 }

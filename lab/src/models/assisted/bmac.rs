@@ -31,11 +31,10 @@ pub(super) async fn reconcile(service: Arc<Service>, host: BareMetalHost) -> Res
     if hold(kube, &host, FINALIZER).await? {
         return done();
     }
-    let agents = kube
-        .list::<Agent>(host.namespace(), "")
-        .await?
-        .into_iter()
-        .filter(|agent| agent.has_mac(&host.spec.boot_mac_address) && !agent.is_deleting());
+    let is_its_own = |agent: &kube::api::DynamicObject| {
+        super::has_mac(agent, &host.spec.boot_mac_address) && agent.metadata.deletion_timestamp.is_none()
+    };
+    let agents = kube.select::<Agent>(host.namespace(), is_its_own).await?.into_iter();
     let agent = agents.max_by_key(|agent| agent.metadata.creation_timestamp.clone());
     if let Some(agent) = &agent {
         amend(kube, agent, agent_changes(&service, &host)).await?;

@@ -38,12 +38,10 @@ fn tag(infra_env: &InfraEnv) -> String {
 }
 
 pub(super) async fn find_by_tag(task: &Task, tag: &str) -> Result<Option<InfraEnv>> {
-    Ok(task
-        .kube
-        .list::<InfraEnv>("", "")
-        .await?
-        .into_iter()
-        .find(|infra_env| infra_env.uid() == tag.trim_end_matches(IRONIC_SUFFIX) && !infra_env.is_deleting()))
+    let has_tag = |infra_env: &kube::api::DynamicObject| {
+        infra_env.metadata.uid.as_deref() == Some(tag.trim_end_matches(IRONIC_SUFFIX))
+    };
+    Ok(task.kube.select::<InfraEnv>("", has_tag).await?.pop().filter(|infra_env| !infra_env.is_deleting()))
 }
 
 /// Serves over HTTPS under the cluster's ingress certificate, as a Route does.

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use bootproof_harness::api::builtin::{Node, node_provider_id};
+use bootproof_harness::api::builtin::Node;
 use bootproof_harness::api::capi::{AgentMachine, Machine};
 use bootproof_harness::api::hypershift::NODE_POOL_KEY;
 use bootproof_harness::api::kubevirt::VirtualMachine;
@@ -74,8 +74,9 @@ fn is_kubevirt(machine: &Machine) -> bool {
 /// Finds the Node by its provider id, and gives it the pool's labels, once.
 async fn adopt_node(task: &Task, machine: &Machine) -> Result<Option<String>> {
     let Some(hosted) = task.hosted(task.namespace(), KUBECONFIG_SECRET).await? else { return Ok(None) };
-    let nodes = hosted.list::<Node>("", "").await?;
-    let Some(node) = nodes.iter().find(|node| node_provider_id(node) == machine.spec.provider_id) else {
+    let Some(node) =
+        hosted.select::<Node>("", |node| node.data["spec"]["providerID"] == machine.spec.provider_id).await?.pop()
+    else {
         return Ok(None);
     };
     let mut labels: Labels = machine

@@ -38,11 +38,14 @@ pub(in crate::models) async fn run(task: Task) -> Result<()> {
 
 /// Whether the Agent is this AgentMachine's, or could become so.
 fn may_want(machine: &DynamicObject, agent: &DynamicObject) -> bool {
-    let taken_by = agent.metadata.labels.as_ref().and_then(|labels| labels.get(MACHINE_LABEL));
     match machine.data["status"]["agentRef"]["name"].as_str() {
         Some(own) => agent.metadata.name.as_deref() == Some(own),
-        None => taken_by.is_none() || taken_by == machine.metadata.name.as_ref(),
+        None => taken_by(agent).is_none_or(|taker| machine.metadata.name.as_deref() == Some(taker)),
     }
+}
+
+fn taken_by(agent: &DynamicObject) -> Option<&str> {
+    agent.metadata.labels.as_ref()?.get(MACHINE_LABEL).map(String::as_str)
 }
 
 async fn reconcile_cluster(task: Task, cluster: AgentCluster) -> Result<Action> {
@@ -85,12 +88,12 @@ async fn reconcile_machine(task: Task, infra: AgentMachine) -> Result<Action> {
     let Some(machine) = kube.get::<Machine>(infra.namespace(), owner.map_or("", |owner| &owner.name)).await? else {
         return done();
     };
-    let agents = kube.list::<Agent>(task.env("AGENT_NAMESPACE"), "").await?;
-    let is_its_own = |agent: &&Agent| {
-        agent.label(MACHINE_LABEL) == Some(infra.name())
-            || infra.status.agent_ref.as_ref().is_some_and(|own| own.name == agent.name())
+    let is_its_own = |agent: &DynamicObject| {
+        taken_by(agent) == Some(infra.name())
+            || infra.status.agent_ref.as_ref().is_some_and(|own| agent.metadata.name.as_ref() == Some(&own.name))
     };
-    let own = agents.iter().find(is_its_own);
+    let own = kube.select::<Agent>(task.env("AGENT_NAMESPACE"), is_its_own).await?;
+    let own = own.first();
     if machine.is_deleting() {
         if machine.status.conditions.reason("Deleting") == "WaitingForPreTerminateHook"
             && unbind(&task, &infra, own).await?
@@ -108,23 +111,34 @@ async fn reconcile_machine(task: Task, infra: AgentMachine) -> Result<Action> {
     match own {
         Some(agent) => follow(&task, &infra, agent).await?,
         None if task.has(Fault::LateAgentIgnored) && infra.status.conditions.is_false("AgentReserved") => {}
-        None => reserve(&task, &infra, &machine, &agents).await?,
+        None => reserve(&task, &infra, &machine).await?,
     }
     done()
 }
 
-async fn reserve(task: &Task, infra: &AgentMachine, machine: &Machine, agents: &[Agent]) -> Result<()> {
-    let Some(cluster) =
-        task.kube.list::<AgentCluster>(infra.namespace(), "").await?.into_iter().find(|cluster| cluster.status.ready)
+async fn reserve(task: &Task, infra: &AgentMachine, machine: &Machine) -> Result<()> {
+    // Upstream binds one at a time. These run side by side, and would all want the first Agent.
+    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _turn = TURN.lock().await;
+    let selector = &infra.spec.agent_label_selector;
+    let may_fit = |agent: &DynamicObject| {
+        taken_by(agent).is_none()
+            && (selector.matches(kube::ResourceExt::labels(agent)) || task.has(Fault::SelectorIgnored))
+    };
+    let agents = task.kube.select::<Agent>(task.env("AGENT_NAMESPACE"), may_fit).await?;
+    let Some(cluster) = task
+        .kube
+        .select::<AgentCluster>(infra.namespace(), |_| true)
+        .await?
+        .into_iter()
+        .find(|cluster| cluster.status.ready)
     else {
         return Ok(());
     };
     let fits = |agent: &&Agent| {
         let conditions = &agent.status.conditions;
-        (infra.spec.agent_label_selector.matches(agent.labels()) || task.has(Fault::SelectorIgnored))
-            && (agent.spec.approved || task.has(Fault::UnapprovedAgentBound))
+        (agent.spec.approved || task.has(Fault::UnapprovedAgentBound))
             && !(task.has(Fault::EmptySelectorMatchesNone) && infra.spec.agent_label_selector == Default::default())
-            && agent.label(MACHINE_LABEL).is_none()
             && conditions.is_true("Validated")
             && conditions.is_true("Connected")
             && conditions.is_false("Bound")

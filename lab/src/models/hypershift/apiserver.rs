@@ -25,7 +25,8 @@ pub(in crate::models) async fn run(task: Task) -> Result<()> {
         .await?
         .context("the HostedControlPlane is gone")?;
     let (name, authority) = (format!("hosted-{}", &control_plane.uid()[..8]), Authority::new(control_plane.name())?);
-    let mut server = ApiServer::start(&task.options, &name, &task.etcd, &authority, &task.backend_authority).await?;
+    let mut server = ApiServer::start(&task.options, &name, &authority, &task.backend_authority).await?;
+    server.until_ready().await?;
     task.log(format_args!("the API server is the real one, and logs to {}", server.process.log.display()));
     let secret =
         object::<Secret>(task.namespace(), KUBECONFIG_SECRET, json!({"stringData": {"kubeconfig": server.kubeconfig}}));
@@ -37,6 +38,7 @@ pub(in crate::models) async fn run(task: Task) -> Result<()> {
         )
         .await?;
     task.set_ready();
+    let _forget = Forget(task.clone(), server.kubeconfig.clone());
 
     let run_kubelet = |guest: Arc<Guest>| {
         let (task, hosted) = (task.clone(), server.kube.clone());
@@ -51,6 +53,14 @@ pub(in crate::models) async fn run(task: Task) -> Result<()> {
     ended = super::workloads::run(&task, &control_plane, server.kube.clone(), &server.folder) => ended,
             error = server.process.ended() => Err(error),
         }
+}
+
+struct Forget(Task, String);
+
+impl Drop for Forget {
+    fn drop(&mut self) {
+        self.0.forget_hosted(&self.1);
+    }
 }
 
 /// Registers a Node for a guest that booted its disk, and keeps it Ready while that boot lasts.

@@ -19,8 +19,11 @@ pub(super) async fn reconcile(task: Task, pool: NodePool) -> Result<Action> {
         return done();
     }
     let namespace = control_plane_namespace(pool.namespace(), &pool.spec.cluster_name);
-    let mut machines = kube.list::<Machine>(&namespace, "").await?;
-    machines.retain(|machine| machine.annotation(NODE_POOL_KEY) == Some(&key));
+    let machines = kube
+        .select::<Machine>(&namespace, |machine| {
+            kube::ResourceExt::annotations(machine).get(NODE_POOL_KEY) == Some(&key)
+        })
+        .await?;
     if pool.is_deleting() && machines.is_empty() {
         kube.delete::<Secret>(&namespace, &bootstrap_secret(&pool)).await?;
         return let_go(kube, &pool, FINALIZER).await.and_then(|()| done());

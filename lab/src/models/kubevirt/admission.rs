@@ -7,7 +7,7 @@ use crate::node::Task;
 use crate::webhook::Denial;
 
 pub(super) async fn review(task: Task, vm: VirtualMachine, old: Option<VirtualMachine>) -> Result<Denial> {
-    let kubevirt = task.kube.list::<KubeVirt>(task.namespace(), "").await?.pop().unwrap_or_default();
+    let kubevirt = task.kube.select::<KubeVirt>(task.namespace(), |_| true).await?.pop().unwrap_or_default();
     if vm.spec.template.spec.is_uefi() && task.options.ovmf.is_none() && old.is_none() {
         return Ok(Some(super::launcher::NO_OVMF.into()));
     }

@@ -21,6 +21,7 @@ const FINALIZER: &str = "baremetalhost.metal3.io";
 const POWERING_OFF: &str = "powering off before delete";
 /// Upstream waits 2^n minutes after failure n.
 const RETRY_UNIT: Duration = Duration::from_millis(250);
+const SETTLE_FOR: Duration = Duration::from_secs(5);
 /// A step of a deletion is given up after more errors than this.
 const MOST_ERRORS_IN_DELETION: u32 = 3;
 
@@ -36,7 +37,14 @@ pub(super) async fn reconcile(ironic: Arc<Ironic>, host: BareMetalHost) -> Resul
         }
         Host { ironic: &ironic, host: &host }.advance().await?;
     }
-    done()
+    if is_newly_available(&host) { Ok(Action::requeue(SETTLE_FOR)) } else { done() }
+}
+
+/// Upstream is so much slower than assisted-service that a host has its deployment before it would be powered on.
+fn is_newly_available(host: &BareMetalHost) -> bool {
+    let entered = host.json["status"]["lastUpdated"].as_str().and_then(|time| time.parse::<jiff::Timestamp>().ok());
+    host.status.provisioning.state == "available"
+        && entered.is_some_and(|entered| jiff::Timestamp::now() < entered + SETTLE_FOR)
 }
 
 impl Host<'_> {
@@ -90,6 +98,7 @@ impl Host<'_> {
             "provisioning" => self.deploy(image).await,
             "provisioned" if image != status.provisioning.image.url => self.enter("deprovisioning", json!({})).await,
             "deprovisioning" => self.work(Operation::Undeploy, "provisioning error", "available").await,
+            _ if is_newly_available(host) => Ok(()),
             _ => self.manage_power().await,
         }
     }
