@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use bootproof_harness::Scenario;
 use bootproof_harness::config::ConfigError;
 use bootproof_harness::doctor::Level;
-use bootproof_harness::files::resolve;
+use bootproof_harness::files::{resolve, shell_word};
+use bootproof_harness::matrix::{Matrix, Sweep};
 use bootproof_harness::runner::{self, Exit, Runner};
 use bootproof_harness::scenario::select;
 use bootproof_lab::Fault;
@@ -14,7 +15,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use serde_json::{Value, json};
 use strum::{EnumMessage, VariantArray};
 
-use crate::options::{ClusterOptions, RunOptions, working_folder};
+use crate::options::{ClusterOptions, RunOptions, path_in, working_folder};
 use crate::{block_on, provider};
 
 /// Proves that KubeVirt VMs boot a discovery ISO, obey their BMC and join a hosted cluster.
@@ -31,10 +32,22 @@ enum Command {
     Up(ClusterOptions),
     /// Remove what a state folder says was created
     Down {
-        /// The folder that `up` or `run` was given
+        /// The folder that `up` or `run` was given [default: SHARED_DIR]
         #[arg(long, env = "BOOTPROOF_STATE", value_name = "DIR")]
-        state: PathBuf,
+        state: Option<PathBuf>,
     },
+    /// Run combinations of versions, and print a grid; a second call resumes; needs --out
+    Matrix {
+        /// A YAML file with the axes
+        file: PathBuf,
+        /// Also run the cells that have a result already
+        #[arg(long)]
+        fresh: bool,
+        #[command(flatten)]
+        options: RunOptions,
+    },
+    #[command(flatten)]
+    Results(crate::results::Command),
     /// Check the machine, and the cluster if there is one, for what a run would meet
     Doctor(RunOptions),
     /// Print the objects that a run would apply
@@ -60,6 +73,8 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
     /// List the ways in which --fault can break the lab
     Faults {
         /// Print JSON
@@ -78,6 +93,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
         Runner::new(config, catalog, selected, format!("{} run{}", program(), options.cluster.typed()), provider)
     };
     match command {
+        Command::Run(options) if options.has_nothing_to_rerun(&here)? => Ok(Exit::Passed),
         Command::Run(options) => block_on(runner(&options)?.run()),
         Command::Doctor(options) => block_on(async {
             let findings = runner(&options)?.doctor().await;
@@ -108,7 +124,38 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
                     .run(),
             )
         }
-        Command::Down { state } => block_on(runner::down(&resolve(&state, &here), provider)),
+        Command::Down { state } => {
+            let state = state.or_else(|| path_in("SHARED_DIR")).ok_or_else(|| {
+                ConfigError("`down` needs the folder that names the cluster: give `--state DIR`".into())
+            })?;
+            block_on(runner::down(&resolve(&state, &here), provider))
+        }
+        Command::Matrix { file, fresh, mut options } => {
+            let matrix = Matrix::load(&resolve(&file, &here))?;
+            let command = format!("{} matrix {}{}", program(), shell_word(&file), options.cluster.typed());
+            options.cluster.config = options.cluster.config.or(matrix.config.clone());
+            let config = options.config(matches, &here)?;
+            let sweep = Sweep {
+                selected: select(catalog, &config)?,
+                config,
+                catalog,
+                command,
+                providers: provider,
+                is_fresh: fresh,
+            };
+            block_on(async {
+                let (grid, exit) = sweep.run(&matrix).await?;
+                print(&grid);
+                Ok(exit)
+            })
+        }
+        Command::Results(command) => command.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "bootproof", &mut script);
+            print(&String::from_utf8_lossy(&script));
+            Ok(Exit::Passed)
+        }
         Command::Lint { files, json } => crate::lint::run(&files, json),
         Command::List { json } => {
             let rows = catalog
@@ -129,7 +176,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
 
 /// This program, as it was typed.
 fn program() -> String {
-    std::env::args_os().next().map_or("bootproof".into(), bootproof_harness::files::shell_word)
+    std::env::args_os().next().map_or("bootproof".into(), shell_word)
 }
 
 /// Prints JSON, or a table of `columns`.

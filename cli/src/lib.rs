@@ -7,6 +7,7 @@ mod commands;
 mod libtest;
 mod lint;
 mod options;
+mod results;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -31,6 +31,9 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
     let matches = Options::command().get_matches();
     let Options { run: options, mut libtest, .. } =
         Options::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if options.has_nothing_to_rerun(&working_folder(true))? {
+        return Ok(Exit::Passed);
+    }
     let mut config = options.config(&matches, &working_folder(true))?;
     config.jobs = config.jobs.or(libtest.test_threads.and_then(std::num::NonZeroUsize::new));
 
@@ -52,6 +55,10 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
         return Ok(Exit::Passed);
     }
 
+    // nextest runs each scenario in a process of its own, all with the same variables.
+    if let (Some(_), [scenario]) = (std::env::var_os("NEXTEST_RUN_ID"), &selected[..]) {
+        config.out = config.out.map(|out| out.join(scenario.name));
+    }
     let runner = Runner::new(config, catalog, selected, format!("cargo test --{}", options.cluster.typed()), provider)?;
     let (timeline, redactor) = (runner.timeline(), runner.redactor());
     let exit = block_on(runner.run())?;
@@ -67,9 +74,12 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
 }
 
 fn result_of(name: &str, summary: &Summary, redactor: &Redactor) -> Result<Completion, Failed> {
-    let case = summary.cases.iter().rfind(|case| case.name == name).ok_or("it was not selected")?;
+    let Some(case) = summary.cases.iter().rfind(|case| case.name == name) else {
+        return Ok(Completion::ignored_with("it is in another shard"));
+    };
     match case.result() {
         CaseResult::Passed => Ok(Completion::Completed),
+        _ if case.is_excused() => Ok(Completion::ignored_with(case.remark().unwrap_or_default())),
         CaseResult::Skipped => Ok(Completion::ignored_with(redactor.apply(&case.explanation))),
         _ => Err(redactor.apply(&case.explanation).into()),
     }

@@ -4,9 +4,9 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use bootproof_harness::config::{ClusterKind, Config, ConfigError, Keep};
+use bootproof_harness::config::{ClusterKind, Config, ConfigError, FlakeFormat, Keep, Shard, Span};
 use bootproof_harness::files::{resolve, shell_word};
-use bootproof_harness::report::Verdict;
+use bootproof_harness::report::{Verdict, scenarios_to_rerun};
 use bootproof_harness::scenario::Suites;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::parser::ValueSource;
@@ -20,11 +20,11 @@ pub(crate) struct ClusterOptions {
     cluster: Option<ClusterKind>,
     /// A YAML config file
     #[arg(long, env = "BOOTPROOF_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Where to write the reports [default for a run: a new folder in ./reports]
+    pub(crate) config: Option<PathBuf>,
+    /// Where to write the reports [default: ARTIFACT_DIR, or for a run a new folder in ./reports]
     #[arg(long, env = "BOOTPROOF_OUT", value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Use the cluster that this folder names, or record there the one that is booted
+    /// Use the cluster that this folder names, or record there the one that is booted [default: SHARED_DIR]
     #[arg(long, env = "BOOTPROOF_STATE", value_name = "DIR")]
     state: Option<PathBuf>,
     /// Leave what was made, the cluster included
@@ -65,11 +65,26 @@ pub(crate) struct RunOptions {
     #[arg(long, env = "BOOTPROOF_SUITE", value_parser = one_of::<Suites>(Suites::VARIANTS))]
     suite: Option<Suites>,
     /// Exit 1 on any lower verdict
-    #[arg(long, env = "BOOTPROOF_REQUIRE", value_name = "VERDICT", value_parser = one_of::<Verdict>(&["conformant", "partial", "rehearsal"]))]
+    #[arg(long, env = "BOOTPROOF_REQUIRE", value_name = "VERDICT", value_parser = required_verdict())]
     require: Option<Verdict>,
     /// How many scenarios may run at once [default: 4]
     #[arg(long, env = "BOOTPROOF_JOBS", value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Run the scenarios that did not pass in that run
+    #[arg(long, env = "BOOTPROOF_RERUN_FAILED", value_name = "DIR")]
+    rerun_failed: Option<PathBuf>,
+    /// Try a scenario that went wrong this many more times [default: 0]
+    #[arg(long, env = "BOOTPROOF_RETRIES", value_name = "N")]
+    retries: Option<u8>,
+    /// Whose form a flake takes in JUnit [default: prow]
+    #[arg(long, env = "BOOTPROOF_FLAKES", value_name = "READER", value_parser = one_of::<FlakeFormat>(FlakeFormat::VARIANTS))]
+    flakes: Option<FlakeFormat>,
+    /// Stop, report and clean up after this long, such as 90m
+    #[arg(long, env = "BOOTPROOF_DEADLINE", value_name = "DURATION", value_parser = |text: &str| Span::try_from(text.to_owned()))]
+    deadline: Option<Span>,
+    /// Run only part I of N of the scenarios; `merge` joins the parts
+    #[arg(long, env = "BOOTPROOF_SHARD", value_name = "I/N")]
+    shard: Option<Shard>,
     #[command(flatten)]
     pub(crate) cluster: ClusterOptions,
 }
@@ -79,6 +94,15 @@ where
     T: FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
+}
+
+pub(crate) fn required_verdict() -> impl TypedValueParser<Value = Verdict> {
+    one_of(&["conformant", "partial", "rehearsal"])
+}
+
+/// The path in one of a pipeline's variables.
+pub(crate) fn path_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 /// The folder that the user typed the command in. Cargo runs a test in its package's folder instead.
@@ -99,9 +123,10 @@ impl ClusterOptions {
         let mut config = path(&self.config).map(|file| Config::load(&file)).transpose()?.unwrap_or_default();
         config.reports = here.join("reports");
         config.cluster = self.cluster.or(config.cluster);
-        config.out = path(&self.out).or(config.out);
+        config.out = path(&self.out).or(config.out).or_else(|| path(&path_in("ARTIFACT_DIR")));
+        config.step_summary = path(&path_in("GITHUB_STEP_SUMMARY"));
         config.local.crds = path(&self.crds).or(config.local.crds);
-        config.state = path(&self.state).or(config.state);
+        config.state = path(&self.state).or(config.state).or_else(|| path(&path_in("SHARED_DIR")));
         config.keep = match (self.keep, self.keep_on_failure) {
             (true, true) if is_flag(matches, "keep") == is_flag(matches, "keep_on_failure") => {
                 return Err(ConfigError("`--keep` and `--keep-on-failure` exclude each other: give one".into()));
@@ -162,7 +187,29 @@ impl RunOptions {
         }
         config.require = self.require.or(config.require);
         config.jobs = self.jobs.or(config.jobs);
+        config.retries = self.retries.unwrap_or(config.retries);
+        config.flakes = self.flakes.unwrap_or(config.flakes);
+        config.deadline = self.deadline.or(config.deadline);
+        config.shard = self.shard.or(config.shard);
+        if let Some(run) = &self.rerun_failed {
+            if has_flag {
+                return Err(ConfigError(
+                    "`--rerun-failed` chooses the scenarios: drop `--scenario` and `--suite`".into(),
+                ));
+            }
+            (config.scenarios, config.suite) = (scenarios_to_rerun(&resolve(run, here))?, None);
+        }
         Ok(config)
+    }
+
+    /// Whether `--rerun-failed` names a run in which no scenario went wrong. Says so if it does.
+    pub(crate) fn has_nothing_to_rerun(&self, here: &Path) -> Result<bool, ConfigError> {
+        let Some(run) = &self.rerun_failed else { return Ok(false) };
+        let is_clean = scenarios_to_rerun(&resolve(run, here))?.is_empty();
+        if is_clean {
+            crate::commands::print(&format!("no scenario went wrong in {}, so there is nothing to run", run.display()));
+        }
+        Ok(is_clean)
     }
 
     fn has_selection(&self) -> bool {

@@ -1,6 +1,7 @@
 //! bootproof, built as another crate would build it: with scenarios of its own. The manual quotes the first.
 
 mod served;
+mod staged;
 
 use bootproof::fixtures::probe::Source;
 use bootproof::harness::assert::equal;
@@ -36,5 +37,7 @@ const REACHABLE: Scenario =
     });
 
 fn main() -> std::process::ExitCode {
-    bootproof::main(&[RESTART, PANICS, REACHABLE, served::SERVED])
+    let extra = [&[RESTART, PANICS, REACHABLE, served::SERVED], staged::SCENARIOS].concat();
+    // As a test target, which is how nextest meets it.
+    if std::env::var_os("NEXTEST_RUN_ID").is_some() { bootproof::test_main(&extra) } else { bootproof::main(&extra) }
 }

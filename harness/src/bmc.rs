@@ -82,11 +82,20 @@ impl Bmc {
         let attempt = || async {
             self.client.reset(&self.system().await?, reset).await.map_err(|error| match error {
                 _ if error.is_busy() => not_yet(format!("{reset} accepted"), error),
-                // An unanswered action may have happened, so it is not sent again.
+                // An unanswered action may have happened, and only a restart would then happen twice.
+                redfish::Error::Unanswered { .. } if matches!(reset, Reset::On | Reset::ForceOff) => {
+                    stuck(format!("{reset} accepted"), error)
+                }
                 _ => hopeless(format!("{reset} accepted"), error),
             })
         };
-        cx.poll(&format!("the BMC of {} accepts {reset}", self.vm.label(cx)), Budget::Power, attempt).await
+        let accepted =
+            cx.poll(&format!("the BMC of {} accepts {reset}", self.vm.label(cx)), Budget::Power, attempt).await;
+        // A wait that ends with no reason was cut off in its first call.
+        accepted.map_err(|failure| match failure.saw {
+            None => failure.with(format!("{reset} accepted"), "no answer").because(Cause::BmcUnreachable),
+            Some(_) => failure,
+        })
     }
 
     /// Follows the links that Ironic will follow to the CD tray's actions. Returns the system's path.

@@ -19,6 +19,7 @@ use strum::{EnumMessage, IntoEnumIterator};
     strum::Display,
     strum::EnumIter,
     strum::EnumMessage,
+    schemars::JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]

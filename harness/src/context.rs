@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use futures::future::{BoxFuture, try_join_all};
+use futures::future::{BoxFuture, join_all, try_join_all};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -38,6 +38,25 @@ pub(crate) struct Run {
     /// Where operators run, for their logs.
     pub(crate) operator_namespaces: Mutex<BTreeSet<String>>,
     pub(crate) watches: Mutex<HashMap<WatchId, Arc<OnceCell<Arc<Watch>>>>>,
+}
+
+impl Run {
+    /// The same run with no hosts and no hosted cluster, once those have been removed.
+    pub(crate) fn afresh(&self) -> Self {
+        Self {
+            names: self.names.clone(),
+            config: self.config.clone(),
+            record: self.record.clone(),
+            budgets: self.budgets.clone(),
+            kube: self.kube.clone(),
+            timeline: self.timeline.clone(),
+            redactor: self.redactor.clone(),
+            out: self.out.clone(),
+            fleet: Fleet::default(),
+            operator_namespaces: self.operator_namespaces.lock().clone().into(),
+            watches: std::mem::take(&mut *self.watches.lock()).into(),
+        }
+    }
 }
 
 /// One case's handle on the run. It dereferences to [`Asserter`], which has the waits.
@@ -135,6 +154,16 @@ impl Context {
         self.watches.lock().retain(|watch| watch.id().site != Site::Hosted);
     }
 
+    /// The longest outage of this case's watches on the management cluster, and its cause.
+    pub(crate) fn outage(&self) -> Option<(std::time::Duration, String)> {
+        self.watches
+            .lock()
+            .iter()
+            .filter(|watch| watch.id().site == Site::Management)
+            .filter_map(|watch| watch.outage())
+            .max()
+    }
+
     pub(crate) fn watch_ids(&self) -> Vec<WatchId> {
         self.watches.lock().iter().map(|watch| watch.id().clone()).collect()
     }
@@ -153,8 +182,10 @@ impl Context {
     async fn mark_for(&self, matters: impl Fn(&WatchId) -> bool) -> Outcome<Mark> {
         let watches: Vec<_> = self.watches.lock().iter().filter(|watch| matters(watch.id())).cloned().collect();
         let caught_up = try_join_all(watches.iter().map(|watch| watch.catch_up()));
-        let late = |_| Failure::error("the watches did not catch up with the API server in time (budget api)");
-        tokio::time::timeout(self.run.budgets.limit(Budget::Api), caught_up).await.map_err(late)??;
+
+        tokio::time::timeout(self.run.budgets.limit(Budget::Api), caught_up)
+            .await
+            .map_err(|_| watches_are_late())??;
         Ok(self.timeline().end())
     }
 
@@ -162,7 +193,21 @@ impl Context {
     ///
     /// Call it only once the forbidden thing has become possible, or it proves nothing.
     pub async fn never(&self, mark: Mark, goal: &str, holds: impl Fn(&View) -> Check) -> Outcome {
-        self.steps.holds_throughout(mark, goal, self.mark(), holds).await
+        let catch_up = async {
+            let reads = {
+                let history = self.timeline().history();
+                let view = history.view();
+                drop(holds(&view));
+                view.into_reads()
+            };
+            let read: Vec<_> = self.watches.lock().iter().filter(|watch| reads.rest_on(watch.id())).cloned().collect();
+            let renewed = join_all(read.iter().map(|watch| watch.renew()));
+            tokio::time::timeout(self.run.budgets.limit(Budget::Api), renewed).await.map_err(|_| watches_are_late())?;
+            // The server sends what a watch has missed at once, and does not say when that is all.
+            tokio::time::sleep(self.run.budgets.limit(Budget::NeverWindow) / 4).await;
+            self.mark().await
+        };
+        self.steps.holds_throughout(mark, goal, catch_up, &holds).await
     }
 
     /// Reads the timeline as it stands.
@@ -215,4 +260,8 @@ impl Context {
         };
         self.poll(goal, Budget::Api, attempt).await
     }
+}
+
+fn watches_are_late() -> Failure {
+    Failure::error("the watches did not catch up with the API server in time (budget api)").because(Cause::LostSight)
 }

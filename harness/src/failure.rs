@@ -11,7 +11,7 @@ use crate::diagnosis::Cause;
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 /// How a case ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum CaseResult {
@@ -28,7 +28,7 @@ pub enum CaseResult {
 }
 
 /// A case's end, when it is not a pass.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Failure {
     /// Anything but `Passed`.
@@ -91,6 +91,12 @@ impl Failure {
         Self { summary: format!("\"{goal}\": {}", self.summary), ..self }
     }
 
+    /// The same as an error, since the harness could not see all that happened.
+    pub(crate) fn in_doubt(self, why: impl fmt::Display) -> Self {
+        Self { result: CaseResult::Error, summary: format!("{}, but {why}", self.summary), ..self }
+            .because(Cause::LostSight)
+    }
+
     /// Adds wanted against seen.
     #[must_use]
     pub fn with(self, wanted: impl fmt::Display, saw: impl fmt::Display) -> Self {
@@ -112,7 +118,10 @@ impl std::error::Error for Failure {}
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        let cause = error.is_webhook_unreachable().then_some(Cause::WebhookUnreachable);
+        let cause = error
+            .is_webhook_unreachable()
+            .then_some(Cause::WebhookUnreachable)
+            .or((error.code == Some(401)).then_some(Cause::LostSight));
         Self::error(error).because(cause)
     }
 }

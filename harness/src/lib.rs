@@ -10,6 +10,7 @@ pub mod bmc_gaps;
 pub mod budget;
 pub mod client;
 pub mod cluster;
+pub mod compare;
 pub mod config;
 mod context;
 pub mod diagnosis;
@@ -21,6 +22,7 @@ pub mod fleet;
 pub mod install;
 pub mod lint;
 pub mod manifest;
+pub mod matrix;
 pub mod names;
 mod program;
 mod pull_secret;
@@ -38,3 +40,13 @@ pub use self::budget::Budget;
 pub use self::context::Context;
 pub use self::failure::{CaseResult, Failure, Outcome};
 pub use self::scenario::{Need, Scenario, Suite};
+
+/// Property tests take the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

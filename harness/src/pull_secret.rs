@@ -33,7 +33,7 @@ pub(crate) async fn obtain(cx: &Context) -> Outcome<String> {
         }
     };
     cx.hide(&text);
-    credentials(&text).iter().for_each(|credential| cx.hide(credential));
+    credentials(&text).iter().for_each(|credential| cx.run.redactor.hide_with_decoded(credential));
     Ok(text)
 }
 

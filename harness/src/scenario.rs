@@ -101,7 +101,7 @@ impl Need {
 }
 
 /// A group of scenarios.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Suite {
@@ -112,7 +112,18 @@ pub enum Suite {
 }
 
 /// The value of `--suite`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display, strum::EnumString, strum::VariantNames)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 #[allow(missing_docs)]
@@ -134,7 +145,9 @@ pub fn select(catalog: &[Scenario], config: &Config) -> Result<Vec<Scenario>, Co
     if let Some((_, name)) = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name)) {
         return Err(ConfigError(format!("two scenarios are named {name}: rename one")));
     }
-    if let Some(unknown) = config.scenarios.iter().find(|name| !names.contains(&name.as_str())) {
+    if let Some(unknown) =
+        config.scenarios.iter().chain(config.known_failures.keys()).find(|name| !names.contains(&name.as_str()))
+    {
         return Err(unknown_name("scenario", unknown, &names, "bootproof list"));
     }
     let suites = config.suite.or(config.scenarios.is_empty().then_some(Suites::Core));

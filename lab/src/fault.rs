@@ -56,6 +56,8 @@ faults! {
     SlowBoot "iso-boot" OverBudget FirstBoot = 8, Grace = 8;
     /// The BMC answers 204 to On and does nothing.
     BmcOnIgnored "bmc-power-cycle" BmcPowerIgnored Import = 5;
+    /// The BMC never answers a power action.
+    BmcHangs "bmc-power-cycle" BmcUnreachable Power = 3;
     /// The BMC always reports Off.
     BmcWrongPowerState "bmc-power-cycle" BmcWrongPowerState Power = 6;
     /// The BMC accepts any password.

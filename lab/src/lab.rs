@@ -151,12 +151,10 @@ async fn published_roots(kube: &Kube) -> Result<String> {
 }
 
 impl Running {
-    /// Logs any part of the control plane that ends. It never returns: the lab's data may still explain the crash.
-    pub(crate) async fn supervise(mut self) {
-        futures::future::join_all(
-            self.processes.iter_mut().map(async |process| eprintln!("{:#}", process.ended().await)),
-        )
-        .await;
+    /// Keeps the control plane running. It never returns: the lab's data may still explain a crash.
+    pub(crate) async fn supervise(self) {
+        let keep = async |process: Process| process.keep_running().await.inspect_err(|error| eprintln!("{error:#}"));
+        futures::future::join_all(self.processes.into_iter().map(keep)).await;
         std::future::pending().await
     }
 }

@@ -46,6 +46,7 @@ fn ironic_enrols_a_lab_host_and_deploys_the_probe_as_a_ramdisk() {
     )
     .stdout;
     let api = conf.lines().find_map(|line| line.strip_prefix("endpoint_override = ")).unwrap();
+    bootproof::harness::client::use_ring_for_tls();
     let call = |method: &str, path: &str, body: Value| {
         block_on(async {
             let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();

@@ -78,6 +78,9 @@ impl Sandbox {
         let mut command = Command::new(program);
         command.args(arguments.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
         command.env("TMPDIR", self.path("tmp")).env("XDG_DATA_HOME", self.path("data"));
+        for variable in ["ARTIFACT_DIR", "SHARED_DIR", "GITHUB_STEP_SUMMARY", "NEXTEST_RUN_ID"] {
+            command.env_remove(variable);
+        }
         // Stand-ins for other programs come first.
         let path = std::env::var_os("PATH").unwrap_or_default();
         command.env(
@@ -89,6 +92,21 @@ impl Sandbox {
 
     pub fn run(&self, arguments: &str) -> Ended {
         self.command(arguments).output().unwrap().into()
+    }
+
+    /// Runs a staged scenario, and calls `meanwhile` while that waits for the file `go`.
+    pub fn run_staged(&self, arguments: &str, meanwhile: impl FnOnce()) -> Ended {
+        let _ = std::fs::remove_file(self.path("go"));
+        let log = std::fs::File::create(self.path("stderr")).unwrap();
+        let mut run = Background::start(self.command(arguments).stderr(log));
+        wait_until("it is staged", || {
+            let log = self.read("stderr");
+            assert!(!log.contains("verdict:"), "{log}");
+            log.contains("it is staged")
+        });
+        meanwhile();
+        std::fs::File::options().create(true).append(true).open(self.path("go")).unwrap();
+        Ended { code: run.0.wait().unwrap().code().unwrap(), stdout: String::new(), stderr: self.read("stderr") }
     }
 
     /// Starts the binary, and returns once it has printed `words`.
@@ -128,13 +146,17 @@ impl Sandbox {
 
     /// `run.json` from the folder `out`, after checking that the other reports agree with it.
     pub fn report(&self) -> Report {
-        let run: Value = serde_json::from_str(&self.read("out/run.json")).unwrap();
-        let xml = self.read("out/junit.xml");
+        self.report_in("out")
+    }
+
+    pub fn report_in(&self, out: &str) -> Report {
+        let run: Value = serde_json::from_str(&self.read(&format!("{out}/run.json"))).unwrap();
+        let xml = self.read(&format!("{out}/junit.xml"));
         let junit = roxmltree::Document::parse(&xml).unwrap();
         for case in ["setup", "scenarios", "cleanup"].iter().flat_map(|phase| run[phase].as_array().unwrap()) {
             let element = junit
                 .descendants()
-                .find(|node| node.has_tag_name("testcase") && node.attribute("name") == case["name"].as_str())
+                .rfind(|node| node.has_tag_name("testcase") && node.attribute("name") == case["name"].as_str())
                 .unwrap();
             let outcome = element
                 .children()
@@ -142,7 +164,7 @@ impl Sandbox {
                 .find(|tag| ["failure", "error", "skipped"].contains(tag));
             let expected = match case["result"].as_str().unwrap() {
                 "passed" => None,
-                "failed" => Some("failure"),
+                "failed" if case["known_failure"].is_null() => Some("failure"),
                 "error" => Some("error"),
                 _ => Some("skipped"),
             };
@@ -150,12 +172,13 @@ impl Sandbox {
         }
         if let Some(junitparser) = python_tool("junitparser") {
             // It exits 0 when every case passed or was skipped, and 1 when one did not.
-            let verified =
-                Ended::from(Command::new(junitparser).arg("verify").arg(self.path("out/junit.xml")).output().unwrap());
+            let verified = Ended::from(
+                Command::new(junitparser).arg("verify").arg(self.path(out).join("junit.xml")).output().unwrap(),
+            );
             assert_eq!(verified.exits((xml.contains("<failure") || xml.contains("<error")).into()).stderr, "");
         }
         let events: Vec<Value> =
-            self.read("out/events.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+            self.read(&format!("{out}/events.jsonl")).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         assert_eq!((&events[0]["format"], &run["format"]), (&1.into(), &1.into()));
         assert_eq!(events.last().unwrap()["type"], "run-ended");
         Report { run, events }
@@ -210,7 +233,7 @@ impl Report {
 }
 
 /// A process that is ended when this is dropped.
-pub struct Background(Child);
+pub struct Background(pub Child);
 
 impl Background {
     pub fn start(command: &mut Command) -> Self {
@@ -238,6 +261,16 @@ pub fn path_or_skip(variable: &str) -> Option<PathBuf> {
 /// A program of the Python environment that `ci/test` makes from `e2e/requirements.txt`.
 pub fn python_tool(name: &str) -> Option<PathBuf> {
     Some(path_or_skip("BOOTPROOF_TEST_VENV")?.join("bin").join(name))
+}
+
+/// Runs one of the scripts in `e2e/` in that environment, which must succeed.
+#[track_caller]
+pub fn judge_with(script: &str, paths: &[PathBuf]) {
+    let Some(python) = python_tool("python") else { return };
+    Ended::from(
+        Command::new(python).arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script)).args(paths).output().unwrap(),
+    )
+    .exits(0);
 }
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {

@@ -172,8 +172,25 @@ impl Asserter {
         &self,
         mark: Mark,
         at_mark: AtMark,
+        step: Step<'_>,
+        predicate: impl FnMut(&View) -> Check<T>,
+    ) -> Outcome<T> {
+        let mut gap = None;
+        let outcome = self.follow(mark, at_mark, step, predicate, &mut gap).await;
+        // A wait for a change may have missed it in the gap. A wait for a state has seen the state since.
+        match gap.filter(|_| at_mark == AtMark::IsIgnored) {
+            Some(gap) => outcome.map_err(|failure| failure.in_doubt(gap)),
+            None => outcome,
+        }
+    }
+
+    async fn follow<T>(
+        &self,
+        mark: Mark,
+        at_mark: AtMark,
         mut step: Step<'_>,
         mut predicate: impl FnMut(&View) -> Check<T>,
+        gap: &mut Option<String>,
     ) -> Outcome<T> {
         let mut evaluate = |at: Mark| {
             let history = self.timeline.history();
@@ -199,7 +216,12 @@ impl Asserter {
                 if at > step.deadline() {
                     return Err(step.timed_out());
                 }
-                if reads.depend_on(&entry.event) && !matches!(entry.event, Event::Gap { .. }) {
+                if !reads.depend_on(&entry.event) {
+                    continue;
+                }
+                if let Event::Gap { watch, cause } = &entry.event {
+                    *gap = Some(format!("the watch on {} had a gap ({cause})", watch.kind));
+                } else {
                     let answer;
                     (answer, reads) = evaluate(cursor);
                     match answer {

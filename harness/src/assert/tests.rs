@@ -1,7 +1,5 @@
 //! The assertions against a scripted timeline, on a paused clock.
 
-use std::sync::Arc;
-
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -26,7 +24,7 @@ impl Script {
     }
 
     fn write(&self, name: &str, deleted: bool, status: Value) {
-        let object = Arc::new(json!({"metadata": {"name": name, "generation": 2}, "status": status}));
+        let object = json!({"metadata": {"name": name, "generation": 2}, "status": status}).into();
         self.timeline.record(Event::Object { key: watch().key(name), deleted, object });
     }
 
@@ -84,7 +82,7 @@ async fn a_state_from_before_the_mark_is_not_seen_when_other_objects_change() {
     let mark = script.timeline.end();
     script.write("other", false, json!({"phase": "Running"}));
     let failure = script.runs(mark).await.unwrap_err();
-    assert_eq!(failure.saw.unwrap(), "only the state from before it, unchanged for 1m");
+    assert_eq!(failure.saw.unwrap(), "only the state from before it, unchanged for 1m5s");
 }
 
 #[tokio::test(start_paused = true)]
@@ -204,7 +202,7 @@ async fn an_unwatched_kind_does_not_read_as_gone() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn eventually_and_never_agree_with_a_search_of_the_states(

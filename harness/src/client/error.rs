@@ -57,6 +57,10 @@ impl ApiError {
         self.message.contains("failed calling webhook")
     }
 
+    pub(super) fn was_turned_away(&self) -> bool {
+        matches!(self.code, Some(429 | 503)) || (self.unreachable && self.message.contains("(Connect)"))
+    }
+
     pub(super) fn is_transient(&self) -> bool {
         self.unreachable || matches!(self.code, Some(429 | 502..=504))
     }

@@ -70,6 +70,15 @@ impl Kube {
         Ok(file)
     }
 
+    /// The keys, tokens and passwords in this connection's kubeconfig.
+    pub(crate) fn secrets(&self) -> Vec<String> {
+        let kubeconfig = serde_json::to_value(&*self.kubeconfig).unwrap_or_default();
+        let users = kubeconfig["users"].as_array().into_iter().flatten();
+        let values =
+            users.flat_map(|user| ["client-key-data", "token", "password"].map(|field| user["user"][field].as_str()));
+        values.flatten().map(str::to_owned).collect()
+    }
+
     /// The client underneath, for watches.
     pub fn client(&self) -> kube::Client {
         self.client.clone()
@@ -97,16 +106,17 @@ impl Kube {
 
     /// One request that is safe to repeat, retried while the API server is busy or away.
     async fn call(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Value, ApiError> {
-        let pauses = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(50))
-            .with_max_delay(Duration::from_secs(3))
-            .with_total_delay(Some(RETRY_FOR))
-            .without_max_times();
         let send = || self.call_once(method.clone(), path, body);
-        let text = send.retry(pauses).when(ApiError::is_transient).await?;
+        let text = send.retry(pauses()).when(ApiError::is_transient).await?;
         let mut json = serde_json::from_str(&text).map_err(|cause| ApiError::other(&format!("read {path}"), &cause))?;
         drop_nulls(&mut json);
         Ok(json)
+    }
+
+    /// One request that must not take effect twice, so it is sent again only if the server did not take it up.
+    async fn submit(&self, method: Method, path: &str, body: &Value) -> Result<String, ApiError> {
+        let send = || self.call_once(method.clone(), path, Some(("application/json", body)));
+        send.retry(pauses()).when(ApiError::was_turned_away).await
     }
 
     /// Reads any path as JSON.
@@ -177,7 +187,7 @@ impl Kube {
         let path = self.path_of(object).await?;
         let collection = path.rsplit_once('/').map_or(&*path, |(collection, _)| collection);
         let path = format!("{collection}?fieldValidation=Strict");
-        let text = self.call_once(Method::POST, &path, Some(("application/json", object))).await?;
+        let text = self.submit(Method::POST, &path, object).await?;
         serde_json::from_str(&text).map_err(|cause| ApiError::other(&format!("read {path}"), &cause))
     }
 
@@ -237,9 +247,9 @@ impl Kube {
         absent_is_none(self.call(Method::DELETE, path, Some(("application/json", &options))).await).map(drop)
     }
 
-    /// Calls an action such as KubeVirt's `start`. It is never retried, since actions are not idempotent.
+    /// Calls an action such as KubeVirt's `start`. One that may have happened is not sent again.
     pub async fn act(&self, path: &str, body: Value) -> Result<(), ApiError> {
-        self.call_once(Method::PUT, path, Some(("application/json", &body))).await.map(drop)
+        self.submit(Method::PUT, path, &body).await.map(drop)
     }
 
     /// The end of a container's log.
@@ -259,6 +269,14 @@ impl Kube {
         let request = request.body(Vec::new()).map_err(|cause| ApiError::other(&action, &cause))?;
         self.client.request_stream(request).await.map_err(|cause| ApiError::from_kube(&action, cause))
     }
+}
+
+fn pauses() -> ExponentialBuilder {
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(50))
+        .with_max_delay(Duration::from_secs(3))
+        .with_total_delay(Some(RETRY_FOR))
+        .without_max_times()
 }
 
 fn object_path(resource: &Resource, namespace: &str, name: &str) -> String {

@@ -34,6 +34,9 @@ pub struct State {
     /// On a cluster that stays: how to take back each install and change, oldest first.
     #[serde(default)]
     pub undo: Vec<Undo>,
+    /// Whether the folder had a `kubeconfig` already, as a pipeline's does, so that ours has another name.
+    #[serde(default)]
+    pub(crate) shares_folder: bool,
 }
 
 /// How to take back one write. It is stored before that write is made.
@@ -58,38 +61,47 @@ impl State {
             runs: Vec::new(),
             probe_namespace: None,
             undo: Vec::new(),
+            shares_folder: false,
         }
     }
 }
 
 /// A state folder. Other files in it are never touched.
 #[derive(Clone, Debug)]
-pub struct StateFolder(PathBuf);
+pub struct StateFolder {
+    path: PathBuf,
+    kubeconfig: &'static str,
+}
 
 impl StateFolder {
     /// The folder at `path`, which need not exist yet.
     pub fn new(path: &Path) -> Self {
-        Self(path.to_owned())
+        Self { path: path.to_owned(), kubeconfig: "kubeconfig" }
+    }
+
+    /// The same folder, as `state` uses it.
+    pub(crate) fn holding(self, state: &State) -> Self {
+        if state.shares_folder { Self { kubeconfig: "bootproof.kubeconfig", ..self } } else { self }
     }
 
     /// Where it is.
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     /// Where its kubeconfig is.
     pub fn kubeconfig(&self) -> PathBuf {
-        self.0.join("kubeconfig")
+        self.path.join(self.kubeconfig)
     }
 
     fn state_file(&self) -> PathBuf {
-        self.0.join("state.json")
+        self.path.join("state.json")
     }
 
     /// The state, or `None` if the folder names no cluster.
     pub fn read(&self) -> Result<Option<State>, ConfigError> {
-        let (path, folder) = (self.state_file(), self.0.display());
-        if self.0.exists() && !self.0.is_dir() {
+        let (path, folder) = (self.state_file(), self.path.display());
+        if self.path.exists() && !self.path.is_dir() {
             return Err(ConfigError(format!("{folder} is a file: give `--state` a folder")));
         }
         if !path.exists() {

@@ -9,7 +9,7 @@ use super::Name;
 use crate::files::resolve;
 
 /// What plays one component.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Attachment {
@@ -24,7 +24,7 @@ pub struct Attachment {
 }
 
 /// One process of an attached component.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct AttachedProcess {

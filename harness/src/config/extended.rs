@@ -9,7 +9,7 @@ use super::{HostedCluster, Mac, Name, Size};
 use crate::api::Labels;
 
 /// Machines outside the management cluster, and the hosted cluster that they join.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ExternalHosts {
@@ -25,7 +25,7 @@ pub struct ExternalHosts {
 }
 
 /// A processor architecture, by the name that Linux gives it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, strum::Display, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 #[allow(missing_docs)]
@@ -49,7 +49,7 @@ impl Architecture {
 }
 
 /// One machine. It has a `command` or a `bmc`.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ExternalHost {
@@ -74,7 +74,7 @@ pub struct ExternalHost {
 }
 
 /// A BMC that the runner can reach.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ExternalBmc {
@@ -121,7 +121,7 @@ impl ExternalHosts {
 }
 
 /// What `virt-health` expects. Where bootproof installs CNV, it also sets the first three.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct VirtHealth {
@@ -138,7 +138,7 @@ pub struct VirtHealth {
 }
 
 /// An object that must exist, and have any condition and fields that are given.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -157,7 +157,7 @@ pub struct Expectation {
 }
 
 /// The upgrade that `operator-upgrade` makes.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Upgrade {
@@ -174,7 +174,7 @@ pub struct Upgrade {
 }
 
 /// An operator that `operator-upgrade` can upgrade.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[allow(missing_docs)]
 pub enum Upgradable {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Location, Name};
 
 /// The operators.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Install {
@@ -41,7 +41,7 @@ pub struct Install {
 }
 
 /// Which way each part is installed. What is left out follows the cluster: OLM where it has OLM.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -54,7 +54,7 @@ pub struct Routes {
 }
 
 /// A way to install.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Route {
     /// As on OpenShift: CNV, a Provisioning, the multicluster engine or the MetalLB operator.
@@ -86,7 +86,7 @@ impl Routes {
 }
 
 /// An operator that OLM installs. What is left out takes that operator's default.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Operator {
@@ -107,7 +107,7 @@ pub struct Operator {
 }
 
 /// assisted-service.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Assisted {
@@ -124,7 +124,7 @@ pub struct Assisted {
 }
 
 /// One RHCOS live ISO, with upstream's field names.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[allow(missing_docs)]
 pub struct OsImage {
@@ -135,7 +135,7 @@ pub struct OsImage {
 }
 
 /// How assisted-service drives a BareMetalHost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Flow {
     /// Ironic's agent starts the install, and Ironic then boots the disk.
@@ -147,7 +147,18 @@ pub enum Flow {
 
 /// Something that is installed from manifests.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, strum::Display, strum::VariantArray,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Deserialize,
+    Serialize,
+    strum::Display,
+    strum::VariantArray,
+    schemars::JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -171,7 +182,7 @@ pub enum Bundle {
 pub type Sources = Vec<Source>;
 
 /// One source of objects. `{version}` in it stands for the bundle's version.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Source {
@@ -188,7 +199,7 @@ pub enum Source {
 }
 
 /// A Helm chart.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Chart {
     /// A folder, an archive, or an `oci://` reference.

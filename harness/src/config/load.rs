@@ -7,7 +7,7 @@ use crate::files::{read_text, resolve};
 use crate::names::{COMPONENTS, OWN_HOSTS};
 use crate::scenario::unknown_name;
 
-const FILE_LIMIT: u64 = 1 << 20;
+pub(crate) const FILE_LIMIT: u64 = 1 << 20;
 const BUDGET_SCALES: std::ops::RangeInclusive<f64> = 0.001..=1000.0;
 
 /// Bad flags or config. Nothing was touched.
@@ -94,6 +94,9 @@ impl Config {
                     ));
                 }
             }
+        }
+        if let Some((name, _)) = self.known_failures.iter().find(|(_, reason)| reason.trim().is_empty()) {
+            return refuse(format!("`knownFailures.{name}` has no reason: give one, such as the bug's URL"));
         }
         if let Some(scale) = self.budget_scale.filter(|scale| !BUDGET_SCALES.contains(scale)) {
             return refuse(format!(

@@ -6,6 +6,7 @@ mod extended;
 mod install;
 mod load;
 mod network;
+mod pipeline;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -23,7 +24,9 @@ pub use self::extended::{
 };
 pub use self::install::{Assisted, Bundle, Chart, Flow, Install, Operator, OsImage, Route, Routes, Source, Sources};
 pub use self::load::ConfigError;
+pub(crate) use self::load::FILE_LIMIT;
 pub use self::network::{HostedCluster, Network, Publishing, StaticPool};
+pub use self::pipeline::{FlakeFormat, Shard};
 pub use self::values::{Location, Mac, Name, Size, Span};
 use crate::budget::Budget;
 use crate::report::Verdict;
@@ -33,7 +36,7 @@ use crate::scenario::Suites;
 pub const FORMAT: u32 = 1;
 
 /// Everything that a file, a variable or a flag can set.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Config {
@@ -58,6 +61,19 @@ pub struct Config {
     pub require: Option<Verdict>,
     /// How many scenarios may run at once.
     pub jobs: Option<NonZeroUsize>,
+    /// How often a scenario that went wrong is tried again.
+    pub retries: u8,
+    /// How JUnit tells of one that then passed.
+    pub flakes: FlakeFormat,
+    /// When the run stops its scenarios, reports and cleans up.
+    pub deadline: Option<Span>,
+    /// The part of the selected scenarios to run.
+    pub shard: Option<Shard>,
+    /// Scenarios whose failure does not fail the run, each with the reason.
+    pub known_failures: BTreeMap<String, String>,
+    /// A file to which a summary in Markdown is appended.
+    #[serde(skip)]
+    pub step_summary: Option<PathBuf>,
     /// The hosts that become Agents.
     pub hosts: Hosts,
     /// The size of each of them.
@@ -101,7 +117,7 @@ pub struct Config {
 }
 
 /// When to leave what a run made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Keep {
     /// Always remove it.
@@ -114,11 +130,11 @@ pub enum Keep {
 }
 
 /// The hosts that become Agents.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
 pub struct Hosts(pub Vec<Host>);
 
 /// A VM under a BareMetalHost.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Host {
@@ -150,7 +166,7 @@ impl Default for Hosts {
 }
 
 /// The hardware of a host. The default is what assisted-service asks of a worker.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -178,7 +194,7 @@ impl HostSize {
 }
 
 /// The server of the probe ISO.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Probe {

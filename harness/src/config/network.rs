@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Name;
 
 /// The hosts' network.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Network {
@@ -22,7 +22,7 @@ pub struct Network {
 }
 
 /// Addresses that follow each other.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[allow(missing_docs)]
 pub struct StaticPool {
@@ -40,7 +40,7 @@ impl StaticPool {
 }
 
 /// The cluster that the hosts join.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct HostedCluster {
@@ -78,7 +78,7 @@ impl Default for HostedCluster {
 }
 
 /// How a hosted control plane is exposed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Publishing {
     /// A LoadBalancer for the API server, and Routes for the rest.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::quantity;
 
 /// A name that fits a Kubernetes object, a label value and a hostname, with room for bootproof's suffixes.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Name(String);
 
@@ -54,7 +54,7 @@ impl fmt::Display for Name {
 }
 
 /// A unicast MAC. It prints in lower case with colons, however it was written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Mac(pub [u8; 6]);
 
@@ -86,7 +86,7 @@ impl fmt::Display for Mac {
 }
 
 /// A size of at least 1 MiB, written as Kubernetes does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Size(u64);
 
@@ -121,7 +121,7 @@ impl From<Size> for String {
 }
 
 /// A duration such as `90s`, `15m` or `1h30m`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Span(pub Duration);
 
@@ -146,7 +146,7 @@ impl From<Span> for String {
 }
 
 /// A URL or a local path.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(from = "String", into = "String")]
 pub enum Location {
     /// Fetched by whatever reads it.

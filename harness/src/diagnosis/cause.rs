@@ -52,6 +52,8 @@ impl Cause {
 }
 
 causes! {
+    LostSight Environment "api-server" "The run could not see all that happened: the API server was away, refused its login, or lost changes."
+        "Check the API server and the way to it. Use a login that lasts or renews itself, and run again.";
     CsvLeftOver Environment "olm" "A ClusterServiceVersion from an earlier install blocks this one."
         "Delete the CSV that the message names.";
     CatalogUnreachable Environment "olm" "OLM cannot read the catalog."

@@ -60,16 +60,18 @@ fn finalizer(inquiry: &Inquiry) -> Option<Diagnosis> {
     let mut held = Vec::new();
     for entry in inquiry.history.all_live(inquiry.end) {
         let Event::Object { key, object, .. } = &entry.event else { continue };
+        let object = object.parse();
         if object["metadata"]["deletionTimestamp"].is_string() {
             let is_awaited = saw.contains(&key.name)
                 && inquiry.failure.wanted.as_ref().is_some_and(|wanted| wanted.contains(&key.kind));
             held.extend(
-                finalizers(object).map(|finalizer| (operators::named_by(finalizer), is_awaited, key, finalizer)),
+                finalizers(&object)
+                    .map(|finalizer| (operators::named_by(finalizer), is_awaited, key, finalizer.to_owned())),
             );
         }
     }
     let foreign = held.iter().find(|(owner, .., finalizer)| {
-        owner.is_none() && !finalizer.contains("kubernetes.io/") && *finalizer != "foregroundDeletion"
+        owner.is_none() && !finalizer.contains("kubernetes.io/") && finalizer != "foregroundDeletion"
     });
     let (owner, _, key, finalizer) = foreign.or_else(|| held.iter().find(|(_, is_awaited, ..)| *is_awaited))?;
     Some(

@@ -1,7 +1,5 @@
 //! Rules against scripted timelines, for what no fault of the lab shows.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::*;
@@ -22,7 +20,7 @@ fn diagnosis(budget: &str, goal: &str, objects: &[(&str, &str, Value)]) -> Diagn
         let mut object = body.clone();
         (object["metadata"]["name"], object["metadata"]["namespace"]) = ((*name).into(), "ns".into());
         let key = Key { site: Site::Management, kind: (*kind).into(), namespace: "ns".into(), name: (*name).into() };
-        timeline.record(Event::Object { key, deleted: false, object: Arc::new(object) });
+        timeline.record(Event::Object { key, deleted: false, object: object.into() });
     }
     let end = timeline.record(Event::CaseEnded {
         case: case(),

@@ -13,11 +13,13 @@ use futures::StreamExt;
 use crate::Context;
 use crate::api::Kind;
 use crate::api::builtin::{self, Pod, container_statuses};
-use crate::files::{Access, write_atomically};
+use crate::files::{Access, read_text, write_atomically};
+use crate::redact::Redactor;
 use crate::report::subjects_of;
-use crate::timeline::{Event, Site, WatchId};
+use crate::timeline::{Site, WatchId};
 
 const LOG_LINES: u32 = 2000;
+const MASK_LIMIT: u64 = 64 << 20;
 const LOGS_AT_ONCE: usize = 8;
 /// A broken cluster must not hold up the reports.
 const LOGS_DEADLINE: Duration = Duration::from_secs(60);
@@ -25,6 +27,11 @@ const LOGS_DEADLINE: Duration = Duration::from_secs(60);
 /// A case's evidence folder, relative to the run's.
 pub(crate) fn folder_of(case: &str) -> PathBuf {
     Path::new("evidence").join(case.replace([' ', '/'], "-"))
+}
+
+/// Where it goes once there is a later try.
+pub(crate) fn folder_of_try(case: &str, attempt: usize) -> PathBuf {
+    folder_of(&format!("{case}.try-{attempt}"))
 }
 
 /// Writes the objects, Events, consoles, pod logs and Agents' reports, and runs config's command.
@@ -60,6 +67,24 @@ pub(crate) async fn gather(cx: &Context) {
     }
     if let Some(output) = command::run(cx, &folder.join("command")).await {
         save("command.log".into(), &output);
+        mask_folder(&folder.join("command"), &cx.run.redactor);
+    }
+}
+
+/// Masks the secrets in the text files that another program wrote. Archives and larger files stay as they are.
+pub(crate) fn mask_folder(folder: &Path, redactor: &Redactor) {
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
+        if kind.is_dir() {
+            mask_folder(&path, redactor);
+        } else if kind.is_file()
+            && let Ok(text) = read_text(&path, MASK_LIMIT)
+        {
+            let masked = redactor.apply(&text);
+            if masked != text && write_atomically(&path, &masked, Access::Everyone).is_err() {
+                let _ = std::fs::remove_file(&path);
+            }
+        }
     }
 }
 
@@ -72,11 +97,9 @@ fn from_timeline(cx: &Context) -> Vec<(String, String)> {
         if watch.kind == builtin::Event::RESOURCE.kind {
             events.extend(live);
         } else if !live.is_empty() {
-            let objects = live
-                .iter()
-                .filter_map(|entry| if let Event::Object { object, .. } = &entry.event { Some(object) } else { None });
+            let objects = live.iter().filter_map(|entry| Some(entry.stored()?.parse()));
             let documents: Vec<_> = objects
-                .map(|object| serde_saphyr::to_string(object).unwrap_or_else(|_| format!("{object}\n")))
+                .map(|object| serde_saphyr::to_string(&object).unwrap_or_else(|_| format!("{object}\n")))
                 .collect();
             files.push((object_file(&watch), documents.join("---\n")));
         }

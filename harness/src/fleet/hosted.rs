@@ -129,6 +129,7 @@ impl ClusterSpec {
         // The shared cluster's objects are on the timeline under no namespace, and another's under its name.
         let place = if self.name == names.hosted_cluster { String::new() } else { self.name.clone() };
         let hosted = Hosted { kube: Kube::from_kubeconfig(&kubeconfig).await?, spec: self, place };
+        hosted.kube.secrets().iter().for_each(|secret| cx.run.redactor.hide_with_decoded(secret));
         hosted.observe(cx).await.map(|()| hosted)
     }
 }

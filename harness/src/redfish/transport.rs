@@ -36,7 +36,7 @@ pub enum Auth {
 }
 
 /// One request and its answer.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Exchange {
     /// The HTTP method.

@@ -40,7 +40,7 @@ pub(super) fn explain(history: &History, info: &RunInfo, case: &Case, end: Mark)
         && !happened(|event| matches!(event, Event::Interrupted { .. }));
     if !info.out.is_empty() && has_evidence {
         let folder = Path::new(&info.out).join(evidence::folder_of(&case.name));
-        lines.push(format!("  evidence: {} ", folder.display()));
+        lines.push(format!("  evidence: {}", folder.display()));
     }
     let selected = info
         .scenarios

@@ -3,67 +3,124 @@
 use std::io;
 use std::time::Duration;
 
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
 use super::{Case, Summary};
 use crate::budget::brief_seconds;
+use crate::config::FlakeFormat;
+use crate::redact::Redactor;
 use crate::timeline::CaseKind;
 use crate::{CaseResult, Failure};
 
-pub(super) fn render(summary: &Summary) -> io::Result<String> {
-    // Some readers show no properties, so a run on models says so in every name.
-    let product = if summary.models().is_empty() { "bootproof" } else { "bootproof-on-models" };
-    let mut report = Report::new(product);
-    report.set_time(duration(summary.seconds));
-    for kind in [CaseKind::Setup, CaseKind::Scenario, CaseKind::Cleanup] {
-        let name = format!("{product}.{kind}");
-        let mut suite = TestSuite::new(&name);
-        suite.add_property(("verdict".to_owned(), summary.verdict().to_string()));
-        suite.add_property(("cluster", summary.info.cluster.as_str()));
-        for component in &summary.components {
-            suite.add_property((
-                format!("component.{}", component.name),
-                legal(&format!("{} {}", component.source, component.version)),
-            ));
-        }
-        for gap in &summary.gaps {
-            suite.add_property((format!("gap.{}.{}", gap.component, gap.name), legal(&gap.description)));
-        }
-        suite.set_time(duration(summary.cases_of(kind).map(|case| case.seconds).sum()));
-        suite.add_test_cases(summary.cases_of(kind).map(|case| test_case(case, &name)));
-        if suite.tests > 0 {
-            report.add_test_suite(suite);
-        }
+pub(crate) const FILE: &str = "junit.xml";
+
+/// One file for runs that each have a label, which is empty for a run that stands alone.
+pub(crate) fn render(runs: &[(&str, &Summary)], redactor: &Redactor) -> io::Result<String> {
+    let mut report = Report::new(product(runs.iter().any(|(_, summary)| !summary.models().is_empty())));
+    report.set_time(duration(runs.iter().map(|(_, summary)| summary.seconds).sum()));
+    for (label, summary) in runs {
+        let writer = Writer { label, summary, redactor };
+        let suites = [CaseKind::Setup, CaseKind::Scenario, CaseKind::Cleanup].map(|kind| writer.suite(kind));
+        report.add_test_suites(suites.into_iter().filter(|suite| suite.tests > 0));
     }
     report.to_string().map_err(io::Error::other)
 }
 
-fn test_case(case: &Case, classname: &str) -> TestCase {
-    let mut status = match case.result() {
-        CaseResult::Passed => TestCaseStatus::success(),
-        CaseResult::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        CaseResult::Error => TestCaseStatus::non_success(NonSuccessKind::Error),
-        CaseResult::Skipped | CaseResult::NotRun => TestCaseStatus::skipped(),
-    };
-    if let Some(failure) = &case.failure {
-        // Jenkins shows the message and GitLab the body, so each carries the cause.
-        status.set_message(legal(&message(failure))).set_description(legal(&case.explanation));
-        if let Some(diagnosis) = &case.diagnosis {
-            status.set_type(diagnosis.id);
+/// Some readers show no properties, so a run on models says so in every name.
+fn product(has_models: bool) -> &'static str {
+    if has_models { "bootproof-on-models" } else { "bootproof" }
+}
+
+struct Writer<'a> {
+    label: &'a str,
+    summary: &'a Summary,
+    redactor: &'a Redactor,
+}
+
+impl Writer<'_> {
+    fn suite(&self, kind: CaseKind) -> TestSuite {
+        let summary = self.summary;
+        let name = format!("{}.{kind}", product(!summary.models().is_empty()));
+        let mut suite = TestSuite::new(self.labelled(&name));
+        let run = [
+            ("verdict".to_owned(), summary.verdict().to_string()),
+            ("cluster".to_owned(), summary.info.cluster.clone()),
+        ];
+        let components = summary
+            .components
+            .iter()
+            .map(|one| (format!("component.{}", one.name), format!("{} {}", one.source, one.version)));
+        let gaps =
+            summary.gaps.iter().map(|gap| (format!("gap.{}.{}", gap.component, gap.name), gap.description.clone()));
+        let release = summary.observed.hosted_release.clone().map(|release| ("hosted-release".to_owned(), release));
+        for (name, value) in run.into_iter().chain(components).chain(gaps).chain(release) {
+            suite.add_property((name, self.clean(&value)));
         }
+        suite.set_time(duration(summary.cases_of(kind).map(|case| case.seconds).sum()));
+        for case in summary.cases_of(kind) {
+            let as_pair = case.is_flaky() && summary.info.flakes == FlakeFormat::Prow;
+            let tries = case.earlier.iter().filter(|_| as_pair).chain([case]);
+            suite.add_test_cases(tries.map(|attempt| self.test_case(attempt, &name)));
+        }
+        suite
     }
-    let steps = case.steps.iter().map(|step| {
-        let (used, limit) = (brief_seconds(step.seconds), brief_seconds(step.budget_seconds));
-        format!(
-            "{} {} ({used} of {limit}, budget {})\n",
-            if step.passed { "ok    " } else { "not ok" },
-            step.name,
-            step.budget
-        )
-    });
-    let mut test = TestCase::new(legal(&case.name), status);
-    test.set_classname(classname).set_time(duration(case.seconds)).set_system_out(legal(&steps.collect::<String>()));
-    test
+
+    fn test_case(&self, case: &Case, classname: &str) -> TestCase {
+        let is_excused = case.is_excused();
+        let mut status = match case.result() {
+            CaseResult::Passed => TestCaseStatus::success(),
+            CaseResult::Failed | CaseResult::Error if !is_excused => TestCaseStatus::non_success(severity(case)),
+            _ => TestCaseStatus::skipped(),
+        };
+        if let Some(failure) = &case.failure {
+            // Jenkins shows the message and GitLab the body, so each carries the cause.
+            let message = case.remark().filter(|_| is_excused).unwrap_or_else(|| message(failure));
+            status.set_message(self.clean(&message)).set_description(self.clean(&case.explanation));
+            if let Some(diagnosis) = &case.diagnosis {
+                status.set_type(diagnosis.id);
+            }
+        }
+        if self.summary.info.flakes == FlakeFormat::Jenkins {
+            status.add_reruns(case.earlier.iter().map(|attempt| self.rerun(attempt)));
+        }
+        let steps = case.steps.iter().map(|step| {
+            let (used, limit) = (brief_seconds(step.seconds), brief_seconds(step.budget_seconds));
+            format!(
+                "{} {} ({used} of {limit}, budget {})",
+                if step.passed { "ok    " } else { "not ok" },
+                step.name,
+                step.budget
+            )
+        });
+        let earlier =
+            (1..).zip(&case.earlier).map(|(number, attempt)| format!("try {number}: {}", attempt.explanation));
+        let output: String = case.remark().into_iter().chain(earlier).chain(steps).map(|line| line + "\n").collect();
+        let mut test = TestCase::new(self.labelled(&case.name), status);
+        test.set_classname(classname).set_time(duration(case.seconds)).set_system_out(self.clean(&output));
+        test
+    }
+
+    fn rerun(&self, attempt: &Case) -> TestRerun {
+        let mut rerun = TestRerun::new(severity(attempt));
+        rerun.set_time(duration(attempt.seconds)).set_stack_trace(self.clean(&attempt.explanation));
+        rerun.set_message(self.clean(&attempt.failure.as_ref().map(message).unwrap_or_default()));
+        rerun.set_type(attempt.diagnosis.as_ref().map_or("error", |found| found.id));
+        rerun
+    }
+
+    /// GitLab keeps only the first case of a name.
+    fn labelled(&self, name: &str) -> String {
+        self.clean(&if self.label.is_empty() { name.to_owned() } else { format!("{name} [{}]", self.label) })
+    }
+
+    /// quick-junit removes escapes and control characters, but not these two, which XML forbids as well.
+    fn clean(&self, text: &str) -> String {
+        self.redactor.apply(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    }
+}
+
+fn severity(case: &Case) -> NonSuccessKind {
+    if case.result() == CaseResult::Failed { NonSuccessKind::Failure } else { NonSuccessKind::Error }
 }
 
 fn message(failure: &Failure) -> String {
@@ -72,11 +129,6 @@ fn message(failure: &Failure) -> String {
         (_, Some(saw)) => format!("{}; saw: {saw}", failure.summary),
         (_, None) => failure.summary.clone(),
     }
-}
-
-/// quick-junit removes escapes and control characters, but not these two, which XML forbids as well.
-fn legal(text: &str) -> String {
-    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 fn duration(seconds: f64) -> Duration {

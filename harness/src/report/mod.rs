@@ -1,29 +1,37 @@
 //! Turns a timeline into a verdict, and into what people and CI systems read.
 
+mod account;
+mod change;
 mod explain;
-mod junit;
+mod html;
+pub(crate) mod junit;
+mod lanes;
+mod merge;
 mod observed;
 mod progress;
-mod run_json;
+pub(crate) mod run_json;
+mod summarizer;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod text;
 
-use std::io;
-use std::path::Path;
-
+pub use self::account::Account;
+pub use self::merge::merge;
 pub use self::observed::Observed;
 pub use self::progress::progress_bars;
 pub(crate) use self::progress::show_progress;
+pub use self::run_json::scenarios_to_rerun;
 pub use self::summary::{Case, Step, Summary, Verdict};
 pub(crate) use self::summary::{is_named_in, subjects_of};
-use crate::files::{Access, write_atomically};
-use crate::redact::Redactor;
+pub use self::text::append;
+pub(crate) use self::text::{Table, markdown};
 
-/// Writes `junit.xml` and `run.json` into `out`.
-pub(crate) fn write(summary: &Summary, out: &Path, redactor: &Redactor) -> io::Result<()> {
-    for (name, content) in [("junit.xml", junit::render(summary)?), ("run.json", run_json::render(summary)?)] {
-        write_atomically(&out.join(name), &redactor.apply(&content), Access::Everyone)?;
-    }
-    Ok(())
+/// The JSON Schemas of `run.json`, of a line of `events.jsonl` and of the config, each with its file's name.
+pub fn schemas() -> [(&'static str, serde_json::Value); 3] {
+    [
+        ("run.schema.json", schemars::schema_for!(run_json::RunFile).into()),
+        ("events.schema.json", schemars::schema_for!(crate::timeline::Entry).into()),
+        ("config.schema.json", schemars::schema_for!(crate::config::Config).into()),
+    ]
 }

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::timeline::Stored;
+
 /// Versions and digests. Each is empty where the cluster showed none.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Observed {
     /// The ClusterServiceVersions that succeeded.
@@ -20,23 +22,27 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub(super) fn take_in(&mut self, object: &Value) {
+    pub(super) fn take_in(&mut self, kind: &str, object: &Stored) {
+        if !["ClusterServiceVersion", "Pod", "HostedCluster", "Node"].contains(&kind) {
+            return;
+        }
+        let object = object.parse();
         let (status, text) =
             (&object["status"], |json: &Value| json.as_str().filter(|text| !text.is_empty()).map(str::to_owned));
-        match object["kind"].as_str() {
-            Some("ClusterServiceVersion") if status["phase"] == "Succeeded" => {
+        match kind {
+            "ClusterServiceVersion" if status["phase"] == "Succeeded" => {
                 self.csvs.extend(text(&object["metadata"]["name"]))
             }
-            Some("Pod") => {
+            "Pod" => {
                 let containers = status["containerStatuses"].as_array().into_iter().flatten();
                 self.images.extend(
                     containers.filter_map(|container| text(&container["image"]).zip(text(&container["imageID"]))),
                 );
             }
-            Some("HostedCluster") => {
+            "HostedCluster" => {
                 self.hosted_release = text(&status["version"]["desired"]["version"]).or(self.hosted_release.take())
             }
-            Some("Node") => self.node_os = text(&status["nodeInfo"]["osImage"]).or(self.node_os.take()),
+            "Node" => self.node_os = text(&status["nodeInfo"]["osImage"]).or(self.node_os.take()),
             _ => {}
         }
     }
@@ -57,7 +63,7 @@ mod tests {
             json!({"kind": "Node", "status": {"nodeInfo": {"osImage": "RHCOS 9.6"}}}),
             json!({"kind": "Node"}),
         ] {
-            observed.take_in(&object);
+            observed.take_in(object["kind"].as_str().unwrap(), &object.clone().into());
         }
         assert_eq!(
             json!(observed),

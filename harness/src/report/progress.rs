@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use super::Summary;
-use crate::CaseResult;
+use super::summarizer::Summarizer;
 use crate::budget::brief_seconds;
 use crate::redact::Redactor;
-use crate::timeline::{CaseKind, Entry, Event, Mark, Timeline};
+use crate::timeline::{Entry, Event, Mark, Timeline};
 
 /// In a pipe, a step says what it waits for once it has taken this long, and then whenever that changes.
 const QUIET_FOR: f64 = 5.0;
@@ -37,14 +36,22 @@ struct Progress {
     redactor: Redactor,
     cases: HashMap<String, ProgressBar>,
     steps: BTreeMap<usize, OpenStep>,
+    summarizer: Summarizer,
 }
 
 /// Follows the timeline until the run ends.
 pub(crate) async fn show_progress(timeline: Timeline, redactor: Redactor) {
-    let mut progress = Progress { timeline: timeline.clone(), redactor, cases: HashMap::new(), steps: BTreeMap::new() };
+    let mut progress = Progress {
+        timeline: timeline.clone(),
+        redactor,
+        cases: HashMap::new(),
+        steps: BTreeMap::new(),
+        summarizer: Summarizer::default(),
+    };
     let mut cursor = Mark::START;
     loop {
         for entry in tokio::time::timeout(TICK, timeline.next_entries(&mut cursor)).await.unwrap_or_default() {
+            progress.summarizer.take(&timeline.history(), &entry);
             if matches!(entry.event, Event::RunEnded) {
                 return progress.finish();
             }
@@ -93,8 +100,7 @@ impl Progress {
             }
             Event::CaseEnded { case, .. } => {
                 self.cases.remove(case).inspect(|bar| bar.finish_and_clear());
-                let summary = Summary::of(&self.timeline.history());
-                let Some(case) = summary.cases.iter().rfind(|known| known.name == *case) else { return };
+                let Some(case) = self.summarizer.case(case) else { return };
                 let result = if case.went_wrong() {
                     case.result().to_string().to_uppercase()
                 } else {
@@ -108,7 +114,9 @@ impl Progress {
             }
             Event::Interrupted { signal } => self.print(
                 entry.at,
-                &format!("{signal}: writing the reports and cleaning up; a second signal leaves at once"),
+                &format!(
+                    "interrupted by {signal}: writing the reports and cleaning up; a second signal leaves at once"
+                ),
             ),
             _ => {}
         }
@@ -140,27 +148,11 @@ impl Progress {
 
     fn finish(self) {
         self.cases.values().for_each(ProgressBar::finish_and_clear);
-        let summary = Summary::of(&self.timeline.history());
-        let mut lines: Vec<_> = summary.leftovers.iter().map(|what| format!("left behind: {what}")).collect();
-        lines.extend(
-            summary.gaps.iter().map(|gap| format!("known gap of {}: {}: {}", gap.component, gap.name, gap.description)),
-        );
-        let counts =
-            [CaseResult::Passed, CaseResult::Failed, CaseResult::Error, CaseResult::Skipped, CaseResult::NotRun].map(
-                |result| (summary.cases_of(CaseKind::Scenario).filter(|case| case.result() == result).count(), result),
-            );
-        let counts: Vec<_> =
-            counts.iter().filter(|(count, _)| *count > 0).map(|(count, result)| format!("{count} {result}")).collect();
-        if !counts.is_empty() {
-            lines.push(format!("verdict: {} ({})", summary.verdict(), counts.join(", ")));
-        }
-        if !summary.models().is_empty() {
-            lines.push(format!("models, not the real operators: {}", summary.models().join(", ")));
-        }
+        let summary = self.summarizer.clone().finish();
+        summary.closing_lines().iter().for_each(|line| self.print(summary.seconds, line));
         if !summary.info.out.is_empty() {
-            lines.push(format!("reports: {}", summary.info.out));
+            self.print(summary.seconds, &format!("reports: {}", summary.info.out));
         }
-        lines.iter().for_each(|line| self.print(summary.seconds, line));
     }
 
     fn print(&self, at: f64, text: &str) {

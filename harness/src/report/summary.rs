@@ -1,18 +1,27 @@
 //! What a run came to. Every report is a rendering of this, and none works out a verdict of its own.
 
-use std::collections::HashMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::Observed;
-use super::explain::explain;
-use crate::diagnosis::{Blame, Diagnosis, diagnose};
-use crate::timeline::{CaseKind, Component, Event, History, Mark, RunInfo, Source, Subject};
+use super::summarizer::Summarizer;
+use crate::diagnosis::Diagnosis;
+use crate::timeline::{CaseKind, Component, Event, History, RunInfo, Source, Subject};
 use crate::{CaseResult, Failure, Suite};
 
 /// How far a run can be trusted, from least to most.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::EnumString,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    schemars::JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -71,10 +80,14 @@ pub struct Case {
     pub diagnosis: Option<Diagnosis>,
     /// The whole account of a failure or an error.
     pub explanation: String,
+    /// Why it is known to fail, if config says that it is.
+    pub known_failure: Option<String>,
+    /// The tries before this one that went wrong.
+    pub earlier: Vec<Case>,
 }
 
 /// One timed action or assertion.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Step {
     /// Its goal.
@@ -89,8 +102,20 @@ pub struct Step {
     pub passed: bool,
 }
 
+impl Step {
+    /// Whether its time says something about the product. A "never" assertion always takes its whole window.
+    pub(crate) fn is_timed(&self) -> bool {
+        self.passed && self.budget != crate::Budget::NeverWindow.to_string()
+    }
+
+    /// Whether it passed with less than a fifth of its budget to spare.
+    pub(crate) fn is_near_budget(&self) -> bool {
+        self.is_timed() && self.seconds >= 0.8 * self.budget_seconds
+    }
+}
+
 impl Case {
-    fn unfinished(name: &str, kind: CaseKind, started: f64, failure: Failure) -> Self {
+    pub(crate) fn unfinished(name: &str, kind: CaseKind, started: f64, failure: Failure) -> Self {
         let explanation = format!("{name}: {failure}");
         Self {
             name: name.to_owned(),
@@ -101,12 +126,40 @@ impl Case {
             failure: Some(failure),
             diagnosis: None,
             explanation,
+            known_failure: None,
+            earlier: Vec::new(),
         }
     }
 
     /// How it ended.
     pub fn result(&self) -> CaseResult {
         self.failure.as_ref().map_or(CaseResult::Passed, |failure| failure.result)
+    }
+
+    /// Whether it passed only on a later try.
+    pub fn is_flaky(&self) -> bool {
+        self.failure.is_none() && !self.earlier.is_empty()
+    }
+
+    /// Whether it failed, as it is known to.
+    pub fn is_excused(&self) -> bool {
+        self.known_failure.is_some() && self.result() == CaseResult::Failed
+    }
+
+    pub(crate) fn needs_another_try(&self) -> bool {
+        !self.is_excused() && !matches!(self.result(), CaseResult::Passed | CaseResult::Skipped)
+    }
+
+    /// What a reader must know beside its result.
+    pub fn remark(&self) -> Option<String> {
+        match &self.known_failure {
+            Some(reason) if self.is_excused() => Some(format!("known failure: {reason}")),
+            _ if self.is_flaky() => Some(format!("flaky: it passed on try {}", self.earlier.len() + 1)),
+            Some(reason) if self.failure.is_none() => {
+                Some(format!("it passes now, so take it out of `knownFailures` ({reason})"))
+            }
+            _ => None,
+        }
     }
 
     /// Whether it failed or had an error.
@@ -118,79 +171,23 @@ impl Case {
 impl Summary {
     /// Sums up a history, finished or not.
     pub fn of(history: &History) -> Self {
-        let (mut run, mut steps) = (Self::default(), HashMap::new());
-        for entry in history.entries() {
-            run.seconds = entry.at;
-            match &entry.event {
-                Event::RunStarted(info) => run.info = info.clone(),
-                Event::Component(component) => {
-                    run.components.retain(|known| known.name != component.name);
-                    run.components.push(component.clone());
-                }
-                Event::CaseStarted { case, kind } => {
-                    run.cases.push(Case::unfinished(case, *kind, entry.at, Failure::error("it did not finish")))
-                }
-                Event::StepStarted { case, name, budget, budget_seconds } => {
-                    let Some(index) = run.position(case) else { continue };
-                    steps.insert(entry.seq, (index, run.cases[index].steps.len(), entry.at));
-                    let step = Step {
-                        name: name.clone(),
-                        seconds: 0.0,
-                        budget: budget.clone(),
-                        budget_seconds: *budget_seconds,
-                        passed: false,
-                    };
-                    run.cases[index].steps.push(step);
-                }
-                Event::StepEnded { step, passed } => {
-                    let Some((case, step, started)) = steps.remove(step) else { continue };
-                    let step = &mut run.cases[case].steps[step];
-                    (step.seconds, step.passed) = (to_milliseconds(entry.at - started), *passed);
-                }
-                Event::CaseEnded { case, failure } => {
-                    let Some(index) = run.position(case) else { continue };
-                    let (case, end) = (&mut run.cases[index], Mark(entry.seq));
-                    (case.seconds, case.failure) = (to_milliseconds(entry.at - case.started), failure.clone());
-                    case.diagnosis = case.went_wrong().then(|| diagnose(history, &case.name, end)).flatten();
-                    if case.kind == CaseKind::Scenario
-                        && case.diagnosis.as_ref().is_some_and(|found| found.blame() == Blame::Environment)
-                    {
-                        case.failure = case.failure.take().map(|failure| failure.as_result(CaseResult::Error));
-                    }
-                    case.explanation = explain(history, &run.info, case, end);
-                }
-                Event::Object { object, .. } => run.observed.take_in(object),
-                Event::KnownGap(gap) => run.gaps.push(gap.clone()),
-                Event::Leftover { what } => run.leftovers.push(what.clone()),
-                Event::Interrupted { signal } => run.interrupted = Some(signal.clone()),
-                _ => {}
-            }
-        }
-        run.components.sort_by(|left, right| left.name.cmp(&right.name));
-        run.add_scenarios_not_run();
-        run
+        let mut summarizer = Summarizer::default();
+        history.entries().iter().for_each(|entry| summarizer.take(history, entry));
+        summarizer.finish()
     }
 
-    fn position(&self, case: &str) -> Option<usize> {
-        self.cases.iter().rposition(|known| known.name == case)
-    }
-
-    fn add_scenarios_not_run(&mut self) {
-        let broken_setup = self.cases.iter().find(|case| case.kind == CaseKind::Setup && case.went_wrong());
-        let reason = match (&self.interrupted, broken_setup) {
-            (Some(signal), _) => format!("the run was interrupted by {signal}"),
-            (None, Some(case)) => format!("\"{}\" failed", case.name),
-            (None, None) => "the run ended first".to_owned(),
-        };
-        let diagnosis = broken_setup.and_then(|case| case.diagnosis.clone());
-        for planned in self.info.scenarios.iter().filter(|planned| planned.selected) {
-            if self.position(&planned.name).is_none() {
-                let case = Case::unfinished(&planned.name, CaseKind::Scenario, self.seconds, Failure::not_run(&reason));
-                self.cases.push(Case { diagnosis: diagnosis.clone(), ..case });
-            }
-        }
-        let place = |case: &Case| self.info.scenarios.iter().position(|planned| planned.name == case.name);
-        self.cases.sort_by_key(|case| (case.kind as u8, place(case)));
+    /// How many scenarios had each result, as in `5 passed, 1 failed`.
+    pub fn tally(&self) -> String {
+        let results =
+            [CaseResult::Passed, CaseResult::Failed, CaseResult::Error, CaseResult::Skipped, CaseResult::NotRun];
+        let count =
+            |is_it: &dyn Fn(&Case) -> bool| self.cases_of(CaseKind::Scenario).filter(|case| is_it(case)).count();
+        let plain = results.map(|result| {
+            (count(&|case| case.result() == result && !case.is_excused() && !case.is_flaky()), result.to_string())
+        });
+        let special = [(count(&Case::is_flaky), "flaky".into()), (count(&Case::is_excused), "known to fail".into())];
+        let counts = plain.into_iter().chain(special).filter(|(count, _)| *count > 0);
+        counts.map(|(count, result)| format!("{count} {result}")).collect::<Vec<_>>().join(", ")
     }
 
     /// The cases of one phase.
@@ -209,7 +206,7 @@ impl Summary {
 
     /// The verdict.
     pub fn verdict(&self) -> Verdict {
-        let any = |result| self.cases.iter().any(|case| case.result() == result);
+        let any = |result| self.cases.iter().any(|case| case.result() == result && !case.is_excused());
         let passed = |name: &str| {
             self.cases_of(CaseKind::Scenario).any(|case| case.name == name && case.result() == CaseResult::Passed)
         };
@@ -220,7 +217,10 @@ impl Summary {
             Verdict::Error
         } else if !self.models().is_empty() {
             Verdict::Rehearsal
-        } else if core.peek().is_some() && core.all(|planned| passed(&planned.name)) {
+        } else if core.peek().is_some()
+            && core.all(|planned| passed(&planned.name))
+            && !self.cases.iter().any(Case::is_excused)
+        {
             Verdict::Conformant
         } else {
             Verdict::Partial
@@ -249,8 +249,4 @@ pub(crate) fn is_named_in(failure: &Failure, subject: &Subject) -> bool {
     let text = failure.to_string();
     text.split(|letter: char| !letter.is_alphanumeric() && letter != '-')
         .any(|word| word == label || word == subject.vm)
-}
-
-fn to_milliseconds(seconds: f64) -> f64 {
-    (seconds * 1000.0).round() / 1000.0
 }

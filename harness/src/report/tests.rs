@@ -1,6 +1,7 @@
 //! Reports from scripted timelines.
 
 use super::*;
+use crate::redact::Redactor;
 use crate::timeline::{
     CaseKind, Component, ConsoleLine, Event, Planned, RunInfo, Site, Source, Subject, Timeline, WatchId,
 };
@@ -13,6 +14,7 @@ fn run(selected: &[&str], source: Source) -> Timeline {
         suite: Suite::Core,
         claim: String::new(),
         selected: selected.contains(&name),
+        elsewhere: false,
     };
     let scenarios = vec![planned("iso-boot"), planned("teardown")];
     timeline.record(Event::RunStarted(RunInfo {
@@ -72,7 +74,7 @@ fn a_failed_install_is_one_error_with_its_cause_and_the_scenarios_are_not_run() 
         [CaseResult::Error, CaseResult::NotRun, CaseResult::NotRun]
     );
 
-    let xml = junit::render(&summary).unwrap();
+    let xml = junit::render(&[("", &summary)], &Redactor::default()).unwrap();
     let document = roxmltree::Document::parse(&xml).unwrap();
     let errors: Vec<_> = document.descendants().filter(|node| node.has_tag_name("error")).collect();
     assert_eq!(errors.len(), 1);
@@ -106,15 +108,17 @@ fn a_failure_tells_the_whole_story_and_console_bytes_do_not_break_the_xml() {
     iso-boot: "blank boots from the cd" did not happen within 5m (budget first-boot)
       wanted: a boot
       saw:    none
+      diagnosis: unexplained (unknown): no rule fits; no step passed
+      try: TRY
       console of bp-1-blank:
         | No bootable device.
-      evidence: out/evidence/iso-boot (objects/, events.log, logs/, consoles/)
+      evidence: out/evidence/iso-boot
       run again: bootproof run --scenario iso-boot
     "#);
 
     print("\u{1b}[31mred\u{1b}[0m words ]]> <&\0\u{ffff}");
     case(&timeline, "iso-boot", CaseKind::Scenario, Some(failure));
-    let xml = junit::render(&summary(&timeline)).unwrap();
+    let xml = junit::render(&[("", &summary(&timeline))], &Redactor::default()).unwrap();
     let document = roxmltree::Document::parse(&xml).unwrap();
     assert!(document.descendants().filter_map(|node| node.text()).any(|text| text.contains("red words ]]> <&")));
     assert!(xml.contains("classname=\"bootproof-on-models.scenario\""));

@@ -40,7 +40,7 @@ pub(super) async fn case_on_cluster(
     body: impl for<'a> FnOnce(&'a Context) -> BoxFuture<'a, Outcome>,
 ) -> Outcome {
     let cx = Context::new(run, name);
-    let outcome = case(&run.timeline, name, kind, async { body(&cx).await }).await;
+    let outcome = case(&run.timeline, name, kind, super::outages::guard(&cx, async { body(&cx).await })).await;
     if outcome.as_ref().is_err_and(|failure| matches!(failure.result, CaseResult::Failed | CaseResult::Error)) {
         evidence::gather(&cx).await;
     }

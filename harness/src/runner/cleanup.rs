@@ -24,7 +24,7 @@ impl Runner {
             Keep::OnFailure | Keep::Never => self.selected.is_empty() && !went_wrong,
         };
         if let Some(out) = out.filter(|_| went_wrong && lease.has_booted()) {
-            lease.save_logs(out).await;
+            lease.save_logs(out, &self.redactor).await;
         }
         if is_kept && (lease.is_borrowed || lease.keep()) {
             return;

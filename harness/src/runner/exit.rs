@@ -21,7 +21,15 @@ pub enum Exit {
 }
 
 impl Exit {
-    pub(super) fn of(verdict: Verdict, required: Option<Verdict>) -> Self {
+    /// The exit for a verdict. Says so if it is lower than required.
+    pub fn judge(verdict: Verdict, required: Option<Verdict>) -> Self {
+        if let Some(required) = required.filter(|required| verdict >= Verdict::Rehearsal && verdict < *required) {
+            super::output::say(&format!("the verdict {verdict} is lower than the required {required}"));
+        }
+        Self::of(verdict, required)
+    }
+
+    fn of(verdict: Verdict, required: Option<Verdict>) -> Self {
         match verdict {
             Verdict::Error => Self::Environment,
             Verdict::Failed => Self::Failed,

@@ -11,9 +11,10 @@ use super::output::say;
 use crate::assert::Asserter;
 use crate::client::Kube;
 use crate::cluster::{Provider, Record, Settings, State, StateFolder};
-use crate::config::{Config, ConfigError, Keep, Route, Routes};
+use crate::config::{ClusterKind, Config, ConfigError, Keep, Route, Routes};
 use crate::doctor::{Finding, stop_on_errors};
 use crate::files::shell_word;
+use crate::redact::Redactor;
 use crate::{Budget, Failure, Outcome};
 
 pub(super) struct ClusterLease {
@@ -38,12 +39,20 @@ impl ClusterLease {
                 "{folder} names a cluster of kind {kind}, not {asked}: drop `--cluster`, or use another folder"
             )));
         }
-        if found.is_none() {
-            given.iter().try_for_each(StateFolder::check_is_free)?;
-        }
+
         let provider = providers(kind);
         provider.check_config(config, found.is_some())?;
-        let mut folder = given;
+        let is_borrowed = found.is_some();
+        let state = found.unwrap_or_else(|| {
+            let mut state = State::planned(kind, provider.plan(config, run_id));
+            state.shares_folder =
+                kind == ClusterKind::Existing && given.as_ref().is_some_and(|folder| folder.kubeconfig().exists());
+            state
+        });
+        let mut folder = given.map(|folder| folder.holding(&state));
+        if !is_borrowed {
+            folder.iter().try_for_each(StateFolder::check_is_free)?;
+        }
         if folder.is_none() && (config.keep != Keep::Never || !provider.ends_with_process()) {
             let home = etcetera::choose_base_strategy().map_err(|_| {
                 ConfigError("there is no home folder in which to record the cluster: give `--state DIR`".into())
@@ -51,11 +60,8 @@ impl ClusterLease {
             folder = Some(StateFolder::new(&home.data_dir().join("bootproof").join(run_id)));
         }
         Ok(Self {
-            is_borrowed: found.is_some(),
-            record: Arc::new(Record::new(
-                folder,
-                found.unwrap_or_else(|| State::planned(kind, provider.plan(config, run_id))),
-            )),
+            is_borrowed,
+            record: Arc::new(Record::new(folder, state)),
             owns_folder: config.state.is_none(),
             provider,
             has_booted: AtomicBool::new(false),
@@ -115,13 +121,14 @@ impl ClusterLease {
     }
 
     /// A cluster that has half come up may have no logs to give, and must be deleted all the same.
-    pub(super) async fn save_logs(&self, out: &Path) {
+    pub(super) async fn save_logs(&self, out: &Path, redactor: &Redactor) {
         let (plan, folder) = (self.record.state().plan, out.join("evidence").join("cluster"));
         let saved =
             tokio::time::timeout(std::time::Duration::from_secs(120), self.provider.save_logs(&plan, &folder)).await;
         if let Err(cause) = saved.unwrap_or_else(|_| Err("it took too long".into())) {
             say(&format!("the cluster's logs were not saved: {cause}"));
         }
+        crate::evidence::mask_folder(&folder, redactor);
     }
 
     pub(super) async fn delete(&self) -> Outcome {

@@ -6,6 +6,7 @@ mod crashes;
 mod exit;
 mod interrupts;
 mod lease;
+mod outages;
 mod output;
 mod preview;
 mod schedule;
@@ -21,7 +22,8 @@ pub use self::exit::Exit;
 use self::interrupts::Interrupts;
 use self::lease::ClusterLease;
 use self::output::Output;
-use crate::budget::Budgets;
+pub(crate) use self::output::say;
+use crate::budget::{Budgets, brief};
 use crate::client::Kube;
 use crate::cluster::Provider;
 use crate::config::{ClusterKind, Config, ConfigError};
@@ -41,6 +43,8 @@ pub struct Runner {
     config: Config,
     catalog: Vec<Scenario>,
     selected: Vec<Scenario>,
+    /// Those of the other shards.
+    elsewhere: Vec<Scenario>,
     command: String,
     id: String,
     lease: ClusterLease,
@@ -61,12 +65,14 @@ impl Runner {
     ) -> Result<Self, ConfigError> {
         config.check()?;
         config.check_files()?;
+        let (selected, elsewhere) = schedule::split(selected, config.shard)?;
         let id = Names::new_id();
         let lease = ClusterLease::new(&config, &id, providers)?;
         Ok(Self {
             config,
             catalog: catalog.to_vec(),
             selected,
+            elsewhere,
             command,
             id,
             lease,
@@ -90,6 +96,7 @@ impl Runner {
         let mut interrupts =
             Interrupts::listen().map_err(|cause| ConfigError(format!("cannot listen for signals: {cause}")))?;
         self.lint().await?;
+        let deadline = self.config.deadline.map(|deadline| deadline.0);
         let mut info = self.info();
         let output = Output::open(&self.config, &mut info, !self.selected.is_empty(), &self.timeline, &self.redactor)?;
         self.timeline.record(Event::RunStarted(info));
@@ -110,6 +117,7 @@ impl Runner {
             case_on_cluster(run, "check cluster", CaseKind::Setup, |cx| Box::pin(check_cluster(cx, needs))).await?;
             schedule::install(run, planned).await?;
             schedule::scenarios(run, &self.selected).await;
+            schedule::retry(run, &self.selected).await;
             Outcome::Ok(())
         };
         let mut signal = None;
@@ -117,8 +125,11 @@ impl Runner {
             // The failure is on the timeline.
             _ = work => {}
             first = interrupts.next() => signal = Some(first),
+            () = tokio::time::sleep(deadline.unwrap_or_default()), if deadline.is_some() => {
+                self.note_interruption(&format!("the deadline of {}", brief(deadline.unwrap_or_default())));
+            }
         }
-        signal.inspect(|signal| self.note_interruption(*signal));
+        signal.inspect(|signal| self.note_interruption(&signal.to_string()));
         // A pipeline allows seconds after a signal, and a clean-up can take minutes.
         output.write_reports();
 
@@ -139,24 +150,27 @@ impl Runner {
         drop(consoles);
         let is_written = output.close().await;
         let verdict = self.verdict();
-        let exit = signal.map_or_else(|| Exit::of(verdict, self.config.require), Exit::from);
-        if let Some(required) =
-            self.config.require.filter(|required| verdict >= Verdict::Rehearsal && verdict < *required)
-        {
-            output::say(&format!("the verdict {verdict} is lower than the required {required}"));
-        }
+        // A shard lacks the other shards' scenarios, so only `merge` can be conformant.
+        let most = if self.elsewhere.is_empty() { Verdict::Conformant } else { Verdict::Partial };
+        let exit = signal
+            .map_or_else(|| Exit::judge(verdict, self.config.require.map(|required| required.min(most))), Exit::from);
         self.lease.say_how_to_remove();
         Ok(if is_written || exit != Exit::Passed { exit } else { Exit::Environment })
     }
 
     fn info(&self) -> RunInfo {
         let is_selected = |scenario: &Scenario| self.selected.iter().any(|selected| selected.name == scenario.name);
-        let counted = self.catalog.iter().filter(|scenario| scenario.suite == Suite::Core || is_selected(scenario));
+        let is_elsewhere = |scenario: &Scenario| self.elsewhere.iter().any(|other| other.name == scenario.name);
+        let counted = self
+            .catalog
+            .iter()
+            .filter(|scenario| scenario.suite == Suite::Core || is_selected(scenario) || is_elsewhere(scenario));
         let plan = |scenario: &Scenario| Planned {
             name: scenario.name.into(),
             suite: scenario.suite,
             claim: scenario.claim.into(),
             selected: is_selected(scenario),
+            elsewhere: is_elsewhere(scenario),
         };
         RunInfo {
             format: timeline::FORMAT,
@@ -167,6 +181,9 @@ impl Runner {
             scenarios: counted.map(plan).collect(),
             command: self.command.clone(),
             out: String::new(),
+            shard: self.config.shard,
+            known_failures: self.config.known_failures.clone(),
+            flakes: self.config.flakes,
         }
     }
 
@@ -207,6 +224,7 @@ impl Runner {
     }
 
     fn new_run(&self, names: Names, config: Config, kube: Kube, out: Option<&Path>) -> Arc<Run> {
+        kube.secrets().iter().for_each(|secret| self.redactor.hide_with_decoded(secret));
         Arc::new(Run {
             names,
             budgets: Budgets::of(&config),
@@ -226,9 +244,9 @@ impl Runner {
         Summary::of(&self.timeline.history()).verdict()
     }
 
-    fn note_interruption(&self, signal: interrupts::Signal) {
+    fn note_interruption(&self, signal: &str) {
         let unfinished = cases::unfinished(&self.timeline);
-        self.timeline.record(Event::Interrupted { signal: signal.to_string() });
+        self.timeline.record(Event::Interrupted { signal: signal.to_owned() });
         for case in unfinished {
             self.timeline
                 .record(Event::CaseEnded { case, failure: Some(Failure::error(format!("interrupted by {signal}"))) });

@@ -7,13 +7,12 @@ use tokio::task::JoinHandle;
 
 use crate::config::{Config, ConfigError};
 use crate::redact::Redactor;
-use crate::report::{self, Summary, progress_bars, show_progress};
-use crate::timeline::{Event, RunInfo, Timeline, write_journal};
-
-const JOURNAL: &str = "events.jsonl";
+use crate::report::{self, Account, Summary, progress_bars, show_progress};
+use crate::timeline::{Event, JOURNAL, RunInfo, Timeline, write_journal};
 
 pub(super) struct Output {
     folder: Option<PathBuf>,
+    step_summary: Option<PathBuf>,
     timeline: Timeline,
     redactor: Redactor,
     journal: Option<JoinHandle<io::Result<()>>>,
@@ -44,7 +43,14 @@ impl Output {
             info.out = folder.display().to_string();
         }
         let progress = tokio::spawn(show_progress(timeline.clone(), redactor.clone()));
-        Ok(Self { folder, timeline: timeline.clone(), redactor: redactor.clone(), journal, progress })
+        Ok(Self {
+            step_summary: config.step_summary.clone().filter(|_| needs_folder),
+            folder,
+            timeline: timeline.clone(),
+            redactor: redactor.clone(),
+            journal,
+            progress,
+        })
     }
 
     pub(super) fn folder(&self) -> Option<&Path> {
@@ -54,8 +60,8 @@ impl Output {
     /// Writes the reports as the run stands. Returns whether that worked.
     pub(super) fn write_reports(&self) -> bool {
         let Some(folder) = &self.folder else { return true };
-        let summary = Summary::of(&self.timeline.history());
-        complain(folder, report::write(&summary, folder, &self.redactor))
+        let account = Account::of(&self.timeline.history());
+        complain(folder, account.write(folder, &self.redactor))
     }
 
     /// Ends the run. Returns whether everything was written.
@@ -66,6 +72,9 @@ impl Output {
             is_written &= complain(folder, journal.await.unwrap_or_else(|panic| Err(io::Error::other(panic))));
         }
         let _ = self.progress.await;
+        if let Some(path) = &self.step_summary {
+            report::append(path, &self.redactor.apply(&report::markdown(&Summary::of(&self.timeline.history()))));
+        }
         is_written
     }
 }
@@ -77,6 +86,7 @@ fn start_journal(folder: &Path) -> io::Result<std::fs::File> {
         let removals = [
             std::fs::remove_file(folder.join("junit.xml")),
             std::fs::remove_file(folder.join("run.json")),
+            std::fs::remove_file(folder.join("report.html")),
             std::fs::remove_dir_all(folder.join("evidence")),
         ];
         removals
@@ -89,10 +99,17 @@ fn start_journal(folder: &Path) -> io::Result<std::fs::File> {
 }
 
 fn complain(folder: &Path, written: io::Result<()>) -> bool {
-    written.inspect_err(|cause| say(&format!("error: cannot write reports to {}: {cause}", folder.display()))).is_ok()
+    written
+        .inspect_err(|cause| {
+            say(&format!(
+                "error: cannot write reports to {}: {cause}; free some space, or choose another folder with `--out`",
+                folder.display()
+            ))
+        })
+        .is_ok()
 }
 
 /// Prints a line on stderr, above any live lines.
-pub(super) fn say(text: &str) {
+pub(crate) fn say(text: &str) {
     progress_bars().suspend(|| drop(writeln!(io::stderr(), "{text}")));
 }

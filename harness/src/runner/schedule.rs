@@ -10,10 +10,12 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::cases::case_on_cluster;
+use crate::config::{ConfigError, Shard};
 use crate::context::Run;
 use crate::install::Install;
+use crate::report::Summary;
 use crate::timeline::CaseKind;
-use crate::{CaseResult, Failure, Need, Outcome, Scenario};
+use crate::{CaseResult, Failure, Need, Outcome, Scenario, evidence, removal};
 
 const DEFAULT_JOBS: usize = 4;
 
@@ -73,4 +75,51 @@ pub(super) async fn scenarios(run: &Arc<Run>, selected: &[Scenario]) {
         .partition(|scenario| scenario.needs.iter().any(|need| matches!(need, Need::Hosts | Need::Agents)));
     join_all(independent.into_iter().map(|scenario| vec![scenario]).chain([on_hosts]).map(&in_turn)).await;
     in_turn(last).await;
+}
+
+/// Runs again what went wrong, as often as config allows. Each round starts with none of the run's objects.
+pub(super) async fn retry(run: &mut Arc<Run>, selected: &[Scenario]) {
+    for round in 1..=run.config.retries {
+        let summary = Summary::of(&run.timeline.history());
+        let is_open = |scenario: &&Scenario| {
+            summary.cases_of(CaseKind::Scenario).any(|case| case.name == scenario.name && case.needs_another_try())
+        };
+        let open: Vec<_> = selected.iter().filter(is_open).copied().collect();
+        if open.is_empty() {
+            return;
+        }
+        let name = format!("remove objects before retry {round}");
+        if case_on_cluster(run, &name, CaseKind::Cleanup, |cx| Box::pin(removal::everything(cx))).await.is_err() {
+            return;
+        }
+        for (out, case) in run
+            .out
+            .iter()
+            .flat_map(|out| summary.cases.iter().filter(|case| case.needs_another_try()).map(move |case| (out, case)))
+        {
+            // A scenario that was not run has no evidence.
+            let _ = std::fs::rename(
+                out.join(evidence::folder_of(&case.name)),
+                out.join(evidence::folder_of_try(&case.name, case.earlier.len() + 1)),
+            );
+        }
+        *run = Arc::new(run.afresh());
+        scenarios(run, &open).await;
+    }
+}
+
+/// The scenarios of `shard`, and those of the others.
+pub(super) fn split(
+    selected: Vec<Scenario>,
+    shard: Option<Shard>,
+) -> Result<(Vec<Scenario>, Vec<Scenario>), ConfigError> {
+    let Some(shard) = shard.filter(|_| !selected.is_empty()) else { return Ok((selected, Vec::new())) };
+    if shard.count > selected.len() {
+        return Err(ConfigError(format!(
+            "shard {shard} asks for more shards than the {} selected scenarios can fill: use fewer",
+            selected.len()
+        )));
+    }
+    let mut places = 0..;
+    Ok(selected.into_iter().partition(|_| places.next().is_some_and(|place| shard.has(place))))
 }

@@ -1,12 +1,15 @@
 //! The lines of `events.jsonl`.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+
+use super::Stored;
 
 use crate::api::Kind;
+use crate::config::{FlakeFormat, Shard};
 use crate::failure::Failure;
 use crate::scenario::Suite;
 
@@ -14,7 +17,7 @@ use crate::scenario::Suite;
 pub const FORMAT: u32 = 1;
 
 /// An event with its place and time.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Entry {
     /// Its position, from 0.
     pub seq: usize,
@@ -32,6 +35,16 @@ impl Entry {
         Self { seq, at, event, typed: OnceLock::new() }
     }
 
+    /// The same entry without its parsed object, if it has one.
+    pub(super) fn unparsed(&self) -> Option<Self> {
+        self.typed.get().map(|_| Self::new(self.seq, self.at, self.event.clone()))
+    }
+
+    /// The object that this entry stored or deleted.
+    pub fn stored(&self) -> Option<&Stored> {
+        if let Event::Object { object, .. } = &self.event { Some(object) } else { None }
+    }
+
     /// The object that this entry stored or deleted, if it is a `K`.
     ///
     /// # Panics
@@ -41,7 +54,7 @@ impl Entry {
         if key.kind != K::RESOURCE.kind {
             return None;
         }
-        let parse = || match K::from_json(object) {
+        let parse = || match K::from_json(&Arc::new(object.parse())) {
             Ok(typed) => Some(Box::new(typed) as Box<dyn Any + Send + Sync>),
             Err(error) => panic!("{} {} does not have the expected shape: {error}", key.kind, key.name),
         };
@@ -50,7 +63,7 @@ impl Entry {
 }
 
 /// One thing that happened. `docs/reports.md` describes each.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(tag = "type", rename_all = "kebab-case")]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -96,7 +109,8 @@ pub enum Event {
     Object {
         key: Key,
         deleted: bool,
-        object: Arc<Value>,
+        #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
+        object: Stored,
     },
     Console(ConsoleLine),
     Redfish(RedfishCall),
@@ -107,10 +121,14 @@ pub enum Event {
         signal: String,
     },
     RunEnded,
+    /// An event of a later release, or one that was forgotten to save memory.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
 }
 
 /// What a run set out to do.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct RunInfo {
     /// The version of this file's format.
@@ -120,6 +138,7 @@ pub struct RunInfo {
     /// The version of bootproof.
     pub version: String,
     /// When it began, on the wall clock.
+    #[schemars(with = "String")]
     pub started: jiff::Timestamp,
     /// The kind of cluster.
     pub cluster: String,
@@ -129,10 +148,19 @@ pub struct RunInfo {
     pub command: String,
     /// The run's folder.
     pub out: String,
+    /// Which part of a split run this is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    /// The scenarios that are known to fail, each with the reason.
+    #[serde(default)]
+    pub known_failures: BTreeMap<String, String>,
+    /// How JUnit tells of a flake.
+    #[serde(default)]
+    pub flakes: FlakeFormat,
 }
 
 /// A scenario that the verdict takes into account.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Planned {
     /// Its name.
     pub name: String,
@@ -142,10 +170,13 @@ pub struct Planned {
     pub claim: String,
     /// Whether this run was asked for it.
     pub selected: bool,
+    /// Whether another shard of the same run was.
+    #[serde(default)]
+    pub elsewhere: bool,
 }
 
 /// What played one of the components.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Component {
     /// Such as `kubevirt`.
     pub name: String,
@@ -156,7 +187,7 @@ pub struct Component {
 }
 
 /// Something that a component was found to get wrong, and that its release is known for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct KnownGap {
     /// Such as `kubevirtbmc`.
     pub component: String,
@@ -167,7 +198,9 @@ pub struct KnownGap {
 }
 
 /// What stands behind a component.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Source {
@@ -180,7 +213,7 @@ pub enum Source {
 }
 
 /// The phase of the run that a case belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum CaseKind {
@@ -193,7 +226,7 @@ pub enum CaseKind {
 }
 
 /// A VM that a case works with.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Subject {
     /// Its namespace.
     pub namespace: String,
@@ -204,7 +237,7 @@ pub struct Subject {
 }
 
 /// Which cluster an object lives in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Site {
     /// The cluster that runs the operators and the VMs.
@@ -214,7 +247,7 @@ pub enum Site {
 }
 
 /// The identity of an object.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[allow(missing_docs)]
 pub struct Key {
     pub site: Site,
@@ -224,7 +257,7 @@ pub struct Key {
 }
 
 /// One kind in one namespace, or a cluster-scoped kind.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[allow(missing_docs)]
 pub struct WatchId {
     pub site: Site,
@@ -250,7 +283,7 @@ impl WatchId {
 }
 
 /// A line from a guest's serial port.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ConsoleLine {
     /// The VM's namespace.
     pub namespace: String,
@@ -263,7 +296,7 @@ pub struct ConsoleLine {
 }
 
 /// A request to a BMC and its answer.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RedfishCall {
     /// The VM's namespace.
     pub namespace: String,

@@ -1,6 +1,7 @@
 //! The entries of a timeline, indexed by object and by console.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Entry, Event, Key, Mark, View, WatchId};
@@ -26,6 +27,39 @@ impl History {
             _ => {}
         }
         self.entries.push(Arc::new(entry));
+    }
+
+    /// Frees the parsed form of each object before `end` that has a later version. It is parsed again when read.
+    pub(super) fn unparse_superseded(&mut self, end: usize) {
+        for seq in self.objects.values().flat_map(|seqs| &seqs[..seqs.len() - 1]).filter(|seq| **seq < end) {
+            if let Some(unparsed) = self.entries[*seq].unparsed() {
+                self.entries[*seq] = Arc::new(unparsed);
+            }
+        }
+    }
+
+    /// Forgets what only tells of the past in `range`: superseded and deleted objects, Events, console lines and calls.
+    pub(super) fn forget(&mut self, range: Range<usize>) {
+        let forgotten = Arc::new(Entry::new(0, 0.0, Event::Unknown));
+        for seq in range {
+            let is_past = match &self.entries[seq].event {
+                Event::Object { key, deleted, .. } => {
+                    *deleted || key.kind == "Event" || self.objects[key].last() != Some(&seq)
+                }
+                Event::Console(_) | Event::Redfish(_) | Event::StepWaiting { .. } | Event::Unknown => true,
+                _ => false,
+            };
+            if is_past {
+                self.entries[seq] = forgotten.clone();
+            }
+        }
+        let is_kept = |seq: &usize| !Arc::ptr_eq(&self.entries[*seq], &forgotten);
+        for seqs in self.objects.values_mut() {
+            // A version that was the latest when its turn came must not come back to life.
+            if seqs.last().is_some_and(is_kept) { seqs.retain(is_kept) } else { seqs.clear() }
+        }
+        self.objects.retain(|_, seqs| !seqs.is_empty());
+        self.consoles.values_mut().for_each(|seqs| seqs.retain(is_kept));
     }
 
     /// Every entry, oldest first.

@@ -7,6 +7,7 @@ mod console;
 mod event;
 mod history;
 mod journal;
+mod stored;
 mod view;
 mod watch;
 
@@ -22,9 +23,13 @@ pub use self::event::{
     Subject, WatchId,
 };
 pub use self::history::History;
-pub(crate) use self::journal::write_journal;
+pub(crate) use self::journal::{JOURNAL, read_journal, write_journal};
+pub use self::stored::Stored;
 pub use self::view::View;
 pub(crate) use self::watch::Watch;
+
+/// A superseded object stays parsed for about this many entries, while waits may still replay it.
+const KEEP_PARSED: usize = 256;
 
 /// A shared handle on a run's history.
 #[derive(Clone)]
@@ -55,6 +60,9 @@ impl Timeline {
         let microseconds = self.elapsed().as_micros();
         history.push(Entry::new(seq, microseconds as f64 / 1e6, event));
         self.0.length.send_replace(seq + 1);
+        if seq.is_multiple_of(KEEP_PARSED) {
+            history.unparse_superseded(seq.saturating_sub(KEEP_PARSED));
+        }
         seq
     }
 

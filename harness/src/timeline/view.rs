@@ -30,9 +30,13 @@ impl Reads {
             Event::Console(line) => {
                 self.consoles.iter().any(|(namespace, vm)| *namespace == line.namespace && *vm == line.vm)
             }
-            Event::Gap { watch, .. } => self.lists.contains(watch) || self.objects.iter().any(|key| watch.covers(key)),
+            Event::Gap { watch, .. } => self.rest_on(watch),
             _ => false,
         }
+    }
+
+    pub(crate) fn rest_on(&self, watch: &WatchId) -> bool {
+        self.lists.contains(watch) || self.objects.iter().any(|key| watch.covers(key))
     }
 }
 

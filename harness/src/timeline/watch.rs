@@ -6,17 +6,23 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::sync::Notify;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Entry, Event, History, Site, Timeline, WatchId};
+use super::stored::resource_version as version;
+use super::{Entry, Event, History, Site, Stored, Timeline, WatchId};
 use crate::api::{Resource, drop_nulls};
 use crate::client::{ApiError, Kube, error_chain};
 
 /// The server ends a watch after this long, so a connection that stays silent for longer is dead.
-const RENEW_AFTER: Duration = Duration::from_secs(120);
-const SILENCE_LIMIT: Duration = Duration::from_secs(135);
+const RENEW_AFTER: Duration = Duration::from_secs(30);
+const SILENCE_LIMIT: Duration = Duration::from_secs(35);
+/// A watch that is this far behind a list has probably stalled.
+const LAG_LIMIT: Duration = Duration::from_secs(2);
 
 /// A running watch. It stops when dropped.
 pub(crate) struct Watch {
@@ -29,6 +35,10 @@ struct Feed {
     resource: &'static Resource,
     kube: Kube,
     timeline: Timeline,
+    reopen: Notify,
+    opened: Notify,
+    /// Since when it could not be opened, and the latest cause.
+    outage: Mutex<Option<(Instant, String)>>,
 }
 
 #[derive(Deserialize)]
@@ -55,7 +65,15 @@ impl Watch {
         namespace: &str,
     ) -> Result<Self, ApiError> {
         let id = WatchId { site, kind: resource.kind.to_owned(), namespace: namespace.to_owned() };
-        let feed = Arc::new(Feed { id, resource, kube: kube.clone(), timeline: timeline.clone() });
+        let feed = Arc::new(Feed {
+            id,
+            resource,
+            kube: kube.clone(),
+            timeline: timeline.clone(),
+            reopen: Notify::new(),
+            opened: Notify::new(),
+            outage: Mutex::default(),
+        });
         let version = feed.list().await?;
         timeline.record(Event::Watching(feed.id.clone()));
         Ok(Self { _task: AbortOnDropHandle::new(tokio::spawn(feed.clone().run(version))), feed })
@@ -63,16 +81,32 @@ impl Watch {
 
     /// Reads the objects afresh, and waits until the watch has delivered at least that much.
     pub(crate) async fn catch_up(&self) -> Result<(), ApiError> {
-        let Feed { id, resource, kube, timeline } = &*self.feed;
+        let Feed { id, resource, kube, timeline, .. } = &*self.feed;
         let (items, list_version) = kube.list_json(resource, &id.namespace, "").await?;
-        let listed = items.iter().map(|item| (name(item), version(item))).collect();
+        let listed = items.into_iter().map(|item| (name(&item).to_owned(), version(&item))).collect();
+        let mut lagging = tokio::time::interval_at(Instant::now() + LAG_LIMIT, LAG_LIMIT);
         loop {
             let seen = timeline.end();
             if has_delivered(&timeline.history(), id, &listed, list_version.parse().unwrap_or(0)) {
                 return Ok(());
             }
-            timeline.grown_past(seen).await;
+            tokio::select! {
+                () = timeline.grown_past(seen) => {}
+                _ = lagging.tick() => self.feed.reopen.notify_one(),
+            }
         }
+    }
+
+    /// Takes a new connection from where it was. Only that shows an object that came and went during a silent stall.
+    pub(crate) async fn renew(&self) {
+        let opened = self.feed.opened.notified();
+        self.feed.reopen.notify_one();
+        opened.await;
+    }
+
+    /// For how long it could not be opened, and why.
+    pub(crate) fn outage(&self) -> Option<(Duration, String)> {
+        self.feed.outage.lock().as_ref().map(|(since, cause)| (since.elapsed(), cause.clone()))
     }
 
     pub(crate) fn id(&self) -> &WatchId {
@@ -83,11 +117,12 @@ impl Watch {
 impl Feed {
     async fn run(self: Arc<Self>, mut version: String) {
         let policy =
-            ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(5));
+            ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(2));
         let mut pauses = policy.without_max_times().build();
         loop {
             let before = version.clone();
-            let cause = match self.stream(&mut version).await {
+            let Some(broken) = self.stream_until_reopened(&mut version).await else { continue };
+            let cause = match broken {
                 Break::Resumable(cause) => cause,
                 Break::Expired(cause) => {
                     self.timeline.record(Event::Gap { watch: self.id.clone(), cause: cause.clone() });
@@ -106,21 +141,34 @@ impl Feed {
         }
     }
 
+    async fn stream_until_reopened(&self, version: &mut String) -> Option<Break> {
+        tokio::select! {
+            broken = self.stream(version) => Some(broken),
+            () = self.reopen.notified() => None,
+        }
+    }
+
+    fn note_outage(&self, cause: String) -> Break {
+        let mut outage = self.outage.lock();
+        *outage = Some((outage.take().map_or_else(Instant::now, |(since, _)| since), cause.clone()));
+        Break::Resumable(cause)
+    }
+
     /// Records how a fresh list differs from the timeline, and returns its version.
     async fn list(&self) -> Result<String, ApiError> {
         let (items, list_version) = self.kube.list_json(self.resource, &self.id.namespace, "").await?;
-        let mut known: HashMap<String, Arc<Value>> = {
+        let mut known: HashMap<String, Stored> = {
             let history = self.timeline.history();
             let live = history.live(&self.id, usize::MAX).into_iter().filter_map(stored);
-            live.map(|object| (name(object).to_owned(), object.clone())).collect()
+            live.map(|(name, object)| (name.to_owned(), object.clone())).collect()
         };
         for item in items {
-            if known.remove(name(&item)).is_none_or(|old| version(&old) != version(&item)) {
+            if known.remove(name(&item)).is_none_or(|old| old.version() != version(&item)) {
                 self.record(item, false);
             }
         }
         for gone in known.into_values() {
-            let mut gone = Value::clone(&gone);
+            let mut gone = gone.parse();
             gone["metadata"]["resourceVersion"] = list_version.clone().into();
             self.record(gone, true);
         }
@@ -140,9 +188,14 @@ impl Feed {
         let mut lines = match tokio::time::timeout(SILENCE_LIMIT, open).await {
             Ok(Ok(body)) => body.lines().map_err(|error| error_chain(&error)).boxed(),
             Ok(Err(kube::Error::Api(status))) if status.code == 410 => return Break::Expired(status.message),
-            Ok(Err(error)) => return Break::Resumable(error_chain(&error)),
-            Err(_) => return Break::Resumable("no answer".into()),
+            Ok(Err(kube::Error::Api(status))) => {
+                return self.note_outage(format!("{} {}", status.code, status.message));
+            }
+            Ok(Err(error)) => return self.note_outage(error_chain(&error)),
+            Err(_) => return self.note_outage("no answer".into()),
         };
+        *self.outage.lock() = None;
+        self.opened.notify_waiters();
         loop {
             let line = match tokio::time::timeout(SILENCE_LIMIT, lines.next()).await {
                 Ok(Some(Ok(line))) => line,
@@ -174,27 +227,23 @@ impl Feed {
             object["metadata"]["annotations"] = Value::Null;
         }
         drop_nulls(&mut object);
-        self.timeline.record(Event::Object { key: self.id.key(name(&object)), deleted, object: Arc::new(object) });
+        self.timeline.record(Event::Object { key: self.id.key(name(&object)), deleted, object: object.into() });
     }
 }
 
 /// Whether the timeline knows every listed object at its listed version or later, and no object that the list had lost.
-fn has_delivered(history: &History, id: &WatchId, listed: &HashMap<&str, u64>, list_version: u64) -> bool {
+fn has_delivered(history: &History, id: &WatchId, listed: &HashMap<String, u64>, list_version: u64) -> bool {
     let latest =
-        |name| history.versions(&id.key(name), usize::MAX).next_back().and_then(stored).map(|object| version(object));
+        |name| history.versions(&id.key(name), usize::MAX).next_back().and_then(Entry::stored).map(Stored::version);
     let mut live = history.live(id, usize::MAX).into_iter().filter_map(stored);
     listed.iter().all(|(name, wanted)| latest(name) >= Some(*wanted))
-        && live.all(|object| listed.contains_key(name(object)) || version(object) > list_version)
+        && live.all(|(name, object)| listed.contains_key(name) || object.version() > list_version)
 }
 
-fn stored(entry: &Entry) -> Option<&Arc<Value>> {
-    if let Event::Object { object, .. } = &entry.event { Some(object) } else { None }
+fn stored(entry: &Entry) -> Option<(&str, &Stored)> {
+    if let Event::Object { key, object, .. } = &entry.event { Some((&key.name, object)) } else { None }
 }
 
 fn name(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap_or_default()
-}
-
-fn version(object: &Value) -> u64 {
-    object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
 }

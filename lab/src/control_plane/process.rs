@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use tokio::process::{Child, Command};
 
 const READY_WITHIN: Duration = Duration::from_secs(120);
+const RESTART_AFTER: Duration = Duration::from_secs(1);
 const TAIL_LINES: usize = 12;
 /// Below the ports that the kernel gives to outgoing connections, which could take one before its server starts.
 const PORTS: std::ops::Range<u16> = 20_000..32_000;
@@ -26,12 +27,13 @@ pub(crate) fn command(program: &Path) -> Result<Command> {
 pub(crate) struct Process {
     child: Child,
     program: PathBuf,
+    flags: Vec<String>,
     pub(crate) log: PathBuf,
 }
 
 impl Process {
     pub(super) fn start(program: &Path, flags: &[String], log: &Path) -> Result<Self> {
-        let output = File::create(log)?;
+        let output = File::options().create(true).append(true).open(log)?;
         // The user's ETCD_* or proxy variables would reconfigure it. Fewer collections make it start sooner.
         let spawned = command(program)?
             .args(flags)
@@ -41,7 +43,7 @@ impl Process {
             .stderr(output)
             .spawn();
         let child = spawned.with_context(|| format!("cannot start {}", program.display()))?;
-        Ok(Self { child, program: program.to_owned(), log: log.to_owned() })
+        Ok(Self { child, program: program.to_owned(), flags: flags.to_vec(), log: log.to_owned() })
     }
 
     /// Waits until `is_ready`, and fails with the end of the log if the process ends or takes too long.
@@ -58,6 +60,15 @@ impl Process {
         in_time.map_err(|_| {
             anyhow!("{} was not ready after {READY_WITHIN:?}:\n{}", self.program.display(), tail(&self.log))
         })
+    }
+
+    /// Starts it again whenever it ends, as a kubelet would. It returns only if that fails.
+    pub(crate) async fn keep_running(mut self) -> Result<()> {
+        loop {
+            eprintln!("{:#}", self.ended().await);
+            tokio::time::sleep(RESTART_AFTER).await;
+            self = Self::start(&self.program, &self.flags, &self.log)?;
+        }
     }
 
     /// Waits for its end, which is always a failure.

@@ -1,7 +1,5 @@
 //! Every outcome of an OLM install, and whether a wait goes on, gets a grace period or ends.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::*;
@@ -38,7 +36,7 @@ fn judge<T: std::fmt::Debug>(world: Value, predicate: impl Fn(&Package, &View) -
         timeline.record(Event::Watching(watch.clone()));
         if !object.is_null() {
             object["metadata"]["name"] = name.into();
-            timeline.record(Event::Object { key: watch.key(name), deleted: false, object: Arc::new(object) });
+            timeline.record(Event::Object { key: watch.key(name), deleted: false, object: object.into() });
         }
     }
     let outlook = |unmet: &Unmet| match unmet.clone() {

@@ -14,6 +14,7 @@ const UNSUPPORTED: [&str; 9] =
 pub(super) async fn reset(bmc: &Bmc, reset: &str) -> Answer {
     let has = |fault| bmc.task.has(fault);
     match reset {
+        _ if has(Fault::BmcHangs) => std::future::pending().await,
         "On" if has(Fault::BmcOnIgnored) || has(Fault::HostNotPoweredOn) => Ok(()),
         _ if bmc.is_0_7() && SUPPORTED.contains(&reset) => Ok(super::release_0_7::reset(bmc, reset).await?),
         "On" => on(bmc).await,

@@ -1,0 +1,107 @@
+//! The subcommands that read the folders of earlier runs, and need no cluster.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use bootproof_harness::compare::Comparison;
+use bootproof_harness::config::ConfigError;
+use bootproof_harness::redact::Redactor;
+use bootproof_harness::report::{self, Account, Verdict};
+use bootproof_harness::runner::Exit;
+use clap::{Subcommand, ValueEnum};
+
+use crate::commands::print;
+use crate::options::{path_in, required_verdict};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Rebuild a run's reports and diagnoses from its events.jsonl
+    Report {
+        /// The run's folder
+        #[arg(value_name = "DIR")]
+        run: PathBuf,
+        /// Where to write them [default: the run's folder]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
+    /// Show what changed between runs, and exit 1 on a regression
+    Compare {
+        /// The folders of one or more runs to measure against
+        #[arg(required = true, value_name = "BASE")]
+        bases: Vec<PathBuf>,
+        /// The folder of the run to judge
+        candidate: PathBuf,
+        /// How to print it
+        #[arg(long, value_enum, default_value_t = Format::Table)]
+        format: Format,
+    },
+    /// Join the shards of a split run, and exit as that run would
+    Merge {
+        /// The folder of each shard
+        #[arg(required = true, value_name = "DIR")]
+        shards: Vec<PathBuf>,
+        /// Where to write the reports [default: ARTIFACT_DIR]
+        #[arg(long, env = "BOOTPROOF_OUT", value_name = "DIR")]
+        out: Option<PathBuf>,
+        /// Exit 1 on any lower verdict
+        #[arg(long, env = "BOOTPROOF_REQUIRE", value_name = "VERDICT", value_parser = required_verdict())]
+        require: Option<Verdict>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    Table,
+    Markdown,
+    Json,
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Result<Exit, ConfigError> {
+        match self {
+            Self::Report { run, out } => Ok(publish(&Account::read(&run)?, out.as_ref().unwrap_or(&run))),
+            Self::Compare { bases, candidate, format } => {
+                let comparison = Comparison::of(&bases, &candidate)?;
+                print(&match format {
+                    Format::Table => comparison.plain(),
+                    Format::Markdown => comparison.markdown(),
+                    Format::Json => format!("{:#}", serde_json::json!(comparison)),
+                });
+                Ok(if comparison.has_regression() { Exit::Failed } else { Exit::Passed })
+            }
+            Self::Merge { shards, out, require } => {
+                let out = out
+                    .or_else(|| path_in("ARTIFACT_DIR"))
+                    .ok_or_else(|| ConfigError("`merge` needs a folder for the reports: give `--out DIR`".into()))?;
+                if out.join("events.jsonl").exists() {
+                    return Err(ConfigError(format!(
+                        "{} holds a run of its own: give `--out` another folder",
+                        out.display()
+                    )));
+                }
+                let account = report::merge(&shards)?;
+                path_in("GITHUB_STEP_SUMMARY").iter().for_each(|path| report::append(path, &account.markdown()));
+                Ok(match publish(&account, &out) {
+                    Exit::Passed => Exit::judge(account.summary.verdict(), require),
+                    unwritten => unwritten,
+                })
+            }
+        }
+    }
+}
+
+fn publish(account: &Account, out: &Path) -> Exit {
+    let failures = account.summary.cases.iter().filter(|case| case.went_wrong()).map(|case| case.explanation.clone());
+    failures.chain(account.summary.closing_lines()).for_each(|line| print(&line));
+    // The journal was masked when it was written.
+    if let Err(cause) = account.write(out, &Redactor::default()) {
+        let _ = writeln!(
+            std::io::stderr(),
+            "error: cannot write reports to {}: {cause}; choose another folder with `--out`",
+            out.display()
+        );
+        return Exit::Environment;
+    }
+    print(&format!("reports: {}", out.display()));
+    Exit::Passed
+}

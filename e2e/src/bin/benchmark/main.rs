@@ -1,0 +1,161 @@
+//! Takes each figure of `docs/performance.md` beside its baseline, and prints the table.
+
+mod bare;
+mod measure;
+mod scenarios;
+
+use std::io::{BufWriter, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use bootproof_lab::assets::Programs;
+use serde_json::{Value, json};
+
+use self::measure::{AS_BOOTPROOF, Bench, Measured, median, row};
+
+const PARTS: [&str; 6] = ["latency", "fleeting", "runs", "hosts", "idle", "report"];
+
+fn main() -> ExitCode {
+    if std::env::var_os(AS_BOOTPROOF).is_some() {
+        return bootproof::main(scenarios::SCENARIOS);
+    }
+    benchmark().inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn benchmark() -> Result<()> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let rounds = arguments
+        .first()
+        .map_or(Ok(5), |rounds| rounds.parse().map(std::num::NonZeroU32::get))
+        .context("usage: benchmark [ROUNDS [PART...]]")?;
+    let parts: Vec<_> = arguments.iter().skip(1).map(String::as_str).collect();
+    println!("| Figure | Measured | Baseline | Target | Met |\n| --- | --- | --- | --- | --- |");
+    for part in if parts.is_empty() { &PARTS } else { &parts[..] } {
+        let bench = Bench::new()?;
+        match *part {
+            "latency" | "fleeting" => print!("{}", bench.run(&format!("run --out out --scenario {part}"), &[])?.stdout),
+            "runs" => whole_runs(&bench, rounds)?,
+            "hosts" => many_hosts(&bench)?,
+            "idle" => idle_requests(&bench)?,
+            "report" => long_report(&bench)?,
+            _ => bail!("there is no part {part}: choose from {}", PARTS.join(", ")),
+        }
+    }
+    Ok(())
+}
+
+fn whole_runs(bench: &Bench, rounds: u32) -> Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let programs = runtime.block_on(Programs::obtain())?;
+    let (mut bare, mut iso_boot, mut core) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..rounds {
+        bare.push(runtime.block_on(bare::start(&programs))?);
+        iso_boot.push(bench.run("run --out out --scenario iso-boot", &[])?);
+        core.push(bench.run("run --out out", &[])?);
+    }
+    bench.run("up --state state", &[])?;
+    let warm = (0..rounds)
+        .map(|_| bench.run("run --state state --out out --scenario iso-boot", &[]))
+        .collect::<Result<_>>()?;
+    let baseline = median(bare);
+    for (figure, runs, target) in [
+        ("`iso-boot`, start to exit", iso_boot, 2.0),
+        ("Core suite, start to exit", core, 8.0),
+        ("`iso-boot` on a lab that is up", warm, 0.7),
+    ] {
+        let seconds = median(runs.iter().map(|run| run.seconds));
+        row(
+            figure,
+            &format!("{seconds:.2} s: {:.2} times", seconds / baseline),
+            &format!("bare etcd and kube-apiserver, {baseline:.2} s"),
+            &format!("{target} times"),
+            seconds <= target * baseline,
+        );
+    }
+    Ok(())
+}
+
+fn many_hosts(bench: &Bench) -> Result<()> {
+    let join = |count: u32| -> Result<(f64, usize, Measured)> {
+        let hosts: Vec<_> = (0..count)
+            .map(|index| json!({"name": format!("worker-{index}"), "role": "compute", "zone": "a"}))
+            .collect();
+        std::fs::write(bench.path("config.json"), json!({"hosts": hosts, "budgetScale": 10}).to_string())?;
+        let run = bench.run("run --config config.json --out out --scenario nodepool-any", &[])?;
+        let report: Value = serde_json::from_str(&std::fs::read_to_string(bench.path("out/run.json"))?)?;
+        let watches = std::fs::read_to_string(bench.path("out/events.jsonl"))?.matches(r#""type":"watching""#).count();
+        Ok((
+            report["scenarios"][0]["seconds"].as_f64().context("the run has no time")? / f64::from(count),
+            watches,
+            run,
+        ))
+    };
+    let describe = |(each, watches, run): &(f64, usize, Measured)| {
+        format!("{each:.2} s a host, {watches} watches, {} MB (the lab: {} MB)", run.runner, run.lab)
+    };
+    let few = join(3)?;
+    for count in [30, 100] {
+        let many = join(count)?;
+        row(
+            &format!("{count} hosts, from power-off to Ready"),
+            &describe(&many),
+            &format!("3 hosts: {}", describe(&few)),
+            "no slower a host, as many watches, under 200 MB",
+            many.0 <= few.0 && many.1 == few.1 && many.2.runner < 200,
+        );
+    }
+    Ok(())
+}
+
+/// kube's client logs each request that it sends.
+fn idle_requests(bench: &Bench) -> Result<()> {
+    let log =
+        bench.run("run --out out --scenario idle", &[("BOOTPROOF_LOG", "kube_client::client::builder=debug")])?.stderr;
+    let requests = log
+        .split(scenarios::IDLE_MARK)
+        .nth(1)
+        .context("the run did not wait")?
+        .lines()
+        .filter(|line| line.contains("requesting"));
+    let (renewals, others): (Vec<_>, Vec<_>) = requests.partition(|line| line.contains("watch=true"));
+    // With no renewal in a minute, the log would not be showing requests at all.
+    row(
+        "API requests while waiting 60 s",
+        &format!("{}, and {} watch renewals", others.len(), renewals.len()),
+        "",
+        "none, renewals aside",
+        others.is_empty() && !renewals.is_empty(),
+    );
+    Ok(())
+}
+
+/// The journal of a core run, with its objects, console lines and calls repeated up to the length.
+fn long_report(bench: &Bench) -> Result<()> {
+    bench.run("run --out out", &[])?;
+    let journal = std::fs::read_to_string(bench.path("out/events.jsonl"))?;
+    let (body, end) = journal.trim_end().rsplit_once('\n').context("the journal is empty")?;
+    let is_bulk = |line: &&str| {
+        ["object", "console", "redfish"]
+            .iter()
+            .any(|kind| line.split(',').nth(2) == Some(&format!(r#""type":"{kind}""#)))
+    };
+    let bulk: Vec<_> = body.lines().filter(is_bulk).collect();
+    let rebuild = |events: usize| {
+        let mut file = BufWriter::new(std::fs::File::create(bench.path("out/events.jsonl"))?);
+        for (seq, line) in body.lines().chain(bulk.iter().copied().cycle()).take(events - 1).chain([end]).enumerate() {
+            writeln!(file, "{{\"seq\":{seq},{}", line.split_once(',').context("a line has no seq")?.1)?;
+        }
+        file.into_inner()?.sync_all()?;
+        bench.run("report out", &[])
+    };
+    let (short, long) = (rebuild(100_000)?, rebuild(1_000_000)?);
+    let times = long.seconds / short.seconds;
+    row(
+        "`report` on 1,000,000 events",
+        &format!("{:.1} s: {times:.1} times, {} MB", long.seconds, long.runner),
+        &format!("100,000 events: {:.2} s, {} MB", short.seconds, short.runner),
+        "12 times, under 300 MB",
+        times <= 12.0 && long.runner < 300,
+    );
+    Ok(())
+}

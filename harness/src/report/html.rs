@@ -1,0 +1,128 @@
+//! `report.html`: one file with no script, so that it works offline and under any pipeline's content policy.
+
+use std::io;
+
+use serde_json::{Value, json};
+
+use super::lanes::Track;
+use super::{Account, Case, Verdict, change, is_named_in};
+use crate::CaseResult;
+use crate::budget::brief_seconds;
+use crate::redact::Redactor;
+use crate::timeline::{CaseKind, Subject};
+
+const PAGE: &str = include_str!("page.html.jinja");
+const LANE: &str = include_str!("lane.html.jinja");
+const STYLE: &str = include_str!("page.css");
+/// With more hosts, only the lanes that a failure names start open.
+const OPEN_LANES: usize = 3;
+/// In percent of a track. Marks that are closer are moved apart, so that each can be clicked.
+const MARK_WIDTH: f64 = 0.9;
+const AXIS_LABELS: u32 = 5;
+
+pub(super) fn render(account: &Account, redactor: &Redactor) -> io::Result<String> {
+    let (summary, mut engine) = (&account.summary, minijinja::Environment::new());
+    engine.set_auto_escape_callback(|_| minijinja::AutoEscape::Html);
+    engine.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
+    engine.add_template("lane", LANE).map_err(io::Error::other)?;
+    let template = engine.get_template("lane").map_err(io::Error::other)?;
+
+    let tries = || summary.cases.iter().flat_map(|case| case.earlier.iter().chain([case]));
+    let is_blamed = |host: &Subject| {
+        tries()
+            .filter(|case| case.went_wrong())
+            .flat_map(|case| &case.failure)
+            .any(|failure| is_named_in(failure, host))
+    };
+    let mut hosts = account.lanes.by_host();
+    hosts.sort_by_key(|(host, _)| !is_blamed(host));
+    let length = summary.seconds.max(0.001);
+    let axis: Vec<_> =
+        (0..=AXIS_LABELS).map(|part| brief_seconds(length * f64::from(part) / f64::from(AXIS_LABELS))).collect();
+    // Each lane is rendered by itself, so that only one is ever held as a tree.
+    let mut lanes = String::new();
+    for (index, (host, tracks)) in hosts.iter().enumerate() {
+        let lane = json!({
+            "index": index, "name": host.vm, "is_blamed": is_blamed(host), "axis": axis,
+            "is_open": hosts.len() <= OPEN_LANES || (is_blamed(host) && index < OPEN_LANES),
+            "tracks": tracks.iter().map(|one| track(one, length, redactor)).collect::<Vec<_>>(),
+        });
+        lanes += &template.render(minijinja::value::Serde(lane)).map_err(io::Error::other)?;
+    }
+
+    let describe = |case| describe(case, account, length);
+    let mut page = json!({
+        "verdict": summary.verdict(), "meaning": meaning(summary.verdict()), "tally": summary.tally(), "info": summary.info,
+        "started": summary.info.started.strftime("%Y-%m-%d %H:%M UTC").to_string(), "time": brief_seconds(summary.seconds),
+        "models": summary.models(), "notes": summary.notes(), "components": summary.components, "observed": summary.observed, "axis": axis,
+        "failures": tries().filter(|case| case.went_wrong()).map(describe).collect::<Vec<_>>(),
+        "cases": summary.cases.iter().map(describe).collect::<Vec<_>>(),
+    });
+    mask(&mut page, redactor);
+    (page["style"], page["lanes"]) = (STYLE.into(), lanes.into());
+    engine.render_str(PAGE, minijinja::value::Serde(page)).map_err(io::Error::other)
+}
+
+fn meaning(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Conformant => "Every core scenario passed, and nothing was a model.",
+        Verdict::Partial => "Nothing new failed and nothing was a model, but this is not the whole proof.",
+        Verdict::Rehearsal => "Nothing new failed, but some components were models.",
+        Verdict::Failed => "A scenario or the clean-up failed.",
+        Verdict::Error => "The environment broke or the run was cut short, so the product was not judged.",
+    }
+}
+
+fn describe(case: &Case, account: &Account, length: f64) -> Value {
+    let steps = case.steps.iter().map(|step| {
+        let share = percent(step.seconds, step.budget_seconds);
+        let is_tight = step.is_near_budget();
+        json!({"name": step.name, "used": brief_seconds(step.seconds), "limit": brief_seconds(step.budget_seconds), "budget": step.budget, "passed": step.passed, "share": share, "is_tight": is_tight})
+    });
+    let planned = account.summary.info.scenarios.iter().find(|planned| planned.name == case.name);
+    json!({
+        "name": case.name, "result": case.result(), "remark": case.remark(), "time": brief_seconds(case.seconds),
+        "claim": planned.map(|planned| &planned.claim), "failure": case.failure, "diagnosis": case.diagnosis, "explanation": case.explanation,
+        "went_wrong": case.went_wrong(), "is_scenario": case.kind == CaseKind::Scenario, "has_run": case.result() != CaseResult::NotRun,
+        "left": percent(case.started, length), "width": percent(case.seconds, length), "steps": steps.collect::<Vec<_>>(),
+    })
+}
+
+fn track(track: &Track, length: f64, redactor: &Redactor) -> Value {
+    let changes: Vec<_> = track
+        .happenings
+        .iter()
+        .filter_map(|happening| Some((happening.entry.at, change::describe(happening, redactor)?)))
+        .collect();
+    let width = MARK_WIDTH.min(100.0 / changes.len() as f64);
+    let places = spread(changes.iter().map(|(at, _)| percent(*at, length)).collect(), width);
+    let marks = changes.iter().zip(places).map(|((at, change), left)| {
+        json!({"at": format!("+{at:.2}s"), "exact": percent(*at, length), "left": format!("{left:.2}"), "headline": change.headline, "lines": change.lines.join("\n"), "is_trouble": change.is_trouble})
+    });
+    json!({"title": track.title, "omitted": track.omitted, "width": format!("{width:.2}"), "marks": marks.collect::<Vec<_>>()})
+}
+
+/// Moves places, which are in order, until each has `width` to itself between 0 and 100.
+fn spread(mut places: Vec<f64>, width: f64) -> Vec<f64> {
+    let (mut least, mut most) = (0.0_f64, 100.0_f64);
+    places.iter_mut().for_each(|place| (*place, least) = (place.max(least), place.max(least) + width));
+    for place in places.iter_mut().rev() {
+        *place = place.min(most - width);
+        most = *place;
+    }
+    places
+}
+
+fn percent(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { ((part / whole).clamp(0.0, 1.0) * 10_000.0).round() / 100.0 } else { 0.0 }
+}
+
+/// Escaping would hide a secret from the redactor, so this comes first.
+fn mask(json: &mut Value, redactor: &Redactor) {
+    match json {
+        Value::String(text) => *text = redactor.apply(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| mask(item, redactor)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| mask(field, redactor)),
+        _ => {}
+    }
+}

@@ -1,0 +1,116 @@
+//! Joins the shards of a split run.
+
+use std::path::PathBuf;
+
+use super::summarizer::sort_cases;
+use super::{Account, Summary};
+use crate::config::{ConfigError, Shard};
+use crate::timeline::CaseKind;
+
+/// One account from the folders of all the shards. They must have run the same selection on the same versions.
+pub fn merge(folders: &[PathBuf]) -> Result<Account, ConfigError> {
+    let mut parts = Vec::new();
+    for folder in folders {
+        let account = Account::read(folder)?;
+        let shard = account.summary.info.shard.ok_or_else(|| {
+            ConfigError(format!("{} is not a shard: give the folders of runs with `--shard`", folder.display()))
+        })?;
+        parts.push(Part { shard, folder, account });
+    }
+    parts.sort_by_key(|part| part.shard.index);
+    check(&parts).map_err(ConfigError)?;
+
+    let mut accounts = parts.into_iter().map(|Part { shard, mut account, .. }| {
+        let own = account.summary.cases.iter_mut().filter(|case| case.kind != CaseKind::Scenario);
+        own.for_each(|case| case.name = format!("{} (shard {shard})", case.name));
+        account
+    });
+    let mut whole =
+        accounts.next().ok_or_else(|| ConfigError("there is nothing to merge: give each shard's folder".into()))?;
+    for account in accounts {
+        absorb(&mut whole.summary, account.summary);
+        whole.lanes.absorb(account.lanes);
+    }
+    whole.summary.info.shard = None;
+    whole.summary.components.sort_by(|left, right| left.name.cmp(&right.name));
+    sort_cases(&mut whole.summary);
+    Ok(whole)
+}
+
+struct Part<'a> {
+    shard: Shard,
+    folder: &'a PathBuf,
+    account: Account,
+}
+
+impl Part<'_> {
+    fn whole_selection(&self) -> Vec<&str> {
+        let planned =
+            self.account.summary.info.scenarios.iter().filter(|planned| planned.selected || planned.elsewhere);
+        planned.map(|planned| planned.name.as_str()).collect()
+    }
+}
+
+fn check(parts: &[Part]) -> Result<(), String> {
+    for (index, part) in parts.iter().enumerate() {
+        for other in &parts[..index] {
+            let both = format!("{} and {}", other.folder.display(), part.folder.display());
+            if other.shard.count != part.shard.count || other.whole_selection() != part.whole_selection() {
+                return Err(format!(
+                    "{both} are shards of different runs: give every shard the same scenarios and the same N"
+                ));
+            }
+            if other.shard == part.shard {
+                return Err(format!("{both} are both shard {}: give one of them", part.shard));
+            }
+            for (one, another) in part
+                .account
+                .summary
+                .components
+                .iter()
+                .flat_map(|one| other.account.summary.components.iter().map(move |another| (one, another)))
+            {
+                // A model is declared before its version is observed, and only the shards that install it observe one.
+                let differs = one.source != another.source
+                    || (one.version != another.version && !one.version.is_empty() && !another.version.is_empty());
+                if one.name == another.name && differs {
+                    return Err(format!(
+                        "{both} ran different releases of {} ({} {}, {} {}): pin the version, and run them again",
+                        one.name, another.source, another.version, one.source, one.version
+                    ));
+                }
+            }
+        }
+    }
+    let count = parts.first().map_or(0, |part| part.shard.count);
+    match (1..=count).find(|index| parts.iter().all(|part| part.shard.index != *index)) {
+        Some(missing) => Err(format!("shard {missing}/{count} is missing: give its folder too, or run it again")),
+        None => Ok(()),
+    }
+}
+
+fn absorb(whole: &mut Summary, part: Summary) {
+    whole.info.id = format!("{}+{}", whole.info.id, part.info.id);
+    whole.info.started = whole.info.started.min(part.info.started);
+    whole.seconds = whole.seconds.max(part.seconds);
+    for component in part.components {
+        match whole.components.iter_mut().find(|known| known.name == component.name) {
+            Some(known) if known.version.is_empty() => *known = component,
+            Some(_) => {}
+            None => whole.components.push(component),
+        }
+    }
+    for gap in part.gaps {
+        if !whole.gaps.iter().any(|known| known.name == gap.name) {
+            whole.gaps.push(gap);
+        }
+    }
+    whole.cases.extend(part.cases);
+    whole.leftovers.extend(part.leftovers);
+    whole.interrupted = whole.interrupted.take().or(part.interrupted);
+    let observed = &mut whole.observed;
+    observed.csvs.extend(part.observed.csvs);
+    observed.images.extend(part.observed.images);
+    observed.hosted_release = observed.hosted_release.take().or(part.observed.hosted_release);
+    observed.node_os = observed.node_os.take().or(part.observed.node_os);
+}

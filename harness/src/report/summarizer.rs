@@ -1,0 +1,135 @@
+//! Sums up a timeline entry by entry, so that one of any length can be read as a stream.
+
+use std::collections::HashMap;
+
+use super::explain::explain;
+use super::{Case, Step, Summary};
+use crate::diagnosis::{Blame, diagnose};
+use crate::evidence::{folder_of, folder_of_try};
+use crate::timeline::{CaseKind, Entry, Event, History, Mark};
+use crate::{CaseResult, Failure};
+
+#[derive(Clone, Default)]
+pub(super) struct Summarizer {
+    run: Summary,
+    /// By the entry that began it: its case, its place among that case's steps, and its start.
+    open_steps: HashMap<usize, (usize, usize, f64)>,
+}
+
+impl Summarizer {
+    /// `history` must reach at least to `entry`.
+    pub(super) fn take(&mut self, history: &History, entry: &Entry) {
+        let run = &mut self.run;
+        run.seconds = entry.at;
+        match &entry.event {
+            Event::RunStarted(info) => run.info = info.clone(),
+            Event::Component(component) => {
+                run.components.retain(|known| known.name != component.name);
+                run.components.push(component.clone());
+            }
+            Event::CaseStarted { case, kind } => {
+                let started = Case::unfinished(case, *kind, entry.at, Failure::error("it did not finish"));
+                run.cases.push(Case { known_failure: run.info.known_failures.get(case).cloned(), ..started });
+            }
+            Event::StepStarted { case, name, budget, budget_seconds } => {
+                let Some(index) = position(run, case) else { return };
+                let steps = &mut run.cases[index].steps;
+                self.open_steps.insert(entry.seq, (index, steps.len(), entry.at));
+                steps.push(Step {
+                    name: name.clone(),
+                    seconds: 0.0,
+                    budget: budget.clone(),
+                    budget_seconds: *budget_seconds,
+                    passed: false,
+                });
+            }
+            Event::StepEnded { step, passed } => {
+                let Some((case, step, started)) = self.open_steps.remove(step) else { return };
+                let step = &mut run.cases[case].steps[step];
+                (step.seconds, step.passed) = (to_milliseconds(entry.at - started), *passed);
+            }
+            Event::CaseEnded { case, failure } => {
+                let Some(index) = position(run, case) else { return };
+                let (case, end) = (&mut run.cases[index], Mark(entry.seq));
+                (case.seconds, case.failure) = (to_milliseconds(entry.at - case.started), failure.clone());
+                case.diagnosis = case.went_wrong().then(|| diagnose(history, &case.name, end)).flatten();
+                if case.kind == CaseKind::Scenario
+                    && case.diagnosis.as_ref().is_some_and(|found| found.blame() == Blame::Environment)
+                {
+                    case.failure = case.failure.take().map(|failure| failure.as_result(CaseResult::Error));
+                }
+                case.explanation = explain(history, &run.info, case, end);
+            }
+            Event::Object { key, object, .. } => run.observed.take_in(&key.kind, object),
+            Event::KnownGap(gap) => run.gaps.push(gap.clone()),
+            Event::Leftover { what } => run.leftovers.push(what.clone()),
+            Event::Interrupted { signal } => run.interrupted = Some(signal.clone()),
+            _ => {}
+        }
+    }
+
+    /// The latest try of a case.
+    pub(super) fn case(&self, name: &str) -> Option<&Case> {
+        position(&self.run, name).map(|index| &self.run.cases[index])
+    }
+
+    pub(super) fn finish(self) -> Summary {
+        let mut run = self.run;
+        for (case, step, started) in self.open_steps.into_values() {
+            run.cases[case].steps[step].seconds = to_milliseconds(run.seconds - started);
+        }
+        run.components.sort_by(|left, right| left.name.cmp(&right.name));
+        fold_tries(&mut run);
+        add_scenarios_not_run(&mut run);
+        sort_cases(&mut run);
+        run
+    }
+}
+
+fn position(run: &Summary, case: &str) -> Option<usize> {
+    run.cases.iter().rposition(|known| known.name == case)
+}
+
+/// A later try stands for the case. One that did not get to run takes no failure away.
+fn fold_tries(run: &mut Summary) {
+    for mut case in std::mem::take(&mut run.cases) {
+        match position(run, &case.name).filter(|_| case.kind == CaseKind::Scenario).map(|index| &mut run.cases[index]) {
+            None => run.cases.push(case),
+            Some(before) if !before.went_wrong() => *before = case,
+            Some(before) if case.went_wrong() || case.failure.is_none() => {
+                case.earlier = std::mem::take(&mut before.earlier);
+                let mut replaced = std::mem::replace(before, case);
+                let [old, new] = [folder_of(&replaced.name), folder_of_try(&replaced.name, before.earlier.len() + 1)]
+                    .map(|folder| format!("{}\n", folder.display()));
+                replaced.explanation = replaced.explanation.replace(&old, &new);
+                before.earlier.push(replaced);
+            }
+            Some(_) => {}
+        }
+    }
+}
+
+fn add_scenarios_not_run(run: &mut Summary) {
+    let broken_setup = run.cases.iter().find(|case| case.kind == CaseKind::Setup && case.went_wrong());
+    let reason = match (&run.interrupted, broken_setup) {
+        (Some(signal), _) => format!("the run was interrupted by {signal}"),
+        (None, Some(case)) => format!("\"{}\" failed", case.name),
+        (None, None) => "the run ended first".to_owned(),
+    };
+    let diagnosis = broken_setup.and_then(|case| case.diagnosis.clone());
+    let missing =
+        run.info.scenarios.iter().filter(|planned| planned.selected && position(run, &planned.name).is_none());
+    let not_run = |name| Case::unfinished(name, CaseKind::Scenario, run.seconds, Failure::not_run(&reason));
+    let cases: Vec<_> =
+        missing.map(|planned| Case { diagnosis: diagnosis.clone(), ..not_run(&planned.name) }).collect();
+    run.cases.extend(cases);
+}
+
+pub(super) fn sort_cases(run: &mut Summary) {
+    let place = |case: &Case| run.info.scenarios.iter().position(|planned| planned.name == case.name);
+    run.cases.sort_by_key(|case| (case.kind as u8, place(case)));
+}
+
+fn to_milliseconds(seconds: f64) -> f64 {
+    (seconds * 1000.0).round() / 1000.0
+}

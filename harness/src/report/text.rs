@@ -1,0 +1,104 @@
+//! A summary as lines and as Markdown.
+
+use std::io::Write;
+use std::path::Path;
+
+use super::Summary;
+use crate::budget::brief_seconds;
+use crate::timeline::CaseKind;
+
+impl Summary {
+    /// The verdict, after what must not be overlooked.
+    pub fn closing_lines(&self) -> Vec<String> {
+        let mut lines = self.notes();
+        if !self.tally().is_empty() {
+            lines.push(format!("verdict: {} ({})", self.verdict(), self.tally()));
+        }
+        lines.extend(self.model_warning());
+        lines
+    }
+
+    pub(super) fn notes(&self) -> Vec<String> {
+        let leftovers = self.leftovers.iter().map(|what| format!("left behind: {what}"));
+        let gaps =
+            self.gaps.iter().map(|gap| format!("known gap of {}: {}: {}", gap.component, gap.name, gap.description));
+        let remarks = self.cases.iter().filter_map(|case| Some(format!("{}: {}", case.name, case.remark()?)));
+        let cut = self.interrupted.iter().map(|cause| format!("the run was interrupted by {cause}"));
+        leftovers.chain(gaps).chain(remarks).chain(cut).collect()
+    }
+
+    fn model_warning(&self) -> Option<String> {
+        let models = self.models();
+        (!models.is_empty()).then(|| format!("models, not the real operators: {}", models.join(", ")))
+    }
+}
+
+/// The summary for a pipeline's page.
+pub(crate) fn markdown(summary: &Summary) -> String {
+    let mut parts = vec![format!("## bootproof: {} ({})", summary.verdict(), summary.tally())];
+    parts.extend(summary.model_warning().map(|warning| format!("**{}**", escape(&warning))));
+    parts.extend(summary.notes().iter().map(|note| format!("- {}", escape(note))));
+    let shown = summary.cases.iter().filter(|case| case.kind == CaseKind::Scenario || case.went_wrong());
+    let cases = shown.map(|case| {
+        let cause =
+            case.diagnosis.as_ref().map(|found| format!("{} ({}): {}", found.id, found.component, found.message));
+        let why = cause.or_else(|| Some(case.failure.as_ref()?.summary.clone())).unwrap_or_default();
+        vec![case.name.clone(), case.result().to_string(), brief_seconds(case.seconds), why]
+    });
+    parts.push(Table::new(["Case", "Result", "Time", "Why"], cases).markdown());
+    let components =
+        summary.components.iter().map(|one| vec![one.name.clone(), one.source.to_string(), one.version.clone()]);
+    parts.push(Table::new(["Component", "Source", "Version"], components).markdown());
+    parts.join("\n\n")
+}
+
+/// Adds to a file that other steps write to as well. The summary is a copy, so losing it fails no run.
+pub fn append(path: &Path, text: &str) {
+    let appended =
+        std::fs::File::options().create(true).append(true).open(path).and_then(|mut file| writeln!(file, "{text}\n"));
+    if let Err(cause) = appended {
+        tracing::warn!("cannot add the summary to {}: {cause}", path.display());
+    }
+}
+
+/// Rows of text under a header.
+pub(crate) struct Table(Vec<Vec<String>>);
+
+impl Table {
+    pub(crate) fn new(
+        header: impl IntoIterator<Item = impl Into<String>>,
+        rows: impl Iterator<Item = Vec<String>>,
+    ) -> Self {
+        Self(std::iter::once(header.into_iter().map(Into::into).collect()).chain(rows).collect())
+    }
+
+    pub(crate) fn plain(&self) -> String {
+        let width = |column: usize| self.0.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        let line = |row: &Vec<String>| {
+            let cells = row
+                .iter()
+                .enumerate()
+                .map(|(column, cell)| format!("{:1$}  ", cell.replace(char::is_control, " "), width(column)));
+            cells.collect::<String>().trim_end().to_owned()
+        };
+        self.0.iter().map(line).collect::<Vec<_>>().join("\n")
+    }
+
+    pub(crate) fn markdown(&self) -> String {
+        let line =
+            |row: &Vec<String>| row.iter().fold("|".to_owned(), |line, cell| format!("{line} {} |", escape(cell)));
+        let mut lines: Vec<_> = self.0.iter().map(line).collect();
+        lines.insert(1, format!("|{}", " --- |".repeat(self.0[0].len())));
+        lines.join("\n")
+    }
+}
+
+/// Text from a cluster stays text.
+fn escape(text: &str) -> String {
+    let escaped = |letter: char| match letter {
+        _ if letter.is_control() => " ".into(),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' => format!("\\{letter}"),
+        _ => letter.to_string(),
+    };
+    text.chars().map(escaped).collect()
+}
