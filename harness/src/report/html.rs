@@ -20,6 +20,19 @@ const OPEN_LANES: usize = 3;
 const MARK_WIDTH: f64 = 0.9;
 const AXIS_LABELS: u32 = 5;
 
+/// The stretch of the run that the timeline shows, in seconds.
+#[derive(Clone, Copy)]
+struct Scale {
+    start: f64,
+    length: f64,
+}
+
+impl Scale {
+    fn place(self, at: f64) -> f64 {
+        percent(at - self.start, self.length)
+    }
+}
+
 pub(super) fn render(account: &Account, redactor: &Redactor) -> io::Result<String> {
     let (summary, mut engine) = (&account.summary, minijinja::Environment::new());
     engine.set_auto_escape_callback(|_| minijinja::AutoEscape::Html);
@@ -36,21 +49,30 @@ pub(super) fn render(account: &Account, redactor: &Redactor) -> io::Result<Strin
     };
     let mut hosts = account.lanes.by_host();
     hosts.sort_by_key(|(host, _)| !is_blamed(host));
-    let length = summary.seconds.max(0.001);
-    let axis: Vec<_> =
-        (0..=AXIS_LABELS).map(|part| brief_seconds(length * f64::from(part) / f64::from(AXIS_LABELS))).collect();
+    // On a real cluster the set-up takes longer than all else, and has no host.
+    let marks = hosts
+        .iter()
+        .flat_map(|(_, tracks)| tracks)
+        .flat_map(|track| track.happenings.first())
+        .map(|first| first.entry.at);
+    let start =
+        marks.chain(summary.cases_of(CaseKind::Scenario).map(|case| case.started)).fold(summary.seconds, f64::min);
+    let scale = Scale { start, length: summary.seconds - start };
+    let axis: Vec<_> = (0..=AXIS_LABELS)
+        .map(|part| brief_seconds(start + scale.length * f64::from(part) / f64::from(AXIS_LABELS)))
+        .collect();
     // Each lane is rendered by itself, so that only one is ever held as a tree.
     let mut lanes = String::new();
     for (index, (host, tracks)) in hosts.iter().enumerate() {
         let lane = json!({
             "index": index, "name": host.vm, "is_blamed": is_blamed(host), "axis": axis,
             "is_open": hosts.len() <= OPEN_LANES || (is_blamed(host) && index < OPEN_LANES),
-            "tracks": tracks.iter().map(|one| track(one, length, redactor)).collect::<Vec<_>>(),
+            "tracks": tracks.iter().map(|one| track(one, scale, redactor)).collect::<Vec<_>>(),
         });
         lanes += &template.render(minijinja::value::Serde(lane)).map_err(io::Error::other)?;
     }
 
-    let describe = |case| describe(case, account, length);
+    let describe = |case| describe(case, account, scale);
     let mut page = json!({
         "verdict": summary.verdict(), "meaning": meaning(summary.verdict()), "tally": summary.tally(), "info": summary.info,
         "started": summary.info.started.strftime("%Y-%m-%d %H:%M UTC").to_string(), "time": brief_seconds(summary.seconds),
@@ -73,7 +95,7 @@ fn meaning(verdict: Verdict) -> &'static str {
     }
 }
 
-fn describe(case: &Case, account: &Account, length: f64) -> Value {
+fn describe(case: &Case, account: &Account, scale: Scale) -> Value {
     let steps = case.steps.iter().map(|step| {
         let share = percent(step.seconds, step.budget_seconds);
         let is_tight = step.is_near_budget();
@@ -84,20 +106,20 @@ fn describe(case: &Case, account: &Account, length: f64) -> Value {
         "name": case.name, "result": case.result(), "remark": case.remark(), "time": brief_seconds(case.seconds),
         "claim": planned.map(|planned| &planned.claim), "failure": case.failure, "diagnosis": case.diagnosis, "explanation": case.explanation,
         "went_wrong": case.went_wrong(), "is_scenario": case.kind == CaseKind::Scenario, "has_run": case.result() != CaseResult::NotRun,
-        "left": percent(case.started, length), "width": percent(case.seconds, length), "steps": steps.collect::<Vec<_>>(),
+        "left": scale.place(case.started), "width": percent(case.seconds, scale.length), "steps": steps.collect::<Vec<_>>(),
     })
 }
 
-fn track(track: &Track, length: f64, redactor: &Redactor) -> Value {
+fn track(track: &Track, scale: Scale, redactor: &Redactor) -> Value {
     let changes: Vec<_> = track
         .happenings
         .iter()
         .filter_map(|happening| Some((happening.entry.at, change::describe(happening, redactor)?)))
         .collect();
     let width = MARK_WIDTH.min(100.0 / changes.len() as f64);
-    let places = spread(changes.iter().map(|(at, _)| percent(*at, length)).collect(), width);
+    let places = spread(changes.iter().map(|(at, _)| scale.place(*at)).collect(), width);
     let marks = changes.iter().zip(places).map(|((at, change), left)| {
-        json!({"at": format!("+{at:.2}s"), "exact": percent(*at, length), "left": format!("{left:.2}"), "headline": change.headline, "lines": change.lines.join("\n"), "is_trouble": change.is_trouble})
+        json!({"at": format!("+{at:.2}s"), "exact": scale.place(*at), "left": format!("{left:.2}"), "headline": change.headline, "lines": change.lines.join("\n"), "is_trouble": change.is_trouble})
     });
     json!({"title": track.title, "omitted": track.omitted, "width": format!("{width:.2}"), "marks": marks.collect::<Vec<_>>()})
 }

@@ -109,7 +109,7 @@ fn a_failure_tells_the_whole_story_and_console_bytes_do_not_break_the_xml() {
       wanted: a boot
       saw:    none
       diagnosis: unexplained (unknown): no rule fits; no step passed
-      try: TRY
+      try: Start from the last hand-off that worked, in the evidence folder and in `report.html`.
       console of bp-1-blank:
         | No bootable device.
       evidence: out/evidence/iso-boot

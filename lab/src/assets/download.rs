@@ -109,20 +109,50 @@ mod tests {
     use super::*;
     use crate::assets::ETCD;
 
-    /// Fetches etcd from a server that gives `answer`, and returns the error and what is left in the cache.
-    async fn fetch_from(answer: &'static str) -> (String, Vec<String>) {
+    async fn serve_once(answer: Vec<u8>) -> Url {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let channel = Url::parse(&format!("http://{}/", listener.local_addr().unwrap())).unwrap();
         tokio::spawn(async move {
             let (mut connection, _) = listener.accept().await.unwrap();
             assert_ne!(connection.read(&mut [0; 4096]).await.unwrap(), 0);
-            connection.write_all(answer.as_bytes()).await.unwrap();
+            connection.write_all(&answer).await.unwrap();
         });
+        channel
+    }
+
+    /// Fetches etcd from a server that gives `answer`, and returns the error and what is left in the cache.
+    async fn fetch_from(answer: &str) -> (String, Vec<String>) {
+        let channel = serve_once(answer.into()).await;
         let cache = tempfile::tempdir().unwrap();
         let error = fetch(ETCD, &channel, &ETCD.folder_in(cache.path())).await.unwrap_err();
         let left =
             std::fs::read_dir(cache.path()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
         (format!("{error:#}"), left.filter(|name| !name.ends_with(".lock")).collect())
+    }
+
+    #[tokio::test]
+    async fn two_first_runs_share_one_download() {
+        let (source, cache, mut archive) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap(), Vec::new());
+        let program = source.path().join("bin/etcd");
+        std::fs::create_dir(source.path().join("bin")).unwrap();
+        std::fs::write(&program, "whole").unwrap();
+        rattler_package_streaming::write::write_tar_bz2_package(
+            &mut archive,
+            source.path(),
+            &[program],
+            Default::default(),
+            None,
+            None,
+        )
+        .unwrap();
+        let package = Package { sha256: hex::encode(Sha256::digest(&archive)).leak(), ..ETCD };
+        let channel = serve_once(
+            [format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", archive.len()).into_bytes(), archive].concat(),
+        )
+        .await;
+        let folder = package.folder_in(cache.path());
+        tokio::try_join!(fetch(package, &channel, &folder), fetch(package, &channel, &folder)).unwrap();
+        assert_eq!(std::fs::read_to_string(folder.join("etcd")).unwrap(), "whole");
     }
 
     #[tokio::test]
