@@ -43,7 +43,7 @@ fn reports_are_rebuilt_from_the_journal_alone_and_work_in_a_browser() {
 
     rebuild(&with_hundred_hosts(&journal)).exits(0);
     let page = sandbox.read("copy/report.html");
-    assert_eq!(page.matches(r#"class="lane""#).count(), 100);
+    assert_eq!(page.matches(r#"aria-label="Agent of worker-"#).count(), 100);
     for track in ["VM", "Console", "BareMetalHost", "Agent", "Redfish"] {
         assert!(page.contains(&format!("{track} of worker-99")), "{track}");
     }
