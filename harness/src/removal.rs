@@ -126,8 +126,12 @@ pub(crate) async fn hosts_only(cx: &Context) -> Outcome {
 async fn vms_in(cx: &Context, namespace: &str, whose: &str) -> Outcome {
     remove::<VirtualMachineBmc>(cx, namespace, &format!("the {whose} BMCs are gone")).await?;
     remove::<VirtualMachine>(cx, namespace, &format!("the {whose} VMs are gone")).await?;
-    await_gone::<VirtualMachineInstance>(cx, namespace, &format!("the {whose} VMIs are gone")).await?;
-    remove::<DataVolume>(cx, namespace, &format!("the {whose} DataVolumes are gone")).await?;
+    // Kubernetes keeps a claim until the pod that uses it has gone.
+    let [instances, volumes] = ["VMIs", "DataVolumes"].map(|kind| format!("the {whose} {kind} are gone"));
+    tokio::try_join!(
+        await_gone::<VirtualMachineInstance>(cx, namespace, &instances),
+        remove::<DataVolume>(cx, namespace, &volumes)
+    )?;
     await_gone::<Pod>(cx, namespace, &format!("the {whose} pods are gone")).await?;
     await_gone::<PersistentVolumeClaim>(cx, namespace, &format!("the {whose} claims are gone")).await
 }
@@ -149,28 +153,33 @@ pub async fn namespaces(cx: &Context) -> Outcome {
 /// Checks by fresh reads that nothing of the run is left. Volumes get the grace period to follow their claims.
 pub async fn nothing_is_left(cx: &Context) -> Outcome {
     let attempt = || async {
-        let left = leftovers(cx).await.map_err(|error| not_yet("a list of every kind", error))?;
-        if left.is_empty() {
-            Ok(())
-        } else {
-            {
-                let is_volumes = left.iter().all(|what| what.starts_with(PersistentVolume::RESOURCE.kind));
-                Err(stuck("nothing of this run", left.join(", ")).because(if is_volumes {
-                    Cause::LeakedVolume
-                } else {
-                    Cause::ObjectLeft
-                }))
+        // Volumes go last, so most tries end with the one list.
+        for (resources, cause) in
+            [(vec![PersistentVolume::RESOURCE], Cause::LeakedVolume), (every_kind(), Cause::ObjectLeft)]
+        {
+            let left = left_of(cx, resources).await.map_err(|error| not_yet("a list of every kind", error))?;
+            if !left.is_empty() {
+                return Err(stuck("nothing of this run", left.join(", ")).because(cause));
             }
         }
+        Ok(())
     };
     cx.poll("nothing of the run is left", Budget::Removal, attempt).await
 }
 
 /// What is left of the run: anything that has its id in its name, its namespace, its label or its claim.
 pub async fn leftovers(cx: &Context) -> Result<Vec<String>, ApiError> {
+    left_of(cx, every_kind()).await
+}
+
+fn every_kind() -> Vec<&'static Resource> {
     let builtin = [Namespace::RESOURCE, PersistentVolume::RESOURCE, PersistentVolumeClaim::RESOURCE, Pod::RESOURCE];
     let builtin =
         builtin.into_iter().chain([Deployment::RESOURCE, Service::RESOURCE, Secret::RESOURCE, ConfigMap::RESOURCE]);
+    builtin.chain(api::definitions().map(|definition| definition.resource)).collect()
+}
+
+async fn left_of(cx: &Context, resources: Vec<&'static Resource>) -> Result<Vec<String>, ApiError> {
     let left_of = async |resource: &'static Resource| {
         // What is in the run's own namespaces cannot outlast them.
         let items = match cx.kube().list_json(resource, &cx.config().probe.namespace, "").await {
@@ -190,7 +199,7 @@ pub async fn leftovers(cx: &Context) -> Result<Vec<String>, ApiError> {
             |item: &Value| format!("{} {}", resource.kind, item["metadata"]["name"].as_str().unwrap_or_default());
         Ok::<Vec<_>, ApiError>(items.iter().filter(is_ours).map(describe).collect())
     };
-    let resources: Vec<_> = builtin.chain(api::definitions().map(|definition| definition.resource)).collect();
+
     Ok(try_join_all(resources.into_iter().map(left_of)).await?.concat())
 }
 

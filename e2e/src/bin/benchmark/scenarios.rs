@@ -49,7 +49,7 @@ async fn latency(cx: &Context) -> Outcome {
     let [own, bare, other] = NAMESPACES;
     cx.watch::<ConfigMap>(own).await?;
     let request = http::Request::get(format!(
-        "/api/v1/namespaces/{bare}/configmaps?watch=true&fieldSelector=metadata.name%3D{NAME}"
+        "/api/v1/namespaces/{bare}/configmaps?watch=true&resourceVersion=0&fieldSelector=metadata.name%3D{NAME}"
     ))
     .body(Vec::new())
     .map_err(Failure::error)?;

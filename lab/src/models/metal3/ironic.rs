@@ -25,7 +25,7 @@ use crate::node::Task;
 use crate::serve::{Clients, Server};
 
 /// Ironic's is 60 s.
-const POWER_LIMIT: Duration = Duration::from_secs(30);
+const POWER_LIMIT: Duration = Duration::from_secs(60);
 const SHORT_POWER_LIMIT: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(25);
 
