@@ -93,8 +93,10 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
         Runner::new(config, catalog, selected, format!("{} run{}", program(), options.cluster.typed()), provider)
     };
     match command {
-        Command::Run(options) if options.has_nothing_to_rerun(&here)? => Ok(Exit::Passed),
-        Command::Run(options) => block_on(runner(&options)?.run()),
+        Command::Run(options) => match options.exit_with_nothing_to_rerun(matches, &here)? {
+            Some(exit) => Ok(exit),
+            None => block_on(runner(&options)?.run()),
+        },
         Command::Doctor(options) => block_on(async {
             let findings = runner(&options)?.doctor().await;
             print(

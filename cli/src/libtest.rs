@@ -31,8 +31,8 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
     let matches = Options::command().get_matches();
     let Options { run: options, mut libtest, .. } =
         Options::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    if options.has_nothing_to_rerun(&working_folder(true))? {
-        return Ok(Exit::Passed);
+    if let Some(exit) = options.exit_with_nothing_to_rerun(&matches, &working_folder(true))? {
+        return Ok(exit);
     }
     let mut config = options.config(&matches, &working_folder(true))?;
     config.jobs = config.jobs.or(libtest.test_threads.and_then(std::num::NonZeroUsize::new));

@@ -6,7 +6,8 @@ use std::str::FromStr;
 
 use bootproof_harness::config::{ClusterKind, Config, ConfigError, FlakeFormat, Keep, Shard, Span};
 use bootproof_harness::files::{resolve, shell_word};
-use bootproof_harness::report::{Verdict, scenarios_to_rerun};
+use bootproof_harness::report::{Unfinished, Verdict};
+use bootproof_harness::runner::Exit;
 use bootproof_harness::scenario::Suites;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::parser::ValueSource;
@@ -197,19 +198,32 @@ impl RunOptions {
                     "`--rerun-failed` chooses the scenarios: drop `--scenario` and `--suite`".into(),
                 ));
             }
-            (config.scenarios, config.suite) = (scenarios_to_rerun(&resolve(run, here))?, None);
+            let earlier = Unfinished::of(&resolve(run, here))?;
+            config.shard = config.shard.filter(|_| !earlier.was_shard);
+            (config.scenarios, config.suite) = (earlier.scenarios, None);
         }
         Ok(config)
     }
 
-    /// Whether `--rerun-failed` names a run in which no scenario went wrong. Says so if it does.
-    pub(crate) fn has_nothing_to_rerun(&self, here: &Path) -> Result<bool, ConfigError> {
-        let Some(run) = &self.rerun_failed else { return Ok(false) };
-        let is_clean = scenarios_to_rerun(&resolve(run, here))?.is_empty();
-        if is_clean {
-            crate::commands::print(&format!("no scenario went wrong in {}, so there is nothing to run", run.display()));
-        }
-        Ok(is_clean)
+    /// If `--rerun-failed` names a run in which no scenario went wrong, that run's verdict stands.
+    pub(crate) fn exit_with_nothing_to_rerun(
+        &self,
+        matches: &ArgMatches,
+        here: &Path,
+    ) -> Result<Option<Exit>, ConfigError> {
+        let Some(run) = &self.rerun_failed else { return Ok(None) };
+        let (earlier, required) = (Unfinished::of(&resolve(run, here))?, self.config(matches, here)?.require);
+        Ok(earlier.scenarios.is_empty().then(|| {
+            crate::commands::print(&format!(
+                "no scenario went wrong in {}, so there is nothing to run; its verdict is {}",
+                run.display(),
+                earlier.verdict
+            ));
+            Exit::judge(
+                earlier.verdict,
+                required.map(|required| if earlier.was_shard { required.min(Verdict::Partial) } else { required }),
+            )
+        }))
     }
 
     fn has_selection(&self) -> bool {

@@ -45,4 +45,9 @@ fn a_matrix_resumes_and_a_cell_that_cannot_be_set_up_stops_no_other() {
         .collect();
     assert_eq!(rows, ["v0.0.1 error not-run", "v1.9.0 rehearsal passed"]);
     sandbox.assert_nothing_survives();
+
+    sandbox.run("matrix matrix.yaml --out out --scenario restart --fresh --deadline 1s").exits(3);
+    assert!(sandbox.read("out/junit.xml").contains("the deadline passed before this cell"));
+    sandbox.run("run --state state --keep --out kept --scenario reachable").exits(0);
+    sandbox.run("matrix matrix.yaml --out other --state state").exits(3).says("each cell needs its own");
 }

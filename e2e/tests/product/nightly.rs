@@ -83,6 +83,7 @@ fn failures_are_rerun_excused_and_compared() {
     sandbox.run("run --state state --out out --rerun-failed red").exits(0);
     assert_eq!(sandbox.report().results("scenarios"), ["flaky: passed"]);
     assert!(sandbox.run("run --rerun-failed green").exits(0).stdout.contains("nothing to run"));
+    sandbox.run("run --rerun-failed green --require conformant").exits(1).says("lower than the required");
     sandbox.run("run --rerun-failed red --suite all").exits(2).says("drop `--scenario`");
 
     sandbox.write("known.yaml", "knownFailures: {flaky: BUG-1}");
@@ -113,6 +114,11 @@ fn failures_are_rerun_excused_and_compared() {
             .contains("| NEWLY-FAILING | flaky | passed | failed: unexplained")
     );
     sandbox.run("compare green nowhere").exits(2).says("cannot read nowhere");
+
+    sandbox.write("broken", &sandbox.read("red/run.json").replace("\"failed\"", "\"error\""));
+    assert_eq!(kinds("broken red", 1), ["newly-failing flaky"]);
+    sandbox.write("shard", &sandbox.read("red/run.json").replace("\"shard\": null", "\"shard\": \"2/2\""));
+    sandbox.run("run --state state --out again --rerun-failed shard --shard 2/2").exits(0).says("flaky: passed");
 
     let edited = |name: &str, seconds: f64, digest: &str, source: &str| {
         let mut run = sandbox.report_in("green").run;

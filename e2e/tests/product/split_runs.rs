@@ -42,6 +42,7 @@ fn shards_share_a_cluster_and_merge_into_one_run() {
     for (from, to, code, words) in [
         (r#""shard":"2/2""#, r#""shard":"2/3""#, 2, "shards of different runs"),
         (r#""version":"v1.9.0""#, r#""version":"v1.8.0""#, 2, "different releases of kubevirt"),
+        (r#""version":"v1.9.0""#, r#""version":"not used""#, 0, ""),
         (r#""type":"run-ended""#, "", 2, "events.jsonl:"),
     ] {
         sandbox.write("2/events.jsonl", &journal.replace(from, to));

@@ -140,7 +140,12 @@ fn results(bases: &[RunFile], candidate: &RunFile) -> Vec<Finding> {
         let passes = before.iter().filter(|case| case.result == CaseResult::Passed).count();
         let has_failed = before.iter().any(|case| matches!(case.result, CaseResult::Failed | CaseResult::Error));
         let kind = match now.map(|case| (case.result, case.earlier.len())) {
-            Some((CaseResult::Failed | CaseResult::Error, _)) if passes == 0 && has_failed => Kind::StillFailing,
+            // An error in the base says nothing of the product, so it excuses no failure.
+            Some((result @ (CaseResult::Failed | CaseResult::Error), _))
+                if passes == 0 && before.iter().any(|case| case.result == result) =>
+            {
+                Kind::StillFailing
+            }
             Some((CaseResult::Failed | CaseResult::Error, _)) => Kind::NewlyFailing,
             Some((CaseResult::Passed, 1..)) => Kind::Flaky,
             Some((CaseResult::Passed, _)) if passes == 0 && has_failed => Kind::Fixed,

@@ -2,6 +2,7 @@
 
 mod agents;
 mod command;
+pub(crate) mod foreign;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -13,13 +14,12 @@ use futures::StreamExt;
 use crate::Context;
 use crate::api::Kind;
 use crate::api::builtin::{self, Pod, container_statuses};
-use crate::files::{Access, read_text, write_atomically};
-use crate::redact::Redactor;
+use crate::files::{Access, write_atomically};
 use crate::report::subjects_of;
 use crate::timeline::{Site, WatchId};
 
 const LOG_LINES: u32 = 2000;
-const MASK_LIMIT: u64 = 64 << 20;
+
 const LOGS_AT_ONCE: usize = 8;
 /// A broken cluster must not hold up the reports.
 const LOGS_DEADLINE: Duration = Duration::from_secs(60);
@@ -67,24 +67,6 @@ pub(crate) async fn gather(cx: &Context) {
     }
     if let Some(output) = command::run(cx, &folder.join("command")).await {
         save("command.log".into(), &output);
-        mask_folder(&folder.join("command"), &cx.run.redactor);
-    }
-}
-
-/// Masks the secrets in the text files that another program wrote. Archives and larger files stay as they are.
-pub(crate) fn mask_folder(folder: &Path, redactor: &Redactor) {
-    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-        let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
-        if kind.is_dir() {
-            mask_folder(&path, redactor);
-        } else if kind.is_file()
-            && let Ok(text) = read_text(&path, MASK_LIMIT)
-        {
-            let masked = redactor.apply(&text);
-            if masked != text && write_atomically(&path, &masked, Access::Everyone).is_err() {
-                let _ = std::fs::remove_file(&path);
-            }
-        }
     }
 }
 

@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 pub(crate) use self::changes::Change;
 pub(crate) use self::ledger::undo_all;
 pub(crate) use self::parts::mirror_list;
-pub(crate) use self::sources::declare_sources;
+pub(crate) use self::sources::{NOT_USED, declare_sources};
 use crate::api::Kind;
 use crate::api::assisted::AgentServiceConfig;
 use crate::api::kubevirt::KubeVirt;

@@ -5,6 +5,9 @@ use crate::names::SOURCES_CONFIG_MAP;
 use crate::timeline::{Component, Event, Source};
 use crate::{Context, Failure, Outcome};
 
+/// The version of a declared component until one is observed.
+pub(crate) const NOT_USED: &str = "not used";
+
 /// Puts the components that the cluster declares not to be real on the timeline.
 pub(crate) async fn declare_sources(cx: &Context) -> Outcome {
     let (namespace, name) = SOURCES_CONFIG_MAP;
@@ -16,7 +19,7 @@ pub(crate) async fn declare_sources(cx: &Context) -> Outcome {
             ))
         };
         // The version of an attached program follows its source, since no Deployment shows it.
-        let (played_by, version) = source.split_once(' ').unwrap_or((&source, "not used"));
+        let (played_by, version) = source.split_once(' ').unwrap_or((&source, NOT_USED));
         let (source, version) = (played_by.parse().map_err(unknown)?, version.to_owned());
         cx.timeline().record(Event::Component(Component { name: component, source, version }));
     }

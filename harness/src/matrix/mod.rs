@@ -3,16 +3,19 @@
 mod plan;
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
+use futures::FutureExt;
 use sha2::{Digest, Sha256};
 
 use self::plan::Cell;
 pub use self::plan::Matrix;
-use crate::config::{Config, ConfigError};
+use crate::cluster::StateFolder;
+use crate::config::{Config, ConfigError, Span};
 use crate::files::{Access, read_text, write_atomically};
 use crate::redact::Redactor;
 use crate::report::{Account, Case, Summary, Table, Verdict, append, junit};
-use crate::runner::{Exit, Providers, Runner, say};
+use crate::runner::{Exit, Interrupts, Providers, Runner, say};
 use crate::timeline::{CaseKind, JOURNAL};
 use crate::{Failure, Scenario};
 
@@ -45,16 +48,23 @@ impl Sweep<'_> {
             .as_deref()
             .ok_or_else(|| ConfigError("a matrix needs a folder in which to resume: give `--out DIR`".into()))?;
         let (cells, mut summaries, mut signal) = (matrix.cells(&self.config)?, Vec::new(), None);
+        let mut interrupts =
+            Interrupts::listen().map_err(|cause| ConfigError(format!("cannot listen for signals: {cause}")))?;
+        let started = Instant::now();
         for (number, cell) in (1..).zip(&cells) {
+            let time_left = self.config.deadline.map(|deadline| Span(deadline.0.saturating_sub(started.elapsed())));
+            signal = signal.or_else(|| interrupts.next().now_or_never().map(Exit::from));
             let (folder, label) = (out.join(cell.folder()), cell.label());
             let summary = if let Some(summary) = self.kept(cell, &folder) {
                 say(&format!("cell {number} of {}, {label}: kept from an earlier call", cells.len()));
                 summary
             } else if signal.is_some() {
                 not_set_up("the matrix was interrupted before this cell")
+            } else if time_left.is_some_and(|left| left.0.is_zero()) {
+                not_set_up("the deadline passed before this cell")
             } else {
                 say(&format!("cell {number} of {}, {label}", cells.len()));
-                let ran = self.run_cell(cell, &folder).await;
+                let ran = self.run_cell(cell, &folder, time_left).await;
                 signal = ran
                     .as_ref()
                     .ok()
@@ -87,9 +97,24 @@ impl Sweep<'_> {
         ))
     }
 
-    async fn run_cell(&self, cell: &Cell, folder: &Path) -> Result<(Exit, Summary), ConfigError> {
+    async fn run_cell(
+        &self,
+        cell: &Cell,
+        folder: &Path,
+        deadline: Option<Span>,
+    ) -> Result<(Exit, Summary), ConfigError> {
+        // On a cluster that is up, a cell would report settings that it never ran with.
+        if let Some(state) = &self.config.state
+            && StateFolder::new(state).read()?.is_some()
+        {
+            return Err(ConfigError(format!(
+                "{} names a cluster, and each cell needs its own: remove it with `bootproof down`, or drop `--state`",
+                state.display()
+            )));
+        }
         let _ = std::fs::remove_file(folder.join(DONE));
-        let config = Config { out: Some(folder.to_owned()), step_summary: None, require: None, ..cell.config.clone() };
+        let config =
+            Config { out: Some(folder.to_owned()), step_summary: None, require: None, deadline, ..cell.config.clone() };
         let exit = Runner::new(config, self.catalog, self.selected.clone(), self.command.clone(), self.providers)?
             .run()
             .await?;
@@ -122,7 +147,7 @@ impl Sweep<'_> {
             ..cell.config.clone()
         };
         let names: Vec<_> = self.selected.iter().map(|scenario| scenario.name).collect();
-        let settings = hex::encode(Sha256::digest(format!("{config:?} {names:?}")));
+        let settings = hex::encode(Sha256::digest(format!("{} {config:?} {names:?}", env!("CARGO_PKG_VERSION"))));
         format!("{:#}\n", serde_json::json!({"format": FORMAT, "values": cell.values, "settings": settings}))
     }
 

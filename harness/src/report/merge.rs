@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::summarizer::sort_cases;
 use super::{Account, Summary};
 use crate::config::{ConfigError, Shard};
-use crate::timeline::CaseKind;
+use crate::install::NOT_USED;
+use crate::timeline::{CaseKind, Component};
 
 /// One account from the folders of all the shards. They must have run the same selection on the same versions.
 pub fn merge(folders: &[PathBuf]) -> Result<Account, ConfigError> {
@@ -60,6 +61,14 @@ fn check(parts: &[Part]) -> Result<(), String> {
                     "{both} are shards of different runs: give every shard the same scenarios and the same N"
                 ));
             }
+            let releases = [other, part].map(|part| part.account.summary.observed.hosted_release.as_ref());
+            if let [Some(one), Some(another)] = releases
+                && one != another
+            {
+                return Err(format!(
+                    "{both} ran different hosted releases ({one}, {another}): pin the release, and run them again"
+                ));
+            }
             if other.shard == part.shard {
                 return Err(format!("{both} are both shard {}: give one of them", part.shard));
             }
@@ -72,7 +81,7 @@ fn check(parts: &[Part]) -> Result<(), String> {
             {
                 // A model is declared before its version is observed, and only the shards that install it observe one.
                 let differs = one.source != another.source
-                    || (one.version != another.version && !one.version.is_empty() && !another.version.is_empty());
+                    || (one.version != another.version && is_observed(one) && is_observed(another));
                 if one.name == another.name && differs {
                     return Err(format!(
                         "{both} ran different releases of {} ({} {}, {} {}): pin the version, and run them again",
@@ -89,13 +98,17 @@ fn check(parts: &[Part]) -> Result<(), String> {
     }
 }
 
+fn is_observed(component: &Component) -> bool {
+    component.version != NOT_USED
+}
+
 fn absorb(whole: &mut Summary, part: Summary) {
     whole.info.id = format!("{}+{}", whole.info.id, part.info.id);
     whole.info.started = whole.info.started.min(part.info.started);
     whole.seconds = whole.seconds.max(part.seconds);
     for component in part.components {
         match whole.components.iter_mut().find(|known| known.name == component.name) {
-            Some(known) if known.version.is_empty() => *known = component,
+            Some(known) if !is_observed(known) => *known = component,
             Some(_) => {}
             None => whole.components.push(component),
         }

@@ -21,7 +21,7 @@ pub use self::merge::merge;
 pub use self::observed::Observed;
 pub use self::progress::progress_bars;
 pub(crate) use self::progress::show_progress;
-pub use self::run_json::scenarios_to_rerun;
+pub use self::run_json::Unfinished;
 pub use self::summary::{Case, Step, Summary, Verdict};
 pub(crate) use self::summary::{is_named_in, subjects_of};
 pub use self::text::append;

@@ -133,11 +133,27 @@ impl CaseRecord {
     }
 }
 
-/// The scenarios of a run that neither passed nor were skipped.
-pub fn scenarios_to_rerun(run: &Path) -> Result<Vec<String>, ConfigError> {
-    let open = RunFile::read(run)?
-        .scenarios
-        .into_iter()
-        .filter(|case| !matches!(case.result, CaseResult::Passed | CaseResult::Skipped));
-    Ok(open.map(|case| case.name).collect())
+/// What an earlier run leaves to do.
+#[non_exhaustive]
+pub struct Unfinished {
+    /// Its verdict.
+    pub verdict: Verdict,
+    /// Its scenarios that neither passed nor were skipped.
+    pub scenarios: Vec<String>,
+    /// Whether it was a shard, so that these are dealt out already.
+    pub was_shard: bool,
+}
+
+impl Unfinished {
+    /// Reads a run's folder.
+    pub fn of(run: &Path) -> Result<Self, ConfigError> {
+        let run = RunFile::read(run)?;
+        let open =
+            run.scenarios.into_iter().filter(|case| !matches!(case.result, CaseResult::Passed | CaseResult::Skipped));
+        Ok(Self {
+            verdict: run.verdict,
+            scenarios: open.map(|case| case.name).collect(),
+            was_shard: run.shard.is_some(),
+        })
+    }
 }

@@ -123,12 +123,15 @@ impl ClusterLease {
     /// A cluster that has half come up may have no logs to give, and must be deleted all the same.
     pub(super) async fn save_logs(&self, out: &Path, redactor: &Redactor) {
         let (plan, folder) = (self.record.state().plan, out.join("evidence").join("cluster"));
-        let saved =
-            tokio::time::timeout(std::time::Duration::from_secs(120), self.provider.save_logs(&plan, &folder)).await;
-        if let Err(cause) = saved.unwrap_or_else(|_| Err("it took too long".into())) {
+        let save = async |scratch: &Path| {
+            let saved =
+                tokio::time::timeout(std::time::Duration::from_secs(120), self.provider.save_logs(&plan, scratch))
+                    .await;
+            saved.unwrap_or_else(|_| Err("it took too long".into()))
+        };
+        if let Err(cause) = crate::evidence::foreign::collect(&folder, redactor, save).await {
             say(&format!("the cluster's logs were not saved: {cause}"));
         }
-        crate::evidence::mask_folder(&folder, redactor);
     }
 
     pub(super) async fn delete(&self) -> Outcome {

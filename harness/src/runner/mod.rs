@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::cases::{case, case_on_cluster};
 pub use self::cleanup::down;
 pub use self::exit::Exit;
-use self::interrupts::Interrupts;
+pub(crate) use self::interrupts::Interrupts;
 use self::lease::ClusterLease;
 use self::output::Output;
 pub(crate) use self::output::say;

@@ -24,7 +24,7 @@ use crate::network::{Trust, describe_http_error, http_client};
 use crate::node::Task;
 use crate::serve::{Clients, Server};
 
-/// Ironic's is 60 s.
+/// As in Ironic.
 const POWER_LIMIT: Duration = Duration::from_secs(60);
 const SHORT_POWER_LIMIT: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(25);
