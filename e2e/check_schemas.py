@@ -25,7 +25,7 @@ def main(folder: Path) -> None:
     validate("run", [run], run | {"verdict": "fine"})
     events = [json.loads(line) for line in (folder / "events.jsonl").read_text().splitlines()]
     validate("events", events, {"seq": 0, "at": 0, "type": "console"})
-    configs = [path for path in (ROOT / "fixtures/configs").glob("*.yaml") if not path.name.startswith("matrix")]
+    configs = (ROOT / "fixtures/configs").glob("*.yaml")
     validate("config", [yaml.safe_load(path.read_text()) for path in configs], {"hots": []})
 
 

@@ -7,7 +7,7 @@ use crate::support::Sandbox;
 #[test]
 fn a_matrix_resumes_and_a_cell_that_cannot_be_set_up_stops_no_other() {
     let sandbox = Sandbox::new();
-    let example = include_str!("../../../fixtures/configs/matrix-lab.yaml");
+    let example = include_str!("../../../fixtures/matrix-lab.yaml");
     sandbox.write("matrix.yaml", &format!("{example}config: base.yaml\n"));
     sandbox.write("base.yaml", "hosts: [{name: only, role: a, zone: a}]\nscenarios: [nodepool-labels]");
     let mut first = sandbox.start_until("matrix matrix.yaml --out out", "cell 2 of 3");

@@ -46,6 +46,13 @@ pub(crate) struct Fleet {
 /// Something that one scenario makes for all. If that fails, no other spends its budget on it again.
 struct Made<T>(Mutex<Option<Result<T, String>>>);
 
+/// What becomes of it if its maker fails for another reason while it is half made.
+#[derive(PartialEq)]
+enum Abandoned {
+    IsResumed,
+    IsLost,
+}
+
 impl<T> Default for Made<T> {
     fn default() -> Self {
         Self(Mutex::new(None))
@@ -53,18 +60,23 @@ impl<T> Default for Made<T> {
 }
 
 impl<T: Clone> Made<T> {
-    async fn get(&self, cx: &Context, what: &str, make: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+    async fn get(
+        &self,
+        cx: &Context,
+        what: &str,
+        abandoned: Abandoned,
+        make: impl Future<Output = Outcome<T>>,
+    ) -> Outcome<T> {
         let mut slot = self.0.lock().await;
         if let Some(made) = &*slot {
             return made.clone().map_err(|maker| Failure::not_run(format!("{maker} could not set up {what}")));
         }
-        // Stands if `make` fails, or is dropped half-way.
-        *slot = Some(Err(cx.name().to_owned()));
+        *slot = (abandoned == Abandoned::IsLost).then(|| Err(cx.name().to_owned()));
         let made = make.await;
         match &made {
             Ok(made) => *slot = Some(Ok(made.clone())),
             Err(failure) if failure.result == CaseResult::Skipped => *slot = None,
-            Err(_) => {}
+            Err(_) => *slot = Some(Err(cx.name().to_owned())),
         }
         made
     }
@@ -79,7 +91,7 @@ impl Context {
             spec.create(self).await?;
             spec.available(self).await
         };
-        let hosted = self.run.fleet.hosted.get(self, "the hosted cluster", create).await?;
+        let hosted = self.run.fleet.hosted.get(self, "the hosted cluster", Abandoned::IsResumed, create).await?;
         hosted.observe(self).await?;
         Ok(hosted)
     }
@@ -139,7 +151,7 @@ impl Context {
     /// The run's hosts, as earlier scenarios left them. Needs [`crate::Need::Hosts`].
     pub async fn hosts(&self) -> Outcome<Vec<Host>> {
         self.fleet_namespaces().await?;
-        let hosts = self.run.fleet.hosts.get(self, "the hosts", host::create_all(self)).await?;
+        let hosts = self.run.fleet.hosts.get(self, "the hosts", Abandoned::IsLost, host::create_all(self)).await?;
         try_join_all(hosts.iter().map(|host| host.observe(self))).await?;
         Ok(hosts)
     }
