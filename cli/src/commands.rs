@@ -183,19 +183,13 @@ fn program() -> String {
 
 /// Prints JSON, or a table of `columns`.
 fn print_rows(rows: Vec<Value>, columns: &[&str], as_json: bool) -> Exit {
-    let cell = |row: &Value, column: &str| row[column].as_str().unwrap_or_default().to_owned();
-    let width = |column| rows.iter().map(|row| cell(row, column).len()).max().unwrap_or(0);
-    let line = |row| {
-        columns
-            .iter()
-            .map(|column| format!("{:1$}  ", cell(row, column), width(column)))
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-    };
-    let text =
-        if as_json { format!("{:#}", json!(rows)) } else { rows.iter().map(line).collect::<Vec<_>>().join("\n") };
-    print(&text);
+    let cells =
+        |row: &Value| columns.iter().map(|column| row[column].as_str().unwrap_or_default().to_owned()).collect();
+    print(&if as_json {
+        format!("{:#}", json!(rows))
+    } else {
+        bootproof_harness::report::align(&rows.iter().map(cells).collect::<Vec<_>>())
+    });
     Exit::Passed
 }
 

@@ -57,3 +57,25 @@ pub fn shell_word(word: impl AsRef<std::ffi::OsStr>) -> String {
     let word = word.as_ref().to_string_lossy();
     shlex::try_quote(&word).map_or_else(|_| word.to_string(), Into::into)
 }
+
+/// Refuses a file from a later release. The error follows the file's name.
+pub(crate) fn check_format(found: Option<u64>, known: u32) -> Result<(), String> {
+    match found.filter(|found| *found > known.into()) {
+        Some(found) => Err(format!("has format {found}, and this bootproof reads format {known}: upgrade bootproof")),
+        None => Ok(()),
+    }
+}
+
+/// Parses YAML that a person wrote. The format comes first, or a later one's keys would be reported as misspelt.
+pub(crate) fn parse_yaml<T: serde::de::DeserializeOwned>(text: &str, known: u32) -> Result<T, String> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        format: u64,
+    }
+    let found = serde_saphyr::from_str(text).ok().map(|Versioned { format }| format);
+    if found == Some(0) {
+        return Err(format!("there is no format 0: write `format: {known}`"));
+    }
+    check_format(found, known).map_err(|complaint| format!("it {complaint}, or correct `format`"))?;
+    serde_saphyr::from_str(text).map_err(|error| error.to_string().trim_start_matches("error: ").to_owned())
+}

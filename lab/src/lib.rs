@@ -31,3 +31,10 @@ pub use self::fault::Fault;
 pub use self::provider::Local;
 pub use self::supervisor::supervise_if_asked;
 pub use self::with_models::WithModels;
+
+/// Property tests take the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

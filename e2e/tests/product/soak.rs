@@ -9,6 +9,12 @@ fn setting(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |text| text.parse().unwrap())
 }
 
+fn objects(sandbox: &Sandbox, kinds: &str) -> String {
+    sandbox.kubectl(&format!(
+        "get {kinds} --all-namespaces --output custom-columns=K:.kind,N:.metadata.name,U:.metadata.uid"
+    ))
+}
+
 /// Kills a run once its journal has a number of lines that the seed chooses, each time, and then calls `down`.
 fn kill_at_random(sandbox: &Sandbox, arguments: &str, most_lines: usize, check: impl Fn()) {
     let seed = setting("BOOTPROOF_TEST_SEED", 1);
@@ -51,12 +57,26 @@ fn down_removes_what_a_killed_run_made_on_a_cluster_and_nothing_else() {
     // Another run's host and a user's Secret have the names that the killed run uses.
     sandbox.run("run --state state --config config.yaml --keep --out other --scenario nodepool-labels").exits(0);
     sandbox.kubectl("create secret generic worker-0-bmc");
-    let contents = || {
-        sandbox.kubectl("get namespaces,pv,secrets,deployments,vm,bmh,agents,hc,managedclusters --all-namespaces --output custom-columns=K:.kind,N:.metadata.name,U:.metadata.uid")
-    };
+    let contents = || objects(&sandbox, "namespaces,pv,secrets,deployments,vm,bmh,agents,hc,managedclusters");
     let before = contents();
     let arguments = "--cluster existing --kubeconfig state/kubeconfig --config config.yaml --scenario iso-boot --scenario nodepool-labels";
     kill_at_random(&sandbox, arguments, 700, || assert_eq!(contents(), before));
+}
+
+#[test]
+fn down_takes_back_the_installs_of_a_killed_run_and_nothing_else() {
+    let sandbox = Sandbox::new();
+    sandbox.write("config.yaml", "probe: {size: 2Mi}");
+    sandbox.run("run --state state --keep --out other --scenario reachable").exits(0);
+    // A user's namespaces have the names that the installs use.
+    sandbox.kubectl("create namespace openshift-cnv");
+    sandbox.kubectl("create namespace bootproof");
+    let contents =
+        || objects(&sandbox, "namespaces,subscriptions,csv,operatorgroups,hco,kubevirts,cdis,vm,pv,deployments");
+    let before = contents();
+    let arguments =
+        "--cluster existing --kubeconfig state/kubeconfig --config config.yaml --install --scenario iso-boot";
+    kill_at_random(&sandbox, arguments, 120, || wait_until("the garbage is collected", || contents() == before));
 }
 
 #[test]

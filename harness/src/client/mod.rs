@@ -1,5 +1,6 @@
 //! A Kubernetes client that puts a deadline on every call and refuses unknown fields in every write.
 
+mod answer;
 mod discovery;
 mod error;
 mod tunnel;
@@ -13,6 +14,7 @@ use http::Method;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 
+pub(crate) use self::answer::{ANSWER_LIMIT, too_long};
 pub use self::error::{ApiError, error_chain};
 pub use self::tunnel::Tunnel;
 use crate::api::{Kind, Resource, StatusWrite, drop_nulls};
@@ -98,10 +100,8 @@ impl Kube {
         }
         let bytes = body.map(|(_, json)| json.to_string().into_bytes()).unwrap_or_default();
         let request = request.body(bytes).map_err(|cause| ApiError::other(&action, &cause))?;
-        match tokio::time::timeout(CALL_DEADLINE, self.client.request_text(request)).await {
-            Ok(answer) => answer.map_err(|cause| ApiError::from_kube(&action, cause)),
-            Err(elapsed) => Err(ApiError::other(&action, &elapsed)),
-        }
+        let answer = tokio::time::timeout(CALL_DEADLINE, answer::receive(&self.client, request, &action)).await;
+        answer.map_err(|elapsed| ApiError::other(&action, &elapsed))?
     }
 
     /// One request that is safe to repeat, retried while the API server is busy or away.

@@ -1,5 +1,7 @@
 //! `--cluster existing`: any kubeconfig. The user's own file is only ever read.
 
+use std::path::Path;
+
 use futures::future::BoxFuture;
 use kube::config::Kubeconfig;
 use serde_json::{Value, json};
@@ -8,6 +10,7 @@ use super::{Booted, Provider, Settings};
 use crate::client::error_chain;
 use crate::config::Config;
 use crate::doctor::Finding;
+use crate::files::resolve;
 
 /// The provider of a cluster that is there already. It boots nothing and deletes nothing.
 pub struct Existing;
@@ -43,8 +46,7 @@ impl Provider for Existing {
 
 /// A kubeconfig with only the chosen context, so that no other cluster's credentials are copied anywhere.
 fn chosen_context(config: &Config) -> Result<Kubeconfig, String> {
-    let read = config.existing.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-    let mut all = read.map_err(|cause| error_chain(&cause))?;
+    let mut all = read_merged(config)?;
     let names: Vec<_> = all.contexts.iter().map(|context| context.name.clone()).collect();
     let name = config.existing.context.clone().or(all.current_context.take()).unwrap_or_default();
     all.contexts.retain(|context| context.name == name);
@@ -54,4 +56,23 @@ fn chosen_context(config: &Config) -> Result<Kubeconfig, String> {
     all.auth_infos.retain(|user| Some(&user.name) == context.user.as_ref());
     all.current_context = Some(name);
     Ok(all)
+}
+
+/// As with kubectl, the first file of a `KUBECONFIG` list wins, and one that does not exist is left out.
+fn read_merged(config: &Config) -> Result<Kubeconfig, String> {
+    let list = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
+    let files: Vec<_> = match (&config.existing.kubeconfig, &list) {
+        (Some(file), _) => vec![file.clone()],
+        (None, Some(list)) => {
+            std::env::split_paths(list).map(|file| resolve(&file, Path::new(""))).filter(|file| file.exists()).collect()
+        }
+        (None, None) => return Kubeconfig::read().map_err(|cause| error_chain(&cause)),
+    };
+    if files.is_empty() {
+        return Err(format!("KUBECONFIG is {}, which names no file that exists", list.unwrap_or_default().display()));
+    }
+    files.iter().try_fold(Kubeconfig::default(), |merged, file| {
+        let merged = Kubeconfig::read_from(file).and_then(|next| merged.merge(next));
+        merged.map_err(|cause| format!("{}: {}", file.display(), error_chain(&cause)))
+    })
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Settings;
 use crate::config::{ClusterKind, ConfigError, Name};
-use crate::files::{Access, read_text, write_atomically};
+use crate::files::{Access, check_format, read_text, write_atomically};
 use crate::names::Names;
 
 const FORMAT: u32 = 1;
@@ -114,11 +114,8 @@ impl StateFolder {
             ))
         };
         let json: Value = serde_json::from_str(&read_text(&path, SIZE_LIMIT).map_err(ConfigError)?).map_err(damaged)?;
-        if let Some(format) = json["format"].as_u64().filter(|format| *format > FORMAT.into()) {
-            return Err(ConfigError(format!(
-                "{folder} has state format {format}, and this bootproof reads format {FORMAT}: upgrade bootproof"
-            )));
-        }
+        check_format(json["format"].as_u64(), FORMAT)
+            .map_err(|complaint| ConfigError(format!("{} {complaint}", path.display())))?;
         serde_json::from_value(json).map(Some).map_err(damaged)
     }
 

@@ -119,8 +119,7 @@ impl Comparison {
             self.base.join(", "),
             self.verdict
         );
-        let models =
-            (!self.models.is_empty()).then(|| format!("models, not the real operators: {}", self.models.join(", ")));
+        let models = crate::report::model_warning(&self.models);
         table.into_iter().chain([outcome]).chain(models).collect::<Vec<_>>().join("\n\n")
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Bundle, Config, FORMAT, Route, Source};
-use crate::files::{read_text, resolve};
+use crate::files::{parse_yaml, read_text, resolve};
 use crate::names::{COMPONENTS, OWN_HOSTS};
 use crate::scenario::unknown_name;
 
@@ -35,21 +35,7 @@ impl Config {
 
     /// Reads YAML text.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        #[derive(serde::Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        // A later format's keys would otherwise be reported as misspelt.
-        if let Ok(Versioned { format }) = serde_saphyr::from_str(text)
-            && format != FORMAT
-        {
-            return Err(ConfigError(format!(
-                "it has format {format}, and this bootproof reads format {FORMAT}: upgrade bootproof, or correct `format`"
-            )));
-        }
-        let config: Option<Self> = serde_saphyr::from_str(text)
-            .map_err(|error| ConfigError(error.to_string().trim_start_matches("error: ").to_owned()))?;
-        let config = config.unwrap_or_default();
+        let config = parse_yaml::<Option<Self>>(text, FORMAT).map_err(ConfigError)?.unwrap_or_default();
         config.check()?;
         Ok(config)
     }

@@ -18,6 +18,7 @@ use crate::files::{Access, write_atomically};
 use crate::report::subjects_of;
 use crate::timeline::{Site, WatchId};
 
+pub(crate) const FOLDER: &str = "evidence";
 const LOG_LINES: u32 = 2000;
 
 const LOGS_AT_ONCE: usize = 8;
@@ -26,7 +27,7 @@ const LOGS_DEADLINE: Duration = Duration::from_secs(60);
 
 /// A case's evidence folder, relative to the run's.
 pub(crate) fn folder_of(case: &str) -> PathBuf {
-    Path::new("evidence").join(case.replace([' ', '/'], "-"))
+    Path::new(FOLDER).join(case.replace([' ', '/'], "-"))
 }
 
 /// Where it goes once there is a later try.

@@ -48,8 +48,7 @@ impl Sweep<'_> {
             .as_deref()
             .ok_or_else(|| ConfigError("a matrix needs a folder in which to resume: give `--out DIR`".into()))?;
         let (cells, mut summaries, mut signal) = (matrix.cells(&self.config)?, Vec::new(), None);
-        let mut interrupts =
-            Interrupts::listen().map_err(|cause| ConfigError(format!("cannot listen for signals: {cause}")))?;
+        let mut interrupts = Interrupts::listen()?;
         let started = Instant::now();
         for (number, cell) in (1..).zip(&cells) {
             let time_left = self.config.deadline.map(|deadline| Span(deadline.0.saturating_sub(started.elapsed())));

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
 use crate::config::{Config, ConfigError, FILE_LIMIT, Flow};
-use crate::files::{read_text, resolve};
+use crate::files::{parse_yaml, read_text, resolve};
 
 const FORMAT: u32 = 1;
 const MOST_CELLS: usize = 256;
@@ -17,8 +17,8 @@ const AXES: &str = "install.versions.NAME, install.images.NAME, install.OPERATOR
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Matrix {
-    #[serde(default)]
-    format: Option<u32>,
+    #[serde(default, rename = "format")]
+    _format: Option<u32>,
     /// The config that every cell starts from.
     #[serde(default)]
     pub config: Option<PathBuf>,
@@ -45,13 +45,7 @@ impl Matrix {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        let matrix: Self =
-            serde_saphyr::from_str(text).map_err(|error| error.to_string().trim_start_matches("error: ").to_owned())?;
-        if let Some(format) = matrix.format.filter(|format| *format != FORMAT) {
-            return Err(format!(
-                "it has format {format}, and this bootproof reads format {FORMAT}: upgrade bootproof, or correct `format`"
-            ));
-        }
+        let matrix: Self = parse_yaml(text, FORMAT)?;
         let line = |word: &str| {
             text.lines()
                 .position(|line| line.contains(word))
@@ -169,9 +163,31 @@ mod tests {
             ("axes: {kind.image: [a]}\nexclude: [{kind.image: b}]", "line 2: `exclude` names kind.image: b"),
             ("axes: {kind.image: [a]}\nexclude: [{kind.image: a}]", "leaves no cell"),
             ("axis: {}", "line 1"),
+            ("format: 2\nlater: {}", "upgrade bootproof"),
         ] {
             let error = Matrix::parse(text).unwrap_err();
             assert!(error.contains(words), "{error}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_cells_are_every_combination_as_it_was_typed_but_the_excluded(
+            releases in proptest::collection::btree_set(r"4\.[0-9]{1,2}0?", 2..5),
+            images in proptest::collection::btree_set("[0-9]{1,3}(e[0-9])?|no|true", 1..4),
+            end in "\n|\r\n| # why\n",
+        ) {
+            let [releases, images] = [releases, images].map(Vec::from_iter);
+            let text = format!(
+                "axes:{end}  kind.image: [{}]{end}  openshift.release: [{}]{end}exclude: [{{openshift.release: {}}}]",
+                images.join(", "), releases.join(", "), releases[0]
+            );
+            let cells = Matrix::parse(&text).unwrap().cells(&Config::default()).unwrap();
+            let found: Vec<_> = cells.iter().map(|cell| (cell.config.kind.image.as_ref().unwrap(), &cell.config.openshift.release)).collect();
+            let wanted: Vec<_> = images.iter().flat_map(|image| releases[1..].iter().map(move |release| (image, release))).collect();
+            assert_eq!(found, wanted);
         }
     }
 }

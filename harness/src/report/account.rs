@@ -20,6 +20,9 @@ pub struct Account {
 }
 
 impl Account {
+    /// What [`Account::write`] writes.
+    pub(crate) const FILES: [&str; 3] = [junit::FILE, run_json::FILE, html::FILE];
+
     pub(crate) fn of(history: &History) -> Self {
         let mut lanes = Lanes::default();
         history.entries().iter().for_each(|entry| lanes.take(entry));
@@ -48,7 +51,7 @@ impl Account {
         let save = |name, content: &str| write_atomically(&out.join(name), content, Access::Everyone);
         save(junit::FILE, &junit::render(&[("", &self.summary)], redactor)?)?;
         save(run_json::FILE, &redactor.apply(&(serde_json::to_string_pretty(&RunFile::of(&self.summary))? + "\n")))?;
-        save("report.html", &html::render(self, redactor)?)
+        save(html::FILE, &html::render(self, redactor)?)
     }
 
     /// The summary in Markdown, for a pipeline's page.

@@ -11,6 +11,7 @@ use crate::budget::brief_seconds;
 use crate::redact::Redactor;
 use crate::timeline::{CaseKind, Subject};
 
+pub(super) const FILE: &str = "report.html";
 const PAGE: &str = include_str!("page.html.jinja");
 const LANE: &str = include_str!("lane.html.jinja");
 const STYLE: &str = include_str!("page.css");

@@ -24,8 +24,8 @@ pub(crate) use self::progress::show_progress;
 pub use self::run_json::Unfinished;
 pub use self::summary::{Case, Step, Summary, Verdict};
 pub(crate) use self::summary::{is_named_in, subjects_of};
-pub use self::text::append;
-pub(crate) use self::text::{Table, markdown};
+pub(crate) use self::text::{Table, markdown, model_warning};
+pub use self::text::{align, append};
 
 /// The JSON Schemas of `run.json`, of a line of `events.jsonl` and of the config, each with its file's name.
 pub fn schemas() -> [(&'static str, serde_json::Value); 3] {

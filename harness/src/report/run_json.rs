@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Case, Observed, Step, Summary, Verdict};
 use crate::CaseResult;
 use crate::config::{ConfigError, Shard};
-use crate::files::read_text;
+use crate::files::{check_format, read_text};
 use crate::timeline::{CaseKind, Component, KnownGap};
 
 pub(super) const FILE: &str = "run.json";
@@ -98,12 +98,8 @@ impl RunFile {
         let damaged = |cause| rebuild(format!("{} is not a run's {FILE} ({cause}): check the path", path.display()));
         let json: serde_json::Value =
             serde_json::from_str(&read_text(path, SIZE_LIMIT).map_err(rebuild)?).map_err(damaged)?;
-        if let Some(format) = json["format"].as_u64().filter(|format| *format > FORMAT.into()) {
-            return Err(ConfigError(format!(
-                "{} has format {format}, and this bootproof reads format {FORMAT}: upgrade bootproof",
-                path.display()
-            )));
-        }
+        check_format(json["format"].as_u64(), FORMAT)
+            .map_err(|complaint| ConfigError(format!("{} {complaint}", path.display())))?;
         serde_json::from_value(json).map_err(damaged)
     }
 

@@ -14,7 +14,7 @@ impl Summary {
         if !self.tally().is_empty() {
             lines.push(format!("verdict: {} ({})", self.verdict(), self.tally()));
         }
-        lines.extend(self.model_warning());
+        lines.extend(model_warning(&self.models()));
         lines
     }
 
@@ -26,17 +26,16 @@ impl Summary {
         let cut = self.interrupted.iter().map(|cause| format!("the run was interrupted by {cause}"));
         leftovers.chain(gaps).chain(remarks).chain(cut).collect()
     }
+}
 
-    fn model_warning(&self) -> Option<String> {
-        let models = self.models();
-        (!models.is_empty()).then(|| format!("models, not the real operators: {}", models.join(", ")))
-    }
+pub(crate) fn model_warning(models: &[impl std::borrow::Borrow<str>]) -> Option<String> {
+    (!models.is_empty()).then(|| format!("models, not the real operators: {}", models.join(", ")))
 }
 
 /// The summary for a pipeline's page.
 pub(crate) fn markdown(summary: &Summary) -> String {
     let mut parts = vec![format!("## bootproof: {} ({})", summary.verdict(), summary.tally())];
-    parts.extend(summary.model_warning().map(|warning| format!("**{}**", escape(&warning))));
+    parts.extend(model_warning(&summary.models()).map(|warning| format!("**{}**", escape(&warning))));
     parts.extend(summary.notes().iter().map(|note| format!("- {}", escape(note))));
     let shown = summary.cases.iter().filter(|case| case.kind == CaseKind::Scenario || case.went_wrong());
     let cases = shown.map(|case| {
@@ -73,15 +72,7 @@ impl Table {
     }
 
     pub(crate) fn plain(&self) -> String {
-        let width = |column: usize| self.0.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        let line = |row: &Vec<String>| {
-            let cells = row
-                .iter()
-                .enumerate()
-                .map(|(column, cell)| format!("{:1$}  ", cell.replace(char::is_control, " "), width(column)));
-            cells.collect::<String>().trim_end().to_owned()
-        };
-        self.0.iter().map(line).collect::<Vec<_>>().join("\n")
+        align(&self.0)
     }
 
     pub(crate) fn markdown(&self) -> String {
@@ -91,6 +82,19 @@ impl Table {
         lines.insert(1, format!("|{}", " --- |".repeat(self.0[0].len())));
         lines.join("\n")
     }
+}
+
+/// Rows of equal length as lines, with each column as wide as its longest cell.
+pub fn align(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let line = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .enumerate()
+            .map(|(column, cell)| format!("{:1$}  ", cell.replace(char::is_control, " "), width(column)));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
 /// Text from a cluster stays text.

@@ -11,13 +11,13 @@ use super::{Exit, Providers, Runner};
 use crate::config::{Config, ConfigError, Keep};
 use crate::context::Run;
 use crate::install::undo_all;
-use crate::report::Verdict;
+
 use crate::timeline::{CaseKind, Event};
 use crate::{Context, Outcome, removal};
 
 impl Runner {
-    pub(super) async fn clean_up(&self, run: Option<Arc<Run>>, out: Option<&Path>) {
-        let (lease, went_wrong) = (&self.lease, self.verdict() <= Verdict::Failed);
+    pub(super) async fn clean_up(&self, run: Option<Arc<Run>>, out: Option<&Path>, went_wrong: bool) {
+        let lease = &self.lease;
         let is_kept = match self.config.keep {
             Keep::Always => true,
             Keep::OnFailure if went_wrong => true,

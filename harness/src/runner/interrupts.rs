@@ -2,6 +2,8 @@
 
 use tokio::signal::unix::{self, SignalKind};
 
+use crate::config::ConfigError;
+
 #[derive(Clone, Copy, Debug, strum::Display)]
 pub(crate) enum Signal {
     #[strum(to_string = "SIGINT")]
@@ -16,11 +18,10 @@ pub(crate) struct Interrupts {
 }
 
 impl Interrupts {
-    pub(crate) fn listen() -> std::io::Result<Self> {
-        Ok(Self {
-            interrupt: unix::signal(SignalKind::interrupt())?,
-            terminate: unix::signal(SignalKind::terminate())?,
-        })
+    pub(crate) fn listen() -> Result<Self, ConfigError> {
+        let listen =
+            |kind| unix::signal(kind).map_err(|cause| ConfigError(format!("cannot listen for signals: {cause}")));
+        Ok(Self { interrupt: listen(SignalKind::interrupt())?, terminate: listen(SignalKind::terminate())? })
     }
 
     pub(crate) async fn next(&mut self) -> Signal {

@@ -122,7 +122,7 @@ impl ClusterLease {
 
     /// A cluster that has half come up may have no logs to give, and must be deleted all the same.
     pub(super) async fn save_logs(&self, out: &Path, redactor: &Redactor) {
-        let (plan, folder) = (self.record.state().plan, out.join("evidence").join("cluster"));
+        let (plan, folder) = (self.record.state().plan, out.join(crate::evidence::FOLDER).join("cluster"));
         let save = async |scratch: &Path| {
             let saved =
                 tokio::time::timeout(std::time::Duration::from_secs(120), self.provider.save_logs(&plan, scratch))

@@ -31,7 +31,7 @@ use crate::context::Run;
 use crate::install::{Install, declare_sources};
 use crate::names::Names;
 use crate::redact::Redactor;
-use crate::report::{Summary, Verdict};
+use crate::report::Verdict;
 use crate::timeline::{self, CaseKind, Event, Planned, RunInfo, Timeline, follow_consoles};
 use crate::{Context, Failure, Need, Outcome, Scenario, Suite, doctor};
 
@@ -93,8 +93,7 @@ impl Runner {
 
     /// Does the run. An error means that its folder could not be used, and that nothing was started.
     pub async fn run(self) -> Result<Exit, ConfigError> {
-        let mut interrupts =
-            Interrupts::listen().map_err(|cause| ConfigError(format!("cannot listen for signals: {cause}")))?;
+        let mut interrupts = Interrupts::listen()?;
         self.lint().await?;
         let deadline = self.config.deadline.map(|deadline| deadline.0);
         let mut info = self.info();
@@ -131,10 +130,10 @@ impl Runner {
         }
         signal.inspect(|signal| self.note_interruption(&signal.to_string()));
         // A pipeline allows seconds after a signal, and a clean-up can take minutes.
-        output.write_reports();
+        let went_wrong = output.write_reports().0.verdict() <= Verdict::Failed;
 
         let out = output.folder().map(Path::to_owned);
-        let mut cleanup = std::pin::pin!(self.clean_up(run, out.as_deref()));
+        let mut cleanup = std::pin::pin!(self.clean_up(run, out.as_deref(), went_wrong));
         loop {
             tokio::select! {
                 () = &mut cleanup => break,
@@ -148,8 +147,7 @@ impl Runner {
             };
         }
         drop(consoles);
-        let is_written = output.close().await;
-        let verdict = self.verdict();
+        let (verdict, is_written) = output.close().await;
         // A shard lacks the other shards' scenarios, so only `merge` can be conformant.
         let most = if self.elsewhere.is_empty() { Verdict::Conformant } else { Verdict::Partial };
         let exit = signal
@@ -238,10 +236,6 @@ impl Runner {
             operator_namespaces: Default::default(),
             watches: Default::default(),
         })
-    }
-
-    fn verdict(&self) -> Verdict {
-        Summary::of(&self.timeline.history()).verdict()
     }
 
     fn note_interruption(&self, signal: &str) {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use tokio::task::JoinHandle;
 
 use crate::config::{Config, ConfigError};
+use crate::evidence;
 use crate::redact::Redactor;
-use crate::report::{self, Account, Summary, progress_bars, show_progress};
+use crate::report::{self, Account, Summary, Verdict, progress_bars, show_progress};
 use crate::timeline::{Event, JOURNAL, RunInfo, Timeline, write_journal};
 
 pub(super) struct Output {
@@ -57,25 +58,26 @@ impl Output {
         self.folder.as_deref()
     }
 
-    /// Writes the reports as the run stands. Returns whether that worked.
-    pub(super) fn write_reports(&self) -> bool {
-        let Some(folder) = &self.folder else { return true };
+    /// Writes the reports as the run stands. Returns its summary, and whether that worked.
+    pub(super) fn write_reports(&self) -> (Summary, bool) {
         let account = Account::of(&self.timeline.history());
-        complain(folder, account.write(folder, &self.redactor))
+        let is_written =
+            self.folder.as_ref().is_none_or(|folder| complain(folder, account.write(folder, &self.redactor)));
+        (account.summary, is_written)
     }
 
-    /// Ends the run. Returns whether everything was written.
-    pub(super) async fn close(self) -> bool {
+    /// Ends the run. Returns its verdict, and whether everything was written.
+    pub(super) async fn close(self) -> (Verdict, bool) {
         self.timeline.record(Event::RunEnded);
-        let mut is_written = self.write_reports();
+        let (summary, mut is_written) = self.write_reports();
         if let (Some(journal), Some(folder)) = (self.journal, &self.folder) {
             is_written &= complain(folder, journal.await.unwrap_or_else(|panic| Err(io::Error::other(panic))));
         }
         let _ = self.progress.await;
         if let Some(path) = &self.step_summary {
-            report::append(path, &self.redactor.apply(&report::markdown(&Summary::of(&self.timeline.history()))));
+            report::append(path, &self.redactor.apply(&report::markdown(&summary)));
         }
-        is_written
+        (summary.verdict(), is_written)
     }
 }
 
@@ -83,14 +85,10 @@ impl Output {
 fn start_journal(folder: &Path) -> io::Result<std::fs::File> {
     std::fs::create_dir_all(folder)?;
     if folder.join(JOURNAL).exists() {
-        let removals = [
-            std::fs::remove_file(folder.join("junit.xml")),
-            std::fs::remove_file(folder.join("run.json")),
-            std::fs::remove_file(folder.join("report.html")),
-            std::fs::remove_dir_all(folder.join("evidence")),
-        ];
-        removals
+        let reports = Account::FILES.map(|file| std::fs::remove_file(folder.join(file)));
+        reports
             .into_iter()
+            .chain([std::fs::remove_dir_all(folder.join(evidence::FOLDER))])
             .filter_map(Result::err)
             .find(|error| error.kind() != io::ErrorKind::NotFound)
             .map_or(Ok(()), Err)?;

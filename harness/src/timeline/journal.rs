@@ -59,7 +59,7 @@ pub(crate) fn read_journal(path: &Path, mut follow: impl FnMut(&History)) -> Res
             format!("{shown}:{}: {cause}; restore the file, or cut it off before that line", seq + 1)
         };
         if seq == 0 {
-            check_format(&line).map_err(|cause| format!("{shown} {cause}"))?;
+            check_start(&line).map_err(|cause| format!("{shown} {cause}"))?;
         }
         match parse(&line) {
             Ok(entry) if entry.seq == seq => history.push(entry),
@@ -82,14 +82,11 @@ pub(crate) fn read_journal(path: &Path, mut follow: impl FnMut(&History)) -> Res
     Ok(history)
 }
 
-fn check_format(first_line: &[u8]) -> Result<(), String> {
+fn check_start(first_line: &[u8]) -> Result<(), String> {
     let start: serde_json::Value = serde_json::from_slice(first_line).unwrap_or_default();
     match start["format"].as_u64().filter(|_| start["type"] == "run-started") {
         None => Err("does not begin with the start of a run: give the folder of one that began".into()),
-        Some(format) if format > FORMAT.into() => {
-            Err(format!("has format {format}, and this bootproof reads format {FORMAT}: upgrade bootproof"))
-        }
-        Some(_) => Ok(()),
+        format => crate::files::check_format(format, FORMAT),
     }
 }
 

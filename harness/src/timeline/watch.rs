@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use futures::{StreamExt, TryStreamExt};
+use futures::{AsyncBufReadExt, AsyncReadExt};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::stored::resource_version as version;
 use super::{Entry, Event, History, Site, Stored, Timeline, WatchId};
 use crate::api::{Resource, drop_nulls};
-use crate::client::{ApiError, Kube, error_chain};
+use crate::client::{ANSWER_LIMIT, ApiError, Kube, error_chain, too_long};
 
 /// The server ends a watch after this long, so a connection that stays silent for longer is dead.
 const RENEW_AFTER: Duration = Duration::from_secs(30);
@@ -176,8 +176,6 @@ impl Feed {
     }
 
     async fn stream(&self, version: &mut String) -> Break {
-        use futures::AsyncBufReadExt;
-
         let (path, renew) = (self.resource.path(&self.id.namespace), RENEW_AFTER.as_secs());
         let uri =
             format!("{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={renew}&resourceVersion={version}");
@@ -185,8 +183,8 @@ impl Feed {
         let open = async {
             client.request_stream(http::Request::get(uri).body(Vec::new()).map_err(kube::Error::HttpError)?).await
         };
-        let mut lines = match tokio::time::timeout(SILENCE_LIMIT, open).await {
-            Ok(Ok(body)) => body.lines().map_err(|error| error_chain(&error)).boxed(),
+        let mut changes = match tokio::time::timeout(SILENCE_LIMIT, open).await {
+            Ok(Ok(body)) => Box::pin(body),
             Ok(Err(kube::Error::Api(status))) if status.code == 410 => return Break::Expired(status.message),
             Ok(Err(kube::Error::Api(status))) => {
                 return self.note_outage(format!("{} {}", status.code, status.message));
@@ -197,13 +195,16 @@ impl Feed {
         *self.outage.lock() = None;
         self.opened.notify_waiters();
         loop {
-            let line = match tokio::time::timeout(SILENCE_LIMIT, lines.next()).await {
-                Ok(Some(Ok(line))) => line,
-                Ok(Some(Err(cause))) => return Break::Resumable(cause),
-                Ok(None) => return Break::Resumable("it ended".into()),
+            let (mut line, mut limited) = (Vec::new(), (&mut changes).take(ANSWER_LIMIT as u64));
+            match tokio::time::timeout(SILENCE_LIMIT, limited.read_until(b'\n', &mut line)).await {
+                Ok(Ok(0)) => return Break::Resumable("it ended".into()),
+                // Resuming would meet the same line again.
+                Ok(Ok(ANSWER_LIMIT)) => return Break::Expired(too_long()),
+                Ok(Ok(_)) => {}
+                Ok(Err(cause)) => return Break::Resumable(error_chain(&cause)),
                 Err(_) => return Break::Resumable("it went silent".into()),
-            };
-            let Ok(Change { r#type, object }) = serde_json::from_str(&line) else {
+            }
+            let Ok(Change { r#type, object }) = serde_json::from_slice(&line) else {
                 return Break::Resumable("it was cut mid-line".into());
             };
             if r#type == "ERROR" {

@@ -178,4 +178,29 @@ mod tests {
     fn the_dictionary_has_the_checksum_that_peers_ask_for() {
         assert_eq!(Compress::new(Compression::fast(), true).set_dictionary(&dictionary()).unwrap(), 0xe3c6_a7c2);
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn headers_come_back_whole_and_a_cut_block_gives_no_others(
+            blocks in proptest::collection::vec(proptest::collection::hash_map("[a-z]{1,9}", ".{0,9}", 0..4), 1..4),
+            cut: proptest::sample::Index,
+        ) {
+            let (mut client, mut server) = (Headers::new().unwrap(), Headers::new().unwrap());
+            for fields in &blocks {
+                let mut plain = (fields.len() as u32).to_be_bytes().to_vec();
+                for text in fields.iter().flat_map(|(name, value)| [name, value]) {
+                    plain.extend((text.len() as u32).to_be_bytes().into_iter().chain(text.bytes()));
+                }
+                let mut block = Vec::with_capacity(1024);
+                client.outgoing.compress_vec(&plain, &mut block, FlushCompress::Sync).unwrap();
+                assert_eq!(&server.read(&block).unwrap(), fields);
+                if std::ptr::eq(fields, &blocks[0]) {
+                    let half = Headers::new().unwrap().read(&block[..cut.index(block.len())]);
+                    assert!(half.is_err() || half.is_ok_and(|half| half == *fields));
+                }
+            }
+        }
+    }
 }

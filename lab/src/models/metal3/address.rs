@@ -16,3 +16,23 @@ pub(super) fn parse(address: &str) -> Result<Address> {
     }
     Ok(Address { driver: driver.to_owned(), url: format!("{transport}://{rest}") })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn only_a_known_driver_is_taken_and_only_plus_http_is_plain(
+            driver in "redfish|redfish-virtualmedia|redfis|idrac",
+            transport in r"|\+http|\+https|\+ftp",
+            rest in "[a-z:/+]{1,12}",
+        ) {
+            let parsed = parse(&format!("{driver}{transport}://{rest}")).ok().map(|address| (address.driver, address.url));
+            let url = format!("{}://{rest}", if transport == "+http" { "http" } else { "https" });
+            assert_eq!(parsed, (driver.starts_with("redfish") && transport != "+ftp").then_some((driver, url)));
+        }
+    }
+}
