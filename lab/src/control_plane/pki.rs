@@ -24,7 +24,7 @@ impl Authority {
         let mut params = named(name, None);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
+        Ok(Self(CertifiedIssuer::self_signed(params, new_key()?)?))
     }
 
     pub(crate) fn pem(&self) -> String {
@@ -41,7 +41,7 @@ impl Authority {
         params.subject_alt_names = addresses.iter().copied().map(SanType::IpAddress).collect();
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Identity { certificate: params.signed_by(&key, &self.0)?.pem(), key: key.serialize_pem() })
     }
 }
@@ -55,8 +55,13 @@ impl Identity {
 
 /// Makes the key pair for service account tokens. Returns the paths of the private and of the public key.
 pub(super) fn save_signing_key(folder: &Path) -> Result<(PathBuf, PathBuf)> {
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     Ok((save(folder, "tokens.key", &key.serialize_pem())?, save(folder, "tokens.pub", &key.public_key_pem())?))
+}
+
+/// The API server verifies a client's certificate on every request. On rcgen's default curve, that is a third of its work.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn named(name: &str, group: Option<&str>) -> CertificateParams {

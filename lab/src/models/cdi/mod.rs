@@ -52,7 +52,9 @@ struct Progress {
 async fn reconcile(task: Task, volume: DataVolume) -> Result<Action> {
     let importer = format!("importer-{}", volume.name());
     if volume.is_deleting() || volume.status.phase == "Succeeded" {
-        task.kube.delete::<Pod>(volume.namespace(), &importer).await?;
+        if task.kube.get::<Pod>(volume.namespace(), &importer).await?.is_some_and(|pod| !pod.is_deleting()) {
+            task.kube.delete::<Pod>(volume.namespace(), &importer).await?;
+        }
         return done();
     }
     let Progress { phase, bound, running, restarts } = advance(&task, &volume, &importer).await?;
