@@ -37,7 +37,7 @@ pub(crate) struct Model<K> {
     kind: PhantomData<K>,
 }
 
-impl<K: Kind> Model<K> {
+impl<K: Kind + Clone> Model<K> {
     /// Controls every `K` of the cluster.
     pub(crate) fn new(task: &Task) -> Self {
         Self::within(task, "")

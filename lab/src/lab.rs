@@ -104,7 +104,7 @@ impl Lab {
         let control_plane = async {
             let Some(mut server) = server else { return Ok(vec![etcd_process]) };
             // Started any sooner, it would look again only a second later.
-            server.until_ready().await?;
+            server.until_ready(&[]).await?;
             Ok(vec![etcd_process, start_controller_manager(&lab.options, &server.folder)?, server.process])
         };
         let platform = async {

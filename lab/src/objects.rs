@@ -65,7 +65,7 @@ pub(crate) async fn apply<K: Kind>(kube: &Mirror, object: Value) -> Result<K> {
 }
 
 /// The object of that name. It is created first if there is none, and otherwise left as it is.
-pub(crate) async fn ensure<K: Kind>(kube: &Mirror, object: Value) -> Result<K> {
+pub(crate) async fn ensure<K: Kind + Clone>(kube: &Mirror, object: Value) -> Result<K> {
     let text = |field| object["metadata"][field].as_str().unwrap_or_default();
     match kube.get::<K>(text("namespace"), text("name")).await? {
         Some(existing) => Ok(existing),
@@ -87,7 +87,7 @@ pub(crate) async fn set_status<Spec: Default, Status: Default>(
     status: Value,
 ) -> Result<()>
 where
-    Object<Spec, Status>: Kind,
+    Object<Spec, Status>: Kind + Clone,
 {
     if changes(&object.json["status"], &status) {
         kube.update_status(object, status).await?;
@@ -102,7 +102,7 @@ pub(crate) async fn amend<Spec: Default, Status: Default>(
     patch: Value,
 ) -> Result<bool>
 where
-    Object<Spec, Status>: Kind,
+    Object<Spec, Status>: Kind + Clone,
 {
     let is_needed = changes(&object.json, &patch);
     if is_needed {
@@ -112,7 +112,7 @@ where
 }
 
 /// Adds a finalizer. Returns whether it wrote, which makes `object` stale.
-pub(crate) async fn hold<K: Kind>(kube: &Mirror, object: &K, finalizer: &str) -> Result<bool> {
+pub(crate) async fn hold<K: Kind + Clone>(kube: &Mirror, object: &K, finalizer: &str) -> Result<bool> {
     let is_missing = !object.is_deleting() && !object.finalizers().iter().any(|held| held == finalizer);
     if is_missing {
         kube.update(
@@ -125,7 +125,7 @@ pub(crate) async fn hold<K: Kind>(kube: &Mirror, object: &K, finalizer: &str) ->
 }
 
 /// Removes a finalizer.
-pub(crate) async fn let_go<K: Kind>(kube: &Mirror, object: &K, finalizer: &str) -> Result<()> {
+pub(crate) async fn let_go<K: Kind + Clone>(kube: &Mirror, object: &K, finalizer: &str) -> Result<()> {
     let others: Vec<_> = object.finalizers().iter().filter(|held| *held != finalizer).collect();
     if others.len() < object.finalizers().len() {
         kube.update(object, json!({"metadata": {"finalizers": others}})).await?;

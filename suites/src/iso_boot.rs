@@ -28,7 +28,7 @@ async fn run(cx: &Context) -> Outcome {
 }
 
 async fn first_boot(cx: &Context, name: &str, disk: Disk, first: Source, expected: Source) -> Outcome<Vm> {
-    let vm = Vm::probe(cx, name, disk, first).await?;
+    let vm = Vm::disposable_probe(cx, name, disk, first).await?;
     let mark = cx.mark().await?;
     vm.start(cx).await?;
     vm.imports(cx).await?;

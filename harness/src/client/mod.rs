@@ -34,8 +34,11 @@ pub struct Kube {
 /// Selects rustls' cryptography for the process. Anything that speaks TLS calls this first.
 #[allow(deprecated, reason = "ring is what kube uses, and aws-lc would add minutes to every cold build")]
 pub fn use_ring_for_tls() {
+    let mut provider = rustls::crypto::ring::default_provider();
+    // Each watch is a connection of its own, and P-384 makes a handshake several times as dear for both ends.
+    provider.kx_groups.sort_by_key(|group| group.name() == rustls::NamedGroup::secp384r1);
     // An error only says that a provider is selected already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = provider.install_default();
 }
 
 impl Kube {

@@ -61,6 +61,7 @@ impl Objects<'_> {
             disk,
             cd,
             terminate_on_reboot: false,
+            has_grace: true,
             firmware: Firmware::Bios,
         }
     }

@@ -109,7 +109,8 @@ impl Progress {
                 let account = if case.failure.is_some() { format!("\n{}", case.explanation) } else { String::new() };
                 self.print(entry.at, &format!("{}: {result} in {}{account}", case.name, brief_seconds(case.seconds)));
             }
-            Event::Gap { watch, cause } => {
+            // The API server gives a watch on Events no bookmarks, so a quiet one expires every few minutes.
+            Event::Gap { watch, cause } if watch.kind != "Event" => {
                 self.print(entry.at, &format!("the watch on {} had a gap: {cause}", watch.kind))
             }
             Event::Interrupted { signal } => self.print(

@@ -68,6 +68,8 @@ pub(crate) struct Shape {
     pub(crate) disk: (Value, Size),
     pub(crate) cd: Option<(Value, Size)>,
     pub(crate) terminate_on_reboot: bool,
+    /// Whether stopping it presses its power button first.
+    pub(crate) has_grace: bool,
     pub(crate) firmware: Firmware,
 }
 
@@ -82,6 +84,7 @@ impl Shape {
             disk,
             cd: Some((image, size)),
             terminate_on_reboot: false,
+            has_grace: true,
             firmware: Firmware::Bios,
         }
     }
@@ -93,7 +96,12 @@ impl Vm {
         Self::small(cx, label, Shape::probe(cx.config(), disk, first)).await
     }
 
-    /// The same with UEFI firmware, and with the disk first.
+    /// The same for a scenario that never shuts it down: its removal does not wait for the guest.
+    pub async fn disposable_probe(cx: &Context, label: &str, disk: Disk, first: Source) -> Outcome<Self> {
+        Self::small(cx, label, Shape { has_grace: false, ..Shape::probe(cx.config(), disk, first) }).await
+    }
+
+    /// As [`Vm::probe`] with UEFI firmware, and with the disk first.
     pub async fn uefi_probe(cx: &Context, label: &str, disk: Disk) -> Outcome<Self> {
         // KubeVirt's OVMF is built with more in it than the least that the probe needs.
         let shape =
@@ -178,6 +186,7 @@ impl Vm {
             "cores": shape.cores,
             "memory": shape.memory,
             "terminate_on_reboot": shape.terminate_on_reboot,
+            "has_grace": shape.has_grace,
             "is_uefi": shape.firmware == Firmware::Uefi,
             "disk_order": place(Source::Disk, shape.first),
             "cd_order": place(Source::Cd, shape.first),

@@ -126,14 +126,13 @@ impl ApiServer {
         Ok(Self { kube, kubeconfig, process, folder })
     }
 
-    /// Waits for what it sets up after it has begun to take requests.
-    pub(crate) async fn until_ready(&mut self) -> Result<()> {
-        let kube = &self.kube;
-        self.process
-            .until(|| async {
-                kube.call_once(http::Method::GET, "/readyz?exclude=etcd&exclude=etcd-readiness", None).await.is_ok()
-            })
-            .await
+    /// Waits for what it sets up after it has begun to take requests, except for the `excluded` checks of `/readyz`.
+    pub(crate) async fn until_ready(&mut self, excluded: &[&str]) -> Result<()> {
+        let (kube, path) = (
+            &self.kube,
+            format!("/readyz?exclude={}", [&["etcd", "etcd-readiness"], excluded].concat().join("&exclude=")),
+        );
+        self.process.until(|| async { kube.call_once(http::Method::GET, &path, None).await.is_ok() }).await
     }
 }
 

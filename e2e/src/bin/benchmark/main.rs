@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use self::measure::{AS_BOOTPROOF, Bench, Measured, median, row};
 
-const PARTS: [&str; 6] = ["latency", "fleeting", "runs", "hosts", "idle", "report"];
+const PARTS: [&str; 7] = ["latency", "fleeting", "runs", "hosts", "idle", "report", "signals"];
 
 fn main() -> ExitCode {
     if std::env::var_os(AS_BOOTPROOF).is_some() {
@@ -38,6 +38,7 @@ fn benchmark() -> Result<()> {
             "hosts" => many_hosts(&bench)?,
             "idle" => idle_requests(&bench)?,
             "report" => long_report(&bench)?,
+            "signals" => signals(&bench)?,
             _ => bail!("there is no part {part}: choose from {}", PARTS.join(", ")),
         }
     }
@@ -54,9 +55,11 @@ fn whole_runs(bench: &Bench, rounds: u32) -> Result<()> {
         core.push(bench.run("run --out out", &[])?);
     }
     bench.run("up --state state", &[])?;
-    let warm = (0..rounds)
-        .map(|_| bench.run("run --state state --out out --scenario iso-boot", &[]))
-        .collect::<Result<_>>()?;
+    let mut warm = Vec::new();
+    for _ in 0..rounds {
+        bare.push(runtime.block_on(bare::start(&programs))?);
+        warm.push(bench.run("run --state state --out out --scenario iso-boot", &[])?);
+    }
     let baseline = median(bare);
     for (figure, runs, target) in [
         ("`iso-boot`, start to exit", iso_boot, 2.0),
@@ -157,5 +160,18 @@ fn long_report(bench: &Bench) -> Result<()> {
         "12 times, under 300 MB",
         times <= 12.0 && long.runner < 300,
     );
+    Ok(())
+}
+
+fn signals(bench: &Bench) -> Result<()> {
+    let moments = [
+        "boot cluster: started",
+        "install virtualization: started",
+        "disk-boot: started",
+        "the BareMetalHosts are gone",
+    ];
+    let times = moments.iter().map(|moment| bench.interrupt(moment)).collect::<Result<Vec<_>>>()?;
+    let longest = times.into_iter().fold(0.0, f64::max);
+    row("From SIGTERM to whole reports", &format!("{longest:.2} s at most"), "", "2 s", longest <= 2.0);
     Ok(())
 }

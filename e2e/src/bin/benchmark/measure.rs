@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 
 /// Set for the child, which is then bootproof with the benchmark's scenarios.
 pub const AS_BOOTPROOF: &str = "BENCHMARK_AS_BOOTPROOF";
@@ -29,16 +30,40 @@ impl Bench {
         self.0.path().join(name)
     }
 
-    /// What does not pass has no time.
-    pub fn run(&self, arguments: &str, variables: &[(&str, &str)]) -> Result<Measured> {
+    fn command(&self, arguments: &str) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
         command
             .args(arguments.split_whitespace())
             .current_dir(self.0.path())
             .env("TMPDIR", self.0.path())
-            .env(AS_BOOTPROOF, "1")
-            .envs(variables.iter().copied());
+            .env(AS_BOOTPROOF, "1");
         command.stdout(std::fs::File::create(self.path("stdout"))?).stderr(std::fs::File::create(self.path("stderr"))?);
+        Ok(command)
+    }
+
+    /// Terminates a core run once it has printed `moment`. Returns the seconds until the last of its reports is there.
+    pub fn interrupt(&self, moment: &str) -> Result<f64> {
+        let mut child = self.command("run --out out")?.spawn()?;
+        let mut wait_until = |is_so: &dyn Fn() -> bool| loop {
+            let has_ended = child.try_wait()?.is_some();
+            if is_so() {
+                return Ok((Pid::from_child(&child), Instant::now()));
+            }
+            ensure!(!has_ended, "the run ended too soon, around {moment:?}");
+            std::thread::sleep(Duration::from_millis(2));
+        };
+        let (pid, signalled) =
+            wait_until(&|| std::fs::read_to_string(self.path("stderr")).is_ok_and(|log| log.contains(moment)))?;
+        kill_process(pid, Signal::TERM)?;
+        let (_, written) = wait_until(&|| self.path("out/report.html").exists())?;
+        ensure!(child.wait()?.code() == Some(143), "the run was not interrupted at {moment:?}");
+        Ok((written - signalled).as_secs_f64())
+    }
+
+    /// What does not pass has no time.
+    pub fn run(&self, arguments: &str, variables: &[(&str, &str)]) -> Result<Measured> {
+        let mut command = self.command(arguments)?;
+        command.envs(variables.iter().copied());
         let started = Instant::now();
         let mut child = command.spawn()?;
         let (pid, (mut runner, mut lab)) = (child.id().to_string(), (0, 0));

@@ -145,7 +145,7 @@ async fn class(task: &Task, volume: &DataVolume) -> Result<Option<String>> {
     {
         return Ok(Some(named));
     }
-    let classes = task.kube.list::<StorageClass>("", "").await?;
+    let classes = task.kube.select::<StorageClass>("", |_| true).await?;
     let marked = |annotation| classes.iter().find(|class| class.annotation(annotation) == Some("true"));
     Ok(marked(DEFAULT_VIRT_CLASS_ANNOTATION)
         .filter(|_| volume.spec.storage.is_some())

@@ -26,7 +26,8 @@ pub(in crate::models) async fn run(task: Task) -> Result<()> {
         .context("the HostedControlPlane is gone")?;
     let (name, authority) = (format!("hosted-{}", &control_plane.uid()[..8]), Authority::new(control_plane.name())?);
     let mut server = ApiServer::start(&task.options, &name, &authority, &task.backend_authority).await?;
-    server.until_ready().await?;
+    // That check begins with a pause of one second, and no pod of a lab asks for a priority.
+    server.until_ready(&["poststarthook/scheduling/bootstrap-system-priority-classes"]).await?;
     task.log(format_args!("the API server is the real one, and logs to {}", server.process.log.display()));
     let secret =
         object::<Secret>(task.namespace(), KUBECONFIG_SECRET, json!({"stringData": {"kubeconfig": server.kubeconfig}}));
