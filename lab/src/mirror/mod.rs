@@ -29,6 +29,17 @@ type Result<T> = std::result::Result<T, ApiError>;
 /// Only models create these, so one that the copy lacks does not exist.
 const MADE_BY_MODELS: [&str; 4] = ["VirtualMachineInstance", "Pod", "PersistentVolumeClaim", "PersistentVolume"];
 
+/// These are applied once and then written often, and `managedFields` doubles what each write costs the API server.
+const UNTRACKED: [&str; 7] = [
+    "VirtualMachine",
+    "VirtualMachineInstance",
+    "PersistentVolumeClaim",
+    "BareMetalHost",
+    "Agent",
+    "Machine",
+    "AgentMachine",
+];
+
 /// It dereferences to [`Kube`] for lists that must be fresh, and for calls that are not about one object.
 pub(crate) struct Mirror {
     kube: Kube,
@@ -159,11 +170,11 @@ impl Mirror {
     }
 
     pub(crate) async fn patch<K: Kind + Clone>(&self, namespace: &str, name: &str, patch: Value) -> Result<K> {
-        self.wrote(namespace, name, self.kube.patch(namespace, name, patch).await)
+        self.wrote(namespace, name, self.kube.patch(namespace, name, untracked::<K>(patch)).await)
     }
 
     pub(crate) async fn update<K: Kind + Clone>(&self, object: &K, patch: Value) -> Result<K> {
-        self.wrote(object.namespace(), object.name(), self.kube.update(object, patch).await)
+        self.wrote(object.namespace(), object.name(), self.kube.update(object, untracked::<K>(patch)).await)
     }
 
     pub(crate) async fn patch_status<K: Kind + Clone>(&self, object: &K, status: Value) -> Result<K> {
@@ -193,6 +204,14 @@ impl Mirror {
         }
         self.kube.delete_with(resource, namespace, name, options).await
     }
+}
+
+/// One empty entry clears the list, and the API server then keeps none.
+fn untracked<K: Kind>(mut patch: Value) -> Value {
+    if UNTRACKED.contains(&K::RESOURCE.kind) {
+        patch["metadata"]["managedFields"] = serde_json::json!([{}]);
+    }
+    patch
 }
 
 fn typed<K: Kind>(object: &DynamicObject) -> Option<K> {

@@ -62,7 +62,9 @@ pub(super) async fn reconcile(task: Task, vm: VirtualMachine) -> Result<Action> 
 }
 
 async fn start(task: &Task, vm: &VirtualMachine) -> Result<()> {
-    let body = json!({"metadata": {"labels": vm.spec.template.metadata.labels}, "spec": instance_spec(vm)});
+    // Upstream's mutating webhook adds the finalizer.
+    let metadata = json!({"labels": vm.spec.template.metadata.labels, "finalizers": [super::vmi::FINALIZER]});
+    let body = json!({"metadata": metadata, "spec": instance_spec(vm)});
     task.kube.create(&owned_by(vm, object::<VirtualMachineInstance>(vm.namespace(), vm.name(), body))).await?;
     emit(
         &task.kube,

@@ -13,9 +13,9 @@ use crate::controller::{Action, done};
 use crate::lab::Lab;
 use crate::models::Program;
 use crate::node::{NODE_NAME, Task, storage};
-use crate::objects::{conditions, hold, let_go, owned_by, pod, set_status};
+use crate::objects::{amend, conditions, hold, let_go, owned_by, pod};
 
-const FINALIZER: &str = "kubevirt.io/foregroundDeleteVirtualMachine";
+pub(super) const FINALIZER: &str = "kubevirt.io/foregroundDeleteVirtualMachine";
 
 pub(super) async fn reconcile(task: Task, vmi: VirtualMachineInstance) -> Result<Action> {
     if hold(&task.kube, &vmi, FINALIZER).await? {
@@ -49,7 +49,8 @@ pub(super) async fn reconcile(task: Task, vmi: VirtualMachineInstance) -> Result
         Some(_) => "GuestNotRunning",
     };
     let ready = conditions(&vmi.status.conditions, [("Ready", reason.is_empty(), reason, "")]);
-    set_status(&task.kube, &vmi, json!({"phase": phase, "nodeName": NODE_NAME, "conditions": ready})).await?;
+    // A VMI has no status subresource.
+    amend(&task.kube, &vmi, json!({"status": {"phase": phase, "nodeName": NODE_NAME, "conditions": ready}})).await?;
     done()
 }
 

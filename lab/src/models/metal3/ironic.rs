@@ -178,7 +178,7 @@ impl Node {
     async fn power(&self, bmc: &Client, on: bool) -> Result<()> {
         let (state, reset) = if on { ("On", Reset::On) } else { ("Off", Reset::ForceOff) };
         let change = async {
-            let mut is_accepted = false;
+            let (mut is_accepted, started) = (false, tokio::time::Instant::now());
             loop {
                 let system = bmc.system().await?;
                 if system.power_state == state {
@@ -192,7 +192,8 @@ impl Node {
                         .map(|()| true)
                         .or_else(|error| if error.is_busy() { Ok(false) } else { Err(error) })?;
                 }
-                tokio::time::sleep(POLL).await;
+                // Or a hundred hosts that wait for their imports would starve those imports.
+                tokio::time::sleep(POLL.max(started.elapsed() / 10)).await;
             }
         };
         let is_in_vain = [Fault::SlowImport, Fault::MediaNeverBinds, Fault::BmcOnIgnored, Fault::HostNotPoweredOn]
