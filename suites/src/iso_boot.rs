@@ -24,7 +24,8 @@ async fn run(cx: &Context) -> Outcome {
         let vm = first_boot(cx, "disk-first", Disk::Bootable, Source::Disk, Source::Disk).await?;
         an_edited_order_waits_for_a_new_vmi(cx, &vm).await
     };
-    futures::try_join!(blank_disk, cd_first, disk_first).map(drop)
+    // The longest goes first.
+    futures::try_join!(disk_first, blank_disk, cd_first).map(drop)
 }
 
 async fn first_boot(cx: &Context, name: &str, disk: Disk, first: Source, expected: Source) -> Outcome<Vm> {

@@ -13,8 +13,19 @@ use crate::Fault;
 use crate::network::{Trust, describe_http_error, http_client};
 use crate::node::{Task, storage};
 
+/// A kubelet looks once a second, and never reports a container as running that has ended by then.
+const SEEN_RUNNING_AFTER: Duration = Duration::from_millis(100);
+
 pub(in crate::models) async fn run(task: Task) -> Result<()> {
+    let mut import = std::pin::pin!(import(task.clone()));
+    if let Ok(ended) = tokio::time::timeout(SEEN_RUNNING_AFTER, &mut import).await {
+        return ended;
+    }
     task.set_ready();
+    import.await
+}
+
+async fn import(task: Task) -> Result<()> {
     let (namespace, name) = (task.namespace(), task.env("DATA_VOLUME"));
     let (volume, claim) = tokio::try_join!(
         task.kube.get::<DataVolume>(namespace, name),

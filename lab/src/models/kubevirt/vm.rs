@@ -38,7 +38,8 @@ pub(super) async fn reconcile(task: Task, vm: VirtualMachine) -> Result<Action> 
         }
     }
     if should_start {
-        start(&task, &vm).await?;
+        // The new VMI brings the next reconcile, which writes the status.
+        return start(&task, &vm).await.and_then(|()| done());
     }
     if let Some(vmi) = vmi.as_ref().filter(|vmi| !vmi.is_deleting()) {
         if should_stop {

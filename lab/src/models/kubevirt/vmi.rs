@@ -38,7 +38,7 @@ pub(super) async fn reconcile(task: Task, vmi: VirtualMachineInstance) -> Result
         (None, "Running") => "Failed",
         (None, _) if volumes_are_ready(&task, &vmi).await? => {
             task.kube.create(&launcher_pod(&task, &vmi, &pod_name)).await?;
-            "Scheduling"
+            return done();
         }
         (None, _) => "Pending",
     };
