@@ -12,6 +12,7 @@ use crate::assert::{Check, Unmet, condition, equal, exists, hopeless, not_yet, s
 use crate::budget::Budget;
 use crate::client::Tunnel;
 use crate::diagnosis::Cause;
+use crate::redact::Redactor;
 use crate::redfish::{self, Auth, Credentials, Reset, System};
 use crate::timeline::{Event, RedfishCall, Timeline, View};
 use crate::vm::{Instance, Vm};
@@ -26,6 +27,7 @@ pub struct Bmc {
     credentials: Credentials,
     client: redfish::Client,
     timeline: Timeline,
+    redactor: Redactor,
     tunnel: Tunnel,
     is_legacy: bool,
 }
@@ -46,8 +48,10 @@ impl Bmc {
             (vm.namespace.as_str(), vm.name.clone(), declare(cx, vm).await?)
         };
         let tunnel = Tunnel::open(cx.kube(), namespace, &format!("{NAME_LABEL}={name}"), REDFISH_PORT).await?;
-        let client = connect(&tunnel, cx.timeline(), vm, credentials.clone(), Auth::Auto)?;
-        let bmc = Self { vm: vm.clone(), credentials, client, timeline: cx.timeline().clone(), tunnel, is_legacy };
+        let client =
+            connect(&tunnel, cx.timeline(), vm, credentials.clone(), Auth::Auto)?.hiding_tokens_with(&cx.run.redactor);
+        let (timeline, redactor) = (cx.timeline().clone(), cx.run.redactor.clone());
+        let bmc = Self { vm: vm.clone(), credentials, client, timeline, redactor, tunnel, is_legacy };
         // Readiness only says that the Service has an address.
         cx.poll(&format!("the BMC of {label} answers"), Budget::BmcReady, || bmc.system()).await?;
         Ok(bmc)
@@ -69,7 +73,7 @@ impl Bmc {
 
     /// Another client for the same BMC, with its own account and way of logging in.
     pub fn client_as(&self, credentials: Credentials, auth: Auth) -> Outcome<redfish::Client> {
-        connect(&self.tunnel, &self.timeline, &self.vm, credentials, auth)
+        Ok(connect(&self.tunnel, &self.timeline, &self.vm, credentials, auth)?.hiding_tokens_with(&self.redactor))
     }
 
     /// Reads the system, as one try of a poll.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
+use bootproof_harness::redact::Redactor;
 use bootproof_harness::redfish::{Auth, Client, Credentials, Reset};
 use http::StatusCode;
 use parking_lot::Mutex;
@@ -32,7 +33,7 @@ async fn answer(State(bmc): State<Arc<Mutex<Bmc>>>, request: Request) -> Respons
         "/redfish/v1" => json!({"Systems": link("/computers"), "Links": {"Sessions": bmc.has_sessions.then(|| link("/login"))}}),
         "/login" if String::from_utf8_lossy(&body).contains("right") => {
             bmc.logins += 1;
-            bmc.token = format!("token-{}", bmc.logins);
+            bmc.token = format!("planted-token-{}", bmc.logins);
             return (StatusCode::CREATED, [("x-auth-token", bmc.token.clone())]).into_response();
         }
         _ if !is_allowed => return StatusCode::UNAUTHORIZED.into_response(),
@@ -46,7 +47,8 @@ async fn answer(State(bmc): State<Arc<Mutex<Bmc>>>, request: Request) -> Respons
         "/advertised" => return (StatusCode::NOT_IMPLEMENTED, Json("not implemented")).into_response(),
         "/manager" => json!({"VirtualMedia": link("/media")}),
         "/media" => json!({"Members": [link("/floppy"), link("/dvd")]}),
-        "/floppy" => json!({"MediaTypes": ["Floppy"]}),
+        "/refuses" => return (StatusCode::FORBIDDEN, format!("{} may not", bmc.token)).into_response(),
+"/floppy" => json!({"MediaTypes": ["Floppy"]}),
         "/dvd" => json!({"MediaTypes": ["DVD"], "Inserted": true, "Actions": {"#VirtualMedia.EjectMedia": {"target": "/eject"}}}),
         path => {
             bmc.actions.push(format!("{path} {}", String::from_utf8_lossy(&body)));
@@ -95,4 +97,17 @@ async fn a_wrong_password_gets_401_with_either_login() {
     for has_sessions in [true, false] {
         assert_eq!(connect(has_sessions, "wrong").await.0.system().await.unwrap_err().status(), Some(401));
     }
+}
+
+#[tokio::test]
+async fn a_token_that_the_bmc_repeats_is_masked() {
+    let (redactor, (client, bmc)) = (Redactor::default(), connect(true, "right").await);
+    let client = client.hiding_tokens_with(&redactor);
+    let mut system = client.system().await.unwrap();
+    bmc.lock().token = "after a restart".into();
+    system.path = "/refuses".into();
+    let refusal = client.set_boot_mode(&system, "UEFI").await.unwrap_err().to_string();
+    assert!(refusal.ends_with("planted-token-2 may not"), "{refusal}");
+    assert!(redactor.apply(&refusal).ends_with(": REDACTED may not"));
+    assert_eq!(redactor.apply("planted-token-1"), "REDACTED");
 }

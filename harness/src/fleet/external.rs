@@ -100,7 +100,8 @@ impl ExternalHost {
         let record = move |exchange| {
             timeline.record(Event::Redfish(RedfishCall { namespace: namespace.clone(), vm: vm.clone(), exchange }));
         };
-        Ok(redfish::Client::with_trust(&address, account, Auth::Auto, bmc.insecure)?.observed_by(record))
+        let client = redfish::Client::with_trust(&address, account, Auth::Auto, bmc.insecure)?;
+        Ok(client.hiding_tokens_with(&cx.run.redactor).observed_by(record))
     }
 
     async fn switch_off(&self, cx: &Context, client: &redfish::Client) -> Outcome {

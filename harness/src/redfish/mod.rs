@@ -48,6 +48,13 @@ impl Client {
         self
     }
 
+    /// Makes each session's token a secret of `redactor`, since a BMC may repeat it in a path, an error or its log.
+    #[must_use]
+    pub fn hiding_tokens_with(mut self, redactor: &crate::redact::Redactor) -> Self {
+        self.transport.redactor = redactor.clone();
+        self
+    }
+
     /// Reads the machine's power state, boot override and links.
     pub async fn system(&self) -> Result<System, Error> {
         let path = self.system_path.get_or_try_init(|| self.find_system()).await?;

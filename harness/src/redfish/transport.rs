@@ -11,6 +11,7 @@ use url::Url;
 use super::ROOT;
 use super::resources::link;
 use crate::client::{error_chain, use_ring_for_tls};
+use crate::redact::Redactor;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
 const ANSWER_LIMIT: usize = 1 << 20;
@@ -93,6 +94,7 @@ pub(super) struct Transport {
     auth: Auth,
     login: tokio::sync::Mutex<Option<Login>>,
     pub(super) observer: Option<Box<dyn Fn(Exchange) + Send + Sync>>,
+    pub(super) redactor: Redactor,
 }
 
 impl Transport {
@@ -109,7 +111,15 @@ impl Transport {
             builder = builder.tls_certs_only([]);
         }
         let http = builder.timeout(CALL_DEADLINE).build().map_err(|cause| unanswered(base.as_str(), &cause))?;
-        Ok(Self { http, base: base.clone(), credentials, auth, login: Default::default(), observer: None })
+        Ok(Self {
+            http,
+            base: base.clone(),
+            credentials,
+            auth,
+            login: Default::default(),
+            observer: None,
+            redactor: Redactor::default(),
+        })
     }
 
     pub(super) async fn get(&self, path: &str) -> Result<Value, Error> {
@@ -167,6 +177,7 @@ impl Transport {
         let (headers, _) = self.exchange(Method::POST, &sessions, None, |request| request.json(&account)).await?;
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
         let token = header("x-auth-token").ok_or_else(|| Error::missing(&sessions, "an X-Auth-Token in its answer"))?;
+        self.redactor.hide(&token);
         Ok(Login::Session { token, path: header("location") })
     }
 
