@@ -27,7 +27,7 @@ use crate::assets::Programs;
 use crate::cast::Cast;
 use crate::crds::supplied;
 use crate::lab::{Host, Options};
-use crate::supervisor::{Answer, DETACH, LOG_FILE, PID_FILE, SUPERVISE_ARGUMENT};
+use crate::supervisor::{Answer, DETACH, LOG_FILE, PID_FILE, SUPERVISE_ARGUMENT, remove_data};
 use crate::{Fault, attach, qemu};
 
 /// How long the supervisor gets to end its children by itself.
@@ -214,12 +214,12 @@ fn describe(error: anyhow::Error) -> String {
 }
 
 async fn remove(data: &Path) -> Result<()> {
-    // An empty folder is all that a boot killed at its very start leaves.
-    if !data.exists() || std::fs::remove_dir(data).is_ok() {
-        return Ok(());
-    }
-    let log = File::open(data.join(LOG_FILE))
-        .with_context(|| format!("{} is not a lab's data folder, so it was left alone", data.display()))?;
+    let log = match File::open(data.join(LOG_FILE)) {
+        Ok(log) => log,
+        // The log is made first and removed last, so without it a lab's folder is empty or gone.
+        Err(_) if std::fs::remove_dir(data).is_ok() || !data.exists() => return Ok(()),
+        Err(cause) => bail!("{} is not a lab's data folder, so it was left alone: {cause}", data.display()),
+    };
     let (started, mut is_asked) = (Instant::now(), false);
     while log.try_lock().is_err() {
         ensure!(
@@ -237,7 +237,7 @@ async fn remove(data: &Path) -> Result<()> {
         }
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
-    match std::fs::remove_dir_all(data) {
+    match remove_data(data) {
         Err(cause) if data.exists() => Err(cause).with_context(|| format!("cannot remove {}", data.display())),
         _ => Ok(()),
     }

@@ -65,9 +65,20 @@ fn supervise() -> Result<()> {
     drop(runtime);
     while !matches!(rustix::process::wait(rustix::process::WaitOptions::empty()), Err(rustix::io::Errno::CHILD)) {}
     if orphaned.is_cancelled() {
-        let _ = std::fs::remove_dir_all(data);
+        let _ = remove_data(&data);
     }
     served
+}
+
+/// Removes the log last, since that is how a `down` that comes meanwhile knows the folder for a lab's.
+pub(crate) fn remove_data(data: &std::path::Path) -> std::io::Result<()> {
+    for entry in std::fs::read_dir(data)? {
+        let path = entry?.path();
+        if !path.ends_with(LOG_FILE) {
+            std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path))?;
+        }
+    }
+    std::fs::remove_dir_all(data)
 }
 
 /// Boots the lab, answers the parent, and keeps the lab alive. It returns only if the boot failed.
