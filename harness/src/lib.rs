@@ -3,49 +3,38 @@
 //! A [`Scenario`] is a record and an async body. The body acts through a [`Context`], and waits on the run's
 //! [`timeline`] with the predicates in [`assert`](mod@assert). The [`runner`] does the rest.
 
-pub mod api;
+mod analysis;
 pub mod assert;
-pub mod bmc;
-pub mod bmc_gaps;
-pub mod budget;
-pub mod client;
 pub mod cluster;
-pub mod compare;
 pub mod config;
-mod context;
-pub mod diagnosis;
-pub mod doctor;
-pub mod download;
-mod evidence;
-mod failure;
-pub mod files;
 pub mod fleet;
-pub mod inspect;
 pub mod install;
-mod kubeconfig;
-pub mod lint;
-pub mod manifest;
-pub mod matrix;
-pub mod names;
-pub mod out;
-mod program;
-mod pull_secret;
-pub mod redact;
+mod k8s;
 pub mod redfish;
-pub mod removal;
-pub mod render;
 pub mod report;
-pub mod runner;
+mod run;
 pub mod scenario;
 pub mod timeline;
-mod trace;
+mod types;
+mod util;
 pub mod vm;
-mod yaml;
 
-pub use self::budget::Budget;
-pub use self::context::Context;
-pub use self::failure::{CaseResult, Failure, Outcome};
-pub use self::scenario::{Need, Scenario, Suite};
+pub use self::analysis::{diagnosis, inspect, lint};
+use self::assert::trace;
+pub use self::config::{manifest, names};
+use self::fleet::pull_secret;
+pub use self::fleet::removal;
+use self::k8s::kubeconfig;
+pub use self::k8s::{api, client, download};
+pub use self::report::{compare, out};
+use self::run::evidence;
+pub use self::run::{doctor, matrix, render, runner};
+pub use self::scenario::{Context, Scenario};
+pub use self::types::budget::{self, Budget};
+pub use self::types::{CaseResult, Failure, Need, Outcome, Suite};
+pub use self::util::{files, redact};
+use self::util::{program, yaml};
+pub use self::vm::{bmc, bmc_gaps};
 
 /// Property tests take the same cases on every run.
 #[cfg(test)]

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 
 use crate::api::{Conditions, Kind};
-use crate::diagnosis::Cause;
 use crate::timeline::Key;
+use crate::types::Cause;
 
 /// Met, with a value for later steps, or the reason why not.
 pub type Check<T = ()> = Result<T, Unmet>;

@@ -8,6 +8,7 @@ mod order;
 mod step;
 #[cfg(test)]
 mod tests;
+pub(crate) mod trace;
 mod trouble;
 
 use std::time::Duration;
@@ -16,10 +17,11 @@ pub use self::check::{Because, Check, Unmet, all, condition, equal, exists, gone
 pub use self::order::Stage;
 use self::step::Step;
 use crate::api::Kind;
-use crate::budget::{Budget, Budgets, brief};
-use crate::failure::{CaseResult, Failure, Outcome};
+use crate::budget::{Budget, Budgets};
 use crate::timeline::{Event, Key, Mark, Reads, Site, Timeline, View, WatchId};
 use crate::trace::Tracer;
+use crate::types::{CaseResult, Failure, Outcome};
+use crate::util::duration::brief;
 
 /// Between tries of something that cannot be watched. The pause doubles from the first to the second.
 const POLL_PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(1));

@@ -1,7 +1,7 @@
 //! Follows a state through its stages.
 
 use super::{Check, Unmet, hopeless, not_yet};
-use crate::diagnosis::Cause;
+use crate::types::Cause;
 
 /// One place in an order. Its states may come and go among themselves.
 #[derive(Clone, Copy, Debug)]

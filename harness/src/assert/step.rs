@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::check::{Outlook, Unmet};
 use super::trouble::Trouble;
 use super::{Asserter, within};
-use crate::budget::{Budget, brief};
-use crate::diagnosis::Cause;
-use crate::failure::{Failure, Origin, Outcome};
+use crate::budget::Budget;
 use crate::timeline::{Event, Key, Reads};
+use crate::types::{Cause, Failure, Origin, Outcome};
+use crate::util::duration::brief;
 
 /// The kinds whose objects have the name of their host.
 const NAMED_AFTER_HOST: &[&str] = &["VirtualMachine", "VirtualMachineInstance", "VirtualMachineBMC", "BareMetalHost"];

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::api::kubevirt::VirtualMachineInstance as Vmi;
-use crate::diagnosis::Cause;
 use crate::timeline::{Site, WatchId};
+use crate::types::Cause;
 
 const SECOND: Duration = Duration::from_secs(1);
 

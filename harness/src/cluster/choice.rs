@@ -16,15 +16,6 @@ pub(crate) struct Choice {
     pub(crate) logins: Vec<Login>,
 }
 
-/// The cluster of the run that `--rerun-failed` repeats.
-#[derive(Clone, Debug)]
-pub struct EarlierCluster {
-    /// The kind of cluster, as `--cluster` takes it.
-    pub(crate) kind: String,
-    /// The cluster's API server, unless that run booted the cluster.
-    pub(crate) server: Option<ApiServer>,
-}
-
 impl Choice {
     /// Chooses the cluster. `recorded` is the state folder with its state, if the folder names a cluster.
     pub(crate) fn of(config: &Config, recorded: Option<(&StateFolder, &State)>) -> Result<Self, ConfigError> {
@@ -118,7 +109,7 @@ fn is_named(existing: &ExistingCluster) -> bool {
 }
 
 fn read(existing: &ExistingCluster) -> Result<Login, String> {
-    Origin::named_by(existing)?.read()
+    existing.origin()?.read()
 }
 
 fn unreadable(cause: String) -> String {
@@ -148,7 +139,7 @@ fn known_logins(state: &State, copy: &Origin, server: &ApiServer) -> Vec<Login> 
     if state.cluster == ClusterKind::Existing {
         // `oc login` as another user adds a context, and makes that the current one.
         origins.extend(state.origin.iter().flat_map(|origin| [origin.clone(), origin.with_context(None)]));
-        origins.extend(Origin::named_by(&ExistingCluster::default()));
+        origins.extend(Origin::named_by(None, None));
     }
     origins.extend([copy.with_context(state.origin.as_ref().and_then(|origin| origin.context.clone())), copy.clone()]);
     let mut logins = Vec::<Login>::new();

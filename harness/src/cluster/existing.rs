@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::{Booted, Provider, Settings};
 use crate::config::Config;
-use crate::doctor::Finding;
-use crate::kubeconfig::{Login, Origin};
+use crate::kubeconfig::Login;
+use crate::types::Finding;
 
 /// The provider of a cluster that is there already. It boots nothing and deletes nothing.
 pub struct Existing;
@@ -38,5 +38,5 @@ impl Provider for Existing {
 }
 
 fn chosen_context(config: &Config) -> Result<Login, String> {
-    Origin::named_by(&config.existing)?.read()
+    config.existing.origin()?.read()
 }

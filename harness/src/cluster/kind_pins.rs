@@ -3,11 +3,11 @@
 use serde::Deserialize;
 use tokio::process::Command;
 
-use crate::config::Config;
-use crate::doctor::Finding;
+use crate::config::{Config, pinned};
 use crate::files::read_text;
+use crate::manifest;
 use crate::program::output;
-use crate::{install, manifest};
+use crate::types::Finding;
 
 /// The entry `kind` of `kind/versions.yaml`.
 #[derive(Default, Deserialize)]
@@ -19,7 +19,7 @@ struct Pins {
 }
 
 fn pins() -> Pins {
-    install::pinned("kind").expect("kind/versions.yaml is tested")
+    pinned("kind").expect("kind/versions.yaml is tested")
 }
 
 /// What to give kind as `--image`. That flag would beat an image in `kind.config`, so such a config gets no default.

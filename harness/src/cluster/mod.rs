@@ -1,12 +1,16 @@
 //! Where the management cluster comes from.
 
 mod choice;
+mod demand;
 mod existing;
 mod kind;
 mod kind_pins;
+pub(crate) mod load_balancer;
 mod lock;
+pub mod machine;
 mod openshift;
 mod record;
+mod room;
 mod state;
 
 use std::collections::BTreeMap;
@@ -18,20 +22,23 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::choice::Choice;
-pub use self::choice::EarlierCluster;
+pub use self::demand::Demand;
+pub(crate) use self::demand::{GIB, Resources, gibibytes};
 pub use self::existing::Existing;
 pub use self::kind::Kind;
 pub(crate) use self::lock::{FolderLock, Role};
 pub use self::openshift::Openshift;
 pub(crate) use self::record::Record;
+pub(crate) use self::room::Room;
 pub use self::state::{State, StateFolder, Undo};
 use crate::Budget;
+pub use crate::config::EarlierCluster;
 use crate::config::{
     Bundle, Config, ConfigError, ExternalHosts, Name, Network, Publishing, Routes, Size, Sources, Span, Upgrade,
     VirtHealth,
 };
-use crate::doctor::{Demand, Finding};
 pub use crate::kubeconfig::ApiServer;
+use crate::types::Finding;
 
 /// Boots and deletes one kind of cluster. Errors are ready to show: the cause, and then the remedy.
 pub trait Provider: Send + Sync {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Name, Size};
+use crate::kubeconfig::{ApiServer, Origin};
 
 /// Where the management cluster comes from.
 #[derive(
@@ -158,4 +159,20 @@ pub struct ExistingCluster {
     pub install: bool,
     /// Whether objects that are there already may be changed.
     pub reconfigure: bool,
+}
+
+/// The cluster of the run that `--rerun-failed` repeats.
+#[derive(Clone, Debug)]
+pub struct EarlierCluster {
+    /// The kind of cluster, as `--cluster` takes it.
+    pub(crate) kind: String,
+    /// The cluster's API server, unless that run booted the cluster.
+    pub(crate) server: Option<ApiServer>,
+}
+
+impl ExistingCluster {
+    /// Where kubectl would read this cluster's context from.
+    pub(crate) fn origin(&self) -> Result<Origin, String> {
+        Origin::named_by(self.kubeconfig.as_deref(), self.context.as_deref())
+    }
 }

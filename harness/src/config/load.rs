@@ -4,20 +4,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Bundle, Config, FORMAT, Route, Source};
+use super::{Bundle, Config, ConfigError, FORMAT, Route, Source, unknown_name};
 use crate::files::{read_text, resolve};
 use crate::names::{COMPONENTS, OWN_HOSTS};
 use crate::redact::Redactor;
-use crate::scenario::unknown_name;
 use crate::yaml::parse_settings;
 
 pub(crate) const FILE_LIMIT: u64 = 1 << 20;
 const BUDGET_SCALES: std::ops::RangeInclusive<f64> = 0.001..=1000.0;
-
-/// Bad flags or config. Nothing was touched.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(pub String);
 
 impl Config {
     /// Reads a YAML file. Relative paths in it start from the file's folder.
@@ -209,7 +203,7 @@ impl Config {
                 "`evidenceCommand` begins with {program}, which is not a program: correct it"
             )));
         }
-        crate::fleet::ssh_key(self).map_err(ConfigError)?;
-        self.pull_secret.as_deref().map(crate::pull_secret::read_file).transpose().map(drop).map_err(ConfigError)
+        super::ssh_key(self).map_err(ConfigError)?;
+        self.pull_secret.as_deref().map(super::pull_secret::read_file).transpose().map(drop).map_err(ConfigError)
     }
 }

@@ -1,17 +1,27 @@
 //! A run's settings. `docs/configuration.md` describes every key.
 
 mod attach;
+mod budgets;
 mod clusters;
+mod error;
 mod extended;
 mod install;
 mod load;
+pub mod manifest;
+pub mod names;
+mod needs;
 mod network;
+mod pinned;
 mod pipeline;
+pub(crate) mod pull_secret;
 mod real;
 mod source;
+mod ssh_key;
 #[cfg(test)]
 mod tests;
 mod values;
+#[cfg(test)]
+mod yaml_tests;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -20,21 +30,24 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 pub use self::attach::{AttachedProcess, Attachment};
-pub use self::clusters::{Accelerator, ClusterKind, Engine, ExistingCluster, KindCluster, Local, OpenshiftCluster};
+pub use self::clusters::{
+    Accelerator, ClusterKind, EarlierCluster, Engine, ExistingCluster, KindCluster, Local, OpenshiftCluster,
+};
+pub use self::error::{ConfigError, unknown_name};
 pub use self::extended::{
     Architecture, Expectation, ExternalBmc, ExternalHost, ExternalHosts, Upgradable, Upgrade, VirtHealth,
 };
 pub use self::install::{Assisted, Bundle, Flow, Install, Operator, OsImage, Route, Routes};
-pub use self::load::ConfigError;
 pub(crate) use self::load::FILE_LIMIT;
 pub use self::network::{HostedCluster, Network, Publishing, StaticPool};
+pub(crate) use self::pinned::pinned;
 pub use self::pipeline::{FlakeFormat, Shard};
 pub use self::real::RealSource;
 pub use self::source::{Chart, Source, Sources};
+pub(crate) use self::ssh_key::ssh_key;
 pub use self::values::{Location, Mac, Name, Size, Span};
 use crate::budget::Budget;
-use crate::report::Verdict;
-use crate::scenario::Suites;
+use crate::types::{Suites, Verdict};
 
 /// The version of the config format that this release reads.
 pub const FORMAT: u32 = 1;
@@ -61,7 +74,7 @@ pub struct Config {
     pub state: Option<PathBuf>,
     /// The cluster of the run that this one repeats.
     #[serde(skip)]
-    pub earlier_cluster: Option<crate::cluster::EarlierCluster>,
+    pub earlier_cluster: Option<EarlierCluster>,
     /// When to leave what the run made.
     pub keep: Keep,
     /// The lowest verdict that exits 0.

@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 use futures::future::try_join_all;
 use serde_json::json;
 
+use super::Fleet;
 use crate::api::Kind;
 use crate::api::builtin::ConfigMap;
 use crate::names::RUN_LABEL;
@@ -15,7 +16,7 @@ const CLAIM_LABEL: &str = "bootproof.io/address";
 impl Context {
     /// The static address of a host of this run, if it has one.
     pub fn static_address(&self, host: &str) -> Option<Ipv4Addr> {
-        self.run.fleet.addresses.lock().get(host).copied()
+        self.run.shared::<Fleet>().addresses.lock().get(host).copied()
     }
 
     /// Gives each host that has none the lowest free address of the pool. It is an error if the pool runs out.
@@ -45,9 +46,8 @@ impl Context {
                 {
                     // Another run claimed this address first.
                     Err(error) if error.is_conflict() => Ok(()),
-                    created => {
-                        created.map(|()| self.run.fleet.addresses.lock().extend([((*host).to_owned(), address)]))
-                    }
+                    created => created
+                        .map(|()| self.run.shared::<Fleet>().addresses.lock().extend([((*host).to_owned(), address)])),
                 }
             };
             try_join_all(waiting.into_iter().zip(free).map(claim)).await?;

@@ -2,8 +2,8 @@
 
 use crate::api::assisted::Agent;
 use crate::assert::{Check, Stage, hopeless, not_yet, stuck};
-use crate::diagnosis::Cause;
 use crate::timeline::View;
+use crate::types::Cause;
 use crate::vm::Vm;
 
 /// The state of an Agent whose host has joined.

@@ -2,6 +2,7 @@
 
 use tokio::process::Command;
 
+use super::ExternalBmcs;
 use super::infra_env::{self, InfraEnvSpec};
 use crate::api::assisted::Agent;
 use crate::assert::Check;
@@ -43,19 +44,19 @@ impl ExternalHost {
                 .act(&format!("boot {name} by its command"), Budget::FirstBoot, self.run(cx, &self.command, iso))
                 .await;
         };
-        cx.run.external_bmcs.connect(cx, name, bmc)?.boot(cx, iso).await
+        cx.run.shared::<ExternalBmcs>().connect(cx, name, bmc)?.boot(cx, iso).await
     }
 
     /// Makes the host boot from its disk next, if its BMC could not select the ISO for just one boot.
     pub async fn leave_iso(&self, cx: &Context) -> Outcome {
         let Some(bmc) = &self.bmc else { return Ok(()) };
-        cx.run.external_bmcs.connect(cx, &self.name, bmc)?.leave_iso(cx).await
+        cx.run.shared::<ExternalBmcs>().connect(cx, &self.name, bmc)?.leave_iso(cx).await
     }
 
     /// Switches the host off and ejects its virtual media, if config says how.
     pub async fn shut_down(&self, cx: &Context) -> Outcome {
         match &self.bmc {
-            Some(bmc) => cx.run.external_bmcs.connect(cx, &self.name, bmc)?.shut_down(cx).await,
+            Some(bmc) => cx.run.shared::<ExternalBmcs>().connect(cx, &self.name, bmc)?.shut_down(cx).await,
             None if self.off_command.is_empty() => Ok(()),
             None => {
                 cx.act(

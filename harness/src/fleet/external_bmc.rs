@@ -9,9 +9,9 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 
 use crate::config::ExternalBmc;
-use crate::diagnosis::Cause;
 use crate::redfish::{self, Auth, BootOverride, Credentials};
 use crate::timeline::{Event, RedfishCall};
+use crate::types::Cause;
 use crate::{Budget, Context, Failure, Outcome};
 
 /// The time limit for a logout. It is short, since a pipeline allows only seconds after a signal.

@@ -16,11 +16,11 @@ use crate::assert::{Because, Check, equal, exists, not_yet, stuck};
 use crate::bmc::Bmc;
 use crate::bmc_gaps::Gap;
 use crate::budget::Budget;
-use crate::diagnosis::Cause;
 use crate::install::Install;
 use crate::names::{HOST_LABEL, ROLE_LABEL, UNMANAGED_HOST};
 use crate::redfish::Reset;
 use crate::timeline::View;
+use crate::types::Cause;
 use crate::vm::{Shape, Vm};
 use crate::{Context, Outcome};
 

@@ -13,9 +13,9 @@ use crate::assert::{Check, Unmet, condition, equal, exists, not_yet};
 use crate::budget::Budget;
 use crate::client::{ApiError, Kube, Tunnel};
 use crate::config::{self, Architecture, Config, ExternalHosts, Publishing};
-use crate::diagnosis::Cause;
 use crate::names::Names;
 use crate::timeline::{Site, View};
+use crate::types::Cause;
 use crate::{Context, Failure, Outcome, pull_secret};
 
 /// If one of these conditions is False, HyperShift has refused the cluster or has failed to reconcile it. That can be

@@ -7,9 +7,9 @@ use crate::api::assisted::InfraEnv;
 use crate::assert::{condition, exists, not_yet};
 use crate::budget::Budget;
 use crate::config::{Architecture, HostedCluster};
-use crate::diagnosis::Cause;
 use crate::install::ingress_ca;
 use crate::names::{ROLE_LABEL, SCENARIO_LABEL};
+use crate::types::Cause;
 use crate::vm::Vm;
 use crate::{Context, Outcome, pull_secret};
 

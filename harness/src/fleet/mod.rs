@@ -11,7 +11,9 @@ mod infra_env;
 mod objects;
 mod own_hosts;
 mod pool;
+pub(crate) mod pull_secret;
 mod reclaim;
+pub mod removal;
 
 use futures::future::try_join_all;
 use serde_json::json;
@@ -23,7 +25,7 @@ pub(crate) use self::external_bmc::ExternalBmcs;
 pub use self::host::Host;
 pub(crate) use self::hosted::watch_machines;
 pub use self::hosted::{ClusterSpec, Hosted};
-pub(crate) use self::objects::{example_objects, ssh_key};
+pub(crate) use self::objects::{PLACEHOLDER, example_objects};
 pub use self::own_hosts::{early_bound_host, live_iso_host, lowered_requirements, uefi_host, unmanaged_host};
 pub(crate) use self::pool::release;
 pub use self::pool::{Pool, PoolOf};
@@ -96,7 +98,8 @@ impl Context {
             spec.create(self).await?;
             spec.available(self).await
         };
-        let hosted = self.run.fleet.hosted.get(self, "the hosted cluster", Abandoned::IsResumed, create).await?;
+        let hosted =
+            self.run.shared::<Fleet>().hosted.get(self, "the hosted cluster", Abandoned::IsResumed, create).await?;
         hosted.observe(self).await?;
         Ok(hosted)
     }
@@ -116,8 +119,8 @@ impl Context {
                 try_join_all(hosts.iter().map(|host| host.is_discovered(self))).await?;
             } else {
                 // Without Metal3 nothing boots the hosts into discovery again, so they are recreated.
-                crate::removal::hosts_only(self).await?;
-                *self.run.fleet.hosts.0.lock().await = None;
+                removal::hosts_only(self).await?;
+                *self.run.shared::<Fleet>().hosts.0.lock().await = None;
                 hosts = self.hosts().await?;
             }
         }
@@ -156,7 +159,8 @@ impl Context {
     /// The run's hosts, as earlier scenarios left them. Needs [`crate::Need::Hosts`].
     pub async fn hosts(&self) -> Outcome<Vec<Host>> {
         self.fleet_namespaces().await?;
-        let hosts = self.run.fleet.hosts.get(self, "the hosts", Abandoned::IsLost, host::create_all(self)).await?;
+        let hosts =
+            self.run.shared::<Fleet>().hosts.get(self, "the hosts", Abandoned::IsLost, host::create_all(self)).await?;
         try_join_all(hosts.iter().map(|host| host.observe(self))).await?;
         Ok(hosts)
     }
@@ -170,7 +174,7 @@ impl Context {
             self.create_objects("create the clusters' namespace", self.objects().clusters_namespace()?).await?;
             access::grant_secrets(self, &self.names().clusters).await
         };
-        self.run.fleet.clusters_namespace.get_or_try_init(create).await?;
+        self.run.shared::<Fleet>().clusters_namespace.get_or_try_init(create).await?;
         Ok(self.watch::<NodePool>(&self.names().clusters).await?)
     }
 
@@ -179,7 +183,8 @@ impl Context {
             self.create_objects("create the hosts' namespace and network", self.objects().ground()?).await?;
             access::grant_secrets(self, &self.names().hosts).await
         };
-        tokio::try_join!(self.run.fleet.hosts_namespace.get_or_try_init(create), self.clusters_namespace())?;
+        let fleet = self.run.shared::<Fleet>();
+        tokio::try_join!(fleet.hosts_namespace.get_or_try_init(create), self.clusters_namespace())?;
         Ok(self.watch::<Agent>(&self.names().hosts).await?)
     }
 
@@ -190,7 +195,7 @@ impl Context {
             self.claim_addresses(&hosts).await
         };
         let machines = async { Ok(watch_machines(self, &self.names().control_plane).await?) };
-        tokio::try_join!(self.agent_namespaces(), self.run.fleet.first_addresses.get_or_try_init(claim), machines)
-            .map(drop)
+        let fleet = self.run.shared::<Fleet>();
+        tokio::try_join!(self.agent_namespaces(), fleet.first_addresses.get_or_try_init(claim), machines).map(drop)
     }
 }

@@ -9,14 +9,12 @@ use serde_json::{Value, json};
 use super::ClusterSpec;
 use super::infra_env::InfraEnvSpec;
 use crate::api::{Labels, bmc};
-use crate::config::Config;
-use crate::files::read_text;
+use crate::config::{Config, ssh_key};
 use crate::install::metallb::reserved_address;
 use crate::install::{mirror_list, os_images};
 use crate::manifest::render;
 use crate::names::{Names, OWN_HOSTS, ROLE_LABEL, RUN_LABEL, ZONE_LABEL};
 use crate::redfish::Credentials;
-use crate::render::PLACEHOLDER;
 use crate::vm::{Shape, Vm};
 use crate::{Failure, Outcome, config};
 
@@ -207,17 +205,5 @@ pub(crate) fn example_objects(config: &Config, names: &Names) -> Outcome<Vec<Val
     Ok(all)
 }
 
-/// The public key that lets a person into a discovery host: the configured one, or else one of the user's own.
-pub(crate) fn ssh_key(config: &Config) -> Result<Option<String>, String> {
-    let own = || {
-        ["id_ed25519.pub", "id_rsa.pub"]
-            .iter()
-            .filter_map(|name| Some(std::env::home_dir()?.join(".ssh").join(name)))
-            .find(|path| path.is_file())
-    };
-    let Some(path) = config.ssh_key.clone().or_else(own) else { return Ok(None) };
-    match read_text(&path, 1 << 20)?.trim() {
-        key if ["ssh-", "ecdsa-", "sk-"].iter().any(|kind| key.starts_with(kind)) => Ok(Some(key.to_owned())),
-        _ => Err(format!("{} is not an SSH public key: set `sshKey` to a .pub file", path.display())),
-    }
-}
+/// What stands for a value that only a run knows, or that is secret.
+pub(crate) const PLACEHOLDER: &str = "SET-BY-THE-RUN";

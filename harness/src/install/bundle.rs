@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Fetched;
 use super::rollout::await_deployment;
-use crate::config::{Bundle, Config, Source, Sources};
+use crate::config::{Bundle, Config, Source, Sources, pinned};
 use crate::{Budget, Context, Failure, Outcome, manifest};
 
 /// A bundle's entry in `kind/versions.yaml`.
@@ -41,13 +41,6 @@ impl Patch {
     }
 }
 
-/// One entry of `kind/versions.yaml`.
-pub(crate) fn pinned<T: serde::de::DeserializeOwned + Default>(name: &str) -> Outcome<T> {
-    let mut entries: BTreeMap<String, Value> =
-        serde_saphyr::from_str(bootproof_fixtures::VERSIONS).map_err(Failure::error)?;
-    entries.remove(name).map_or_else(|| Ok(T::default()), serde_json::from_value).map_err(Failure::error)
-}
-
 /// A bundle's sources: the configured or the pinned ones, at the configured or the pinned version.
 pub(super) fn resolve(config: &Config, bundle: Bundle) -> Outcome<Resolved> {
     let mut resolved: Resolved = pinned(&bundle.to_string())?;
@@ -71,9 +64,9 @@ pub(super) fn resolve(config: &Config, bundle: Bundle) -> Outcome<Resolved> {
 
 /// Applies each source, and waits for its Deployments before the next, which may need their webhooks.
 pub(super) async fn install(cx: &Context, bundle: Bundle) -> Outcome {
-    let resolved = resolve(cx.config(), bundle)?;
+    let (resolved, fetched) = (resolve(cx.config(), bundle)?, cx.run.shared());
     for source in &resolved.sources {
-        let read = resolved.read(source, &cx.run.fetched);
+        let read = resolved.read(source, &fetched);
         let objects = cx.act(&format!("read the manifests of {bundle}"), Budget::OperatorInstall, read).await?;
         if cx.config().install.manifests.contains_key(&bundle) {
             objects.iter().for_each(|object| cx.run.redactor.hide_in(object));

@@ -1,22 +1,18 @@
-//! Reads the text of the bundles' sources, and checks it. A run does so before it installs anything.
+//! Reads the text of the bundles' sources, and checks it.
 
 use std::collections::HashMap;
 use std::path::Path;
 
-use futures::future::try_join_all;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::{Install, bundle};
-use crate::assert::Asserter;
-use crate::config::{Bundle, Chart, ClusterKind, Config, Location, Source};
+use crate::config::{Chart, Location, Source};
 use crate::files::{decode, read_bytes};
 use crate::program::output;
-use crate::{Budget, Failure, Outcome, download, manifest};
+use crate::{download, manifest};
 
 const SIZE_LIMIT: u64 = 32 << 20;
-const SERVICE_CA_ANNOTATION: &str = "service.beta.openshift.io/serving-cert-secret-name";
 
 /// The text of each source that a run has fetched. It stays in memory, since it can hold secrets.
 #[derive(Default)]
@@ -30,36 +26,15 @@ struct Text {
 }
 
 impl Fetched {
-    /// Fetches the sources of `installs` that have not been fetched yet, each as a step.
-    pub(crate) async fn fill(
-        &self,
-        steps: &Asserter,
-        config: &Config,
-        cluster: ClusterKind,
-        installs: impl IntoIterator<Item = Install>,
-    ) -> Outcome {
-        let fill = async |bundle: Bundle| {
-            let (resolved, is_pinned) =
-                (bundle::resolve(config, bundle)?, !config.install.manifests.contains_key(&bundle));
-            for source in &resolved.sources {
-                if !is_fetched_first(source, is_pinned) || self.0.lock().contains_key(&key(source)) {
-                    continue;
-                }
-                let fetch = async {
-                    let text = read_checked(source).await.map_err(Failure::error)?;
-                    self.0.lock().insert(key(source), text);
-                    let objects = resolved.read(source, self).await?;
-                    match (bundle, cluster) {
-                        (Bundle::Hypershift, ClusterKind::Kind) => refuse_service_ca(&objects),
-                        _ => Ok(()),
-                    }
-                };
-                steps.act(&format!("fetch the manifests of {bundle}"), Budget::OperatorInstall, fetch).await?;
-            }
-            Outcome::Ok(())
-        };
-        let bundles: Vec<_> = installs.into_iter().flat_map(|install| install.bundles(config)).collect();
-        try_join_all(bundles.into_iter().map(fill)).await.map(drop)
+    pub(super) fn has(&self, source: &Source) -> bool {
+        self.0.lock().contains_key(&key(source))
+    }
+
+    /// Reads a source, checks it and keeps its text.
+    pub(super) async fn fetch(&self, source: &Source) -> Result<(), String> {
+        let text = read_checked(source).await?;
+        self.0.lock().insert(key(source), text);
+        Ok(())
     }
 
     /// The objects of a source, which is read now unless it has been fetched.
@@ -79,28 +54,6 @@ impl Fetched {
 
 fn key(source: &Source) -> String {
     format!("{source:?}")
-}
-
-fn is_fetched_first(source: &Source, is_pinned: bool) -> bool {
-    match source.unchecked() {
-        Source::Objects(_) => false,
-        // A user's command may read the cluster, so it runs only when its bundle is installed.
-        Source::Command(_) => is_pinned,
-        Source::Manifest(Location::Path(_)) => matches!(source, Source::Checked { .. }),
-        _ => true,
-    }
-}
-
-/// Refuses HyperShift manifests that need OpenShift's service CA. The `hypershift` CLI prints no release number, so an
-/// old CLI is recognised by what it renders.
-fn refuse_service_ca(objects: &[Value]) -> Outcome {
-    match objects.iter().any(|object| object["metadata"]["annotations"][SERVICE_CA_ANNOTATION].is_string()) {
-        true => Err(Failure::error(
-            "these manifests of HyperShift get their certificate from OpenShift's service CA, which kind lacks: \
-             use a `hypershift` CLI of v0.1.76 or newer",
-        )),
-        false => Ok(()),
-    }
 }
 
 async fn read_checked(source: &Source) -> Result<Vec<Text>, String> {

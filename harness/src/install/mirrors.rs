@@ -12,8 +12,8 @@ use crate::api::platform::{Mirror, MirrorSet};
 use crate::api::{Kind, Resource};
 use crate::client::{ApiError, Kube};
 use crate::config::Config;
-use crate::doctor::Finding;
 use crate::manifest::render;
+use crate::types::Finding;
 use crate::{Context, Failure, Outcome};
 
 const SUBJECT: &str = "mirrors";
@@ -157,7 +157,7 @@ pub(super) async fn install(cx: &Context) -> Outcome {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::doctor::Level;
+    use crate::types::Level;
 
     #[test]
     fn a_sites_entry_counts_if_it_leads_to_a_configured_mirror() {

@@ -16,23 +16,23 @@ mod olm;
 pub(crate) mod os_images;
 mod parts;
 pub(crate) mod pins;
+mod prefetch;
 pub mod probe;
 mod rollout;
 mod sources;
-pub(crate) mod storage_profile;
+mod storage_profile;
 pub mod upgrade;
 mod virtualization;
 
 use std::collections::BTreeSet;
 
-pub(crate) use self::bundle::pinned;
 pub(crate) use self::changes::Change;
 pub(crate) use self::fetch::Fetched;
 pub(crate) use self::ledger::undo_all;
 pub use self::mirrors::TAG_MIRROR_SET;
 pub(crate) use self::mirrors::mirror_list;
 pub(crate) use self::parts::{assisted_namespace, configured_sources};
-pub(crate) use self::sources::{NOT_USED, declare_sources};
+pub(crate) use self::sources::declare_sources;
 pub(crate) use self::virtualization::cannot_hotplug;
 use crate::api::Kind;
 use crate::api::assisted::AgentServiceConfig;

@@ -8,7 +8,7 @@ use crate::api::cdi::Cdi;
 use crate::api::kubevirt::KubeVirt;
 use crate::client::{ApiError, Kube};
 use crate::config::{Bundle, Config};
-use crate::doctor::Finding;
+use crate::types::Finding;
 use crate::{Context, Outcome};
 
 const SUBJECT: &str = "versions";

@@ -7,31 +7,13 @@ use bootproof_fixtures::{manifests, probe};
 use serde_json::{Value, json};
 
 use super::Install;
-use crate::config::{Config, Size};
+use crate::config::Config;
 use crate::manifest::render;
+use crate::vm::probe_iso::DEFAULT_SIZE;
+pub use crate::vm::probe_iso::{TAGS, iso_url, url_of};
 use crate::{Context, Failure, Outcome};
 
-/// The default `probe.size`: large enough that a volume of exactly the ISO's size can hold a file system.
-const DEFAULT_SIZE: Size = Size::mib(320);
 const NOBODY: u32 = 65534;
-
-/// The probe ISO's URL inside the cluster. The ISO also boots as a disk image.
-pub fn iso_url(config: &Config) -> String {
-    url_of(config, TAGS[0])
-}
-
-/// The tags of the images on the server. Each image reports its own tag when it boots.
-pub const TAGS: [&str; 2] = ["probe", "second"];
-
-/// The URL of the image with `tag`, which is one of [`TAGS`].
-pub fn url_of(config: &Config, tag: &str) -> String {
-    format!("http://probe.{}.svc.cluster.local/{tag}.iso", config.probe.namespace)
-}
-
-/// The size of a volume that holds the ISO, with room for filesystem overhead.
-pub(crate) fn volume_size(config: &Config) -> Size {
-    Size::mib((config.probe.size.unwrap_or(DEFAULT_SIZE).bytes() >> 20) * 2).max(Size::mib(1 << 10))
-}
 
 /// Whether `install` is the probe's, on a cluster that chooses each pod's user itself.
 pub(super) async fn assigns_users(cx: &Context, install: Install) -> bool {

@@ -5,8 +5,9 @@ use crate::api::Kind;
 use crate::api::builtin::{Deployment, Event, Pod, container_statuses, deployment_is_rolled_out};
 use crate::assert::{Check, exists, not_yet, stuck};
 use crate::client::{ApiError, Kube};
-use crate::diagnosis::{Cause, operators};
+use crate::diagnosis::operators;
 use crate::timeline::View;
+use crate::types::Cause;
 use crate::{Budget, Context, Outcome};
 
 /// The namespace and name of the first of these Deployments that exists, wherever it is.

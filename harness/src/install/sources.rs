@@ -5,11 +5,9 @@ use std::collections::BTreeMap;
 use crate::api::Kind;
 use crate::api::builtin::ConfigMap;
 use crate::names::{PROGRAMS_ANNOTATION, SOURCES_CONFIG_MAP};
-use crate::timeline::{Component, Event, RealPrograms, Source};
+use crate::timeline::{Component, Event, NOT_USED, RealPrograms, Source};
 use crate::{Context, Failure, Outcome};
 
-/// The version of a declared component until one is observed.
-pub(crate) const NOT_USED: &str = "not used";
 /// What to do about a component that runs another version than its pinned one.
 pub(super) const REMEDY: &str = "install that version, or correct `install.versions`";
 

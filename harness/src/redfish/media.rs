@@ -8,7 +8,7 @@ use super::pauses::Pauses;
 use super::resources::Action;
 use super::wire::Request;
 use super::{Client, Error, Tray};
-use crate::budget::brief;
+use crate::util::duration::brief;
 
 /// How long an insert is retried after a server error, which Dell's firmware returns until an eject has finished.
 const INSERT_PATIENCE: Duration = Duration::from_secs(10);

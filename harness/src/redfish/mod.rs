@@ -8,6 +8,7 @@
 
 mod answer;
 mod boot;
+mod credentials;
 mod error;
 mod media;
 mod messages;
@@ -24,10 +25,11 @@ mod write;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::credentials::Credentials;
 pub use self::error::Error;
 pub use self::resources::{BootOverride, BootTarget, Reset, System, Tray};
+pub use self::session::Auth;
 use self::session::Session;
-pub use self::session::{Auth, Credentials};
 pub use self::wire::Exchange;
 use self::wire::Wire;
 pub(crate) use self::wire::sets_power_state;

@@ -6,7 +6,7 @@ use super::pauses::Pauses;
 use super::resources::{offered, texts};
 use super::wire::Request;
 use super::{Client, Error, Reset, System};
-use crate::budget::brief;
+use crate::util::duration::brief;
 
 /// A power state, and the reset types that reach it.
 struct Goal {

@@ -9,16 +9,7 @@ use serde_json::{Value, json};
 use super::answer::Answer;
 use super::resources::{link, text};
 use super::wire::{Proof, Request, Wire};
-use super::{Error, ROOT};
-
-/// A BMC account.
-#[derive(Clone)]
-pub struct Credentials {
-    /// The user.
-    pub username: String,
-    /// The password.
-    pub password: String,
-}
+use super::{Credentials, Error, ROOT};
 
 /// How the client proves who it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use super::pauses::Pauses;
 use super::resources::{link, text};
 use super::wire::Request;
 use super::{Client, Error, messages};
-use crate::budget::brief;
+use crate::util::duration::brief;
 
 /// How far a change has come.
 pub(super) enum Progress {

@@ -1,15 +1,11 @@
 //! All that the reports are made of, from a timeline in memory or on disk.
 
-use std::io;
 use std::path::Path;
 
+use super::Summary;
 use super::lanes::Lanes;
-use super::run_json::{self, RunFile};
 use super::summarizer::Summarizer;
-use super::{Summary, html, junit};
 use crate::config::ConfigError;
-use crate::files::{Access, write_atomically};
-use crate::redact::Redactor;
 use crate::timeline::{History, JOURNAL, read_journal};
 
 /// A run's summary, and what happened to each of its hosts.
@@ -20,9 +16,6 @@ pub struct Account {
 }
 
 impl Account {
-    /// What [`Account::write`] writes.
-    pub(crate) const FILES: [&str; 3] = [junit::FILE, run_json::FILE, html::FILE];
-
     pub(crate) fn of(history: &History) -> Self {
         let (mut summarizer, mut lanes) = (Summarizer::default(), Lanes::default());
         for entry in history.entries() {
@@ -46,14 +39,6 @@ impl Account {
             summary.interrupted.get_or_insert_with(|| "a kill or a crash".into());
         }
         Ok(Self { summary, lanes })
-    }
-
-    /// Writes `junit.xml`, `run.json` and `report.html` into `out`.
-    pub fn write(&self, out: &Path, redactor: &Redactor) -> io::Result<()> {
-        let save = |name, content: &str| write_atomically(&out.join(name), content, Access::Everyone);
-        save(junit::FILE, &junit::render(&[("", &self.summary)], redactor)?)?;
-        save(run_json::FILE, &redactor.apply(&(serde_json::to_string_pretty(&RunFile::of(&self.summary))? + "\n")))?;
-        save(html::FILE, &html::render(self, redactor)?)
     }
 
     /// The summary in Markdown, for a pipeline's page.

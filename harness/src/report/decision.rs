@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Case, Summary, Verdict};
-use crate::runner::Exit;
 use crate::timeline::CaseKind;
+use crate::types::Exit;
 use crate::{CaseResult, Suite};
 
 /// Whether a run is green, and if it is not, why.
@@ -109,5 +109,15 @@ impl Summary {
         };
         let mut core = self.info.scenarios.iter().filter(|planned| planned.suite == Suite::Core).peekable();
         core.peek().is_some() && core.all(|planned| passed(&planned.name)) && !self.cases.iter().any(Case::is_excused)
+    }
+}
+
+impl Exit {
+    /// The exit code for a verdict. Prints a message if the verdict is lower than required.
+    pub fn judge(verdict: Verdict, required: Option<Verdict>) -> Self {
+        if let Some(objection) = Objection::to_verdict(verdict, required) {
+            super::progress::say(&objection.message);
+        }
+        Self::of(verdict, required)
     }
 }

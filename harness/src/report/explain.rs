@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use super::{Case, subjects_of};
-use crate::budget::brief_seconds;
-use crate::evidence;
+use super::Case;
 use crate::files::shell_word;
-use crate::timeline::{CaseKind, Event, History, Mark, RunInfo, Subject};
+use crate::timeline::{CaseKind, Event, History, Mark, RunInfo, Subject, evidence, is_named_in, subjects_of};
+use crate::util::duration::brief_seconds;
 
 const CONSOLE_LINES: usize = 6;
 const MOST_VMS: usize = 4;
@@ -22,7 +21,7 @@ pub(super) fn explain(history: &History, info: &RunInfo, case: &Case, end: Mark)
         lines.push(format!("  try: {}", diagnosis.remedy));
     }
     let mut subjects = subjects_of(history, &case.name);
-    let is_named = |subject: &Subject| super::is_named_in(failure, subject);
+    let is_named = |subject: &Subject| is_named_in(failure, subject);
     if subjects.iter().any(is_named) {
         subjects.retain(is_named);
     }

@@ -5,11 +5,11 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::lanes::Track;
-use super::{Account, Case, Verdict, change, is_named_in};
+use super::{Account, Case, Verdict, change};
 use crate::CaseResult;
-use crate::budget::brief_seconds;
 use crate::redact::Redactor;
-use crate::timeline::{CaseKind, Subject};
+use crate::timeline::{CaseKind, Subject, is_named_in};
+use crate::util::duration::brief_seconds;
 
 pub(super) const FILE: &str = "report.html";
 const PAGE: &str = include_str!("page.html.jinja");

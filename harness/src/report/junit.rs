@@ -6,10 +6,10 @@ use std::time::Duration;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
 use super::{Case, Summary};
-use crate::budget::brief_seconds;
 use crate::config::FlakeFormat;
 use crate::redact::Redactor;
 use crate::timeline::CaseKind;
+use crate::util::duration::brief_seconds;
 use crate::{CaseResult, Failure};
 
 pub(crate) const FILE: &str = "junit.xml";

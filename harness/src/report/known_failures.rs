@@ -7,9 +7,8 @@ use strum::VariantArray;
 use super::Case;
 use super::signature::Signature;
 use crate::CaseResult;
-use crate::config::ConfigError;
-use crate::diagnosis::{Blame, Cause};
-use crate::scenario::unknown_name;
+use crate::config::{ConfigError, unknown_name};
+use crate::types::{Blame, Cause};
 
 /// An entry, whose key is `SCENARIO/DIAGNOSIS/DETAIL` or the first one or two of those.
 struct Entry<'a> {

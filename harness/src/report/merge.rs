@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use super::summarizer::sort_cases;
 use super::{Account, Summary, Verdict};
 use crate::config::{ConfigError, Shard};
-use crate::install::NOT_USED;
-use crate::timeline::{CaseKind, Component};
+use crate::timeline::{CaseKind, Component, NOT_USED};
 
 /// Merges the folders of all the shards. The shards must have run the same selection on the same versions.
 ///

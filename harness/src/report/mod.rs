@@ -2,14 +2,17 @@
 
 mod account;
 mod change;
+pub mod compare;
 mod decision;
 mod explain;
+mod files;
 mod html;
 pub(crate) mod junit;
 pub(crate) mod known_failures;
 mod lanes;
 mod merge;
 mod observed;
+pub mod out;
 mod progress;
 pub(crate) mod run_json;
 pub(crate) mod signature;
@@ -26,10 +29,10 @@ pub use self::observed::Observed;
 pub use self::progress::progress_bars;
 pub(crate) use self::progress::{say, show_end, show_progress};
 pub use self::run_json::Unfinished;
-pub use self::summary::{Case, Step, Summary, Verdict};
-pub(crate) use self::summary::{is_named_in, subjects_of};
+pub use self::summary::{Case, Step, Summary};
 pub(crate) use self::text::{Table, markdown, model_warning};
 pub use self::text::{align, append};
+pub use crate::types::Verdict;
 
 /// The JSON Schemas of `run.json`, of a line of `events.jsonl` and of the config, each with its file's name.
 pub fn schemas() -> [(&'static str, serde_json::Value); 3] {

@@ -9,9 +9,9 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::Summary;
 use super::summarizer::Summarizer;
-use crate::budget::brief_seconds;
 use crate::redact::Redactor;
 use crate::timeline::{Entry, Event, Mark, Timeline};
+use crate::util::duration::brief_seconds;
 
 /// In a pipe, a step says what it waits for once it has taken this long, and then whenever that changes.
 const QUIET_FOR: f64 = 5.0;

@@ -38,7 +38,7 @@ pub(crate) struct RunFile {
     cluster: String,
     /// The cluster's API server, unless the run booted that cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    api_server: Option<crate::cluster::ApiServer>,
+    api_server: Option<crate::kubeconfig::ApiServer>,
     #[schemars(with = "String")]
     started: jiff::Timestamp,
     seconds: f64,
@@ -199,7 +199,7 @@ pub struct Unfinished {
     /// The lowest verdict with which that run would have exited 0.
     pub required: Option<Verdict>,
     /// The cluster of that run.
-    pub cluster: crate::cluster::EarlierCluster,
+    pub cluster: crate::config::EarlierCluster,
     /// The scenarios that neither passed nor were skipped.
     pub scenarios: Vec<String>,
     /// Whether that run was a shard, so that `scenarios` must not be split again.
@@ -215,7 +215,7 @@ impl Unfinished {
         Ok(Self {
             verdict: run.verdict,
             required: run.required,
-            cluster: crate::cluster::EarlierCluster { kind: run.cluster, server: run.api_server },
+            cluster: crate::config::EarlierCluster { kind: run.cluster, server: run.api_server },
             scenarios: open.map(|case| case.name).collect(),
             was_shard: run.shard.is_some(),
         })

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Case, Step};
-use crate::diagnosis::Cause;
+use crate::types::Cause;
 
 /// What tells one cause of a scenario's failure from another.
 #[derive(Debug)]

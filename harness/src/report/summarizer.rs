@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use super::explain::explain;
 use super::{Case, Step, Summary, known_failures};
-use crate::diagnosis::{Blame, diagnose};
-use crate::evidence::{folder_of, folder_of_try};
+use crate::diagnosis::diagnose;
+use crate::timeline::evidence::{folder_of, folder_of_try};
 use crate::timeline::{CaseKind, Entry, Event, History, Mark};
+use crate::types::Blame;
 use crate::{CaseResult, Failure};
 
 #[derive(Clone, Default)]
@@ -150,4 +151,13 @@ pub(super) fn sort_cases(run: &mut Summary) {
 
 fn to_milliseconds(seconds: f64) -> f64 {
     (seconds * 1000.0).round() / 1000.0
+}
+
+impl Summary {
+    /// Sums up a history, finished or not.
+    pub fn of(history: &History) -> Self {
+        let mut summarizer = Summarizer::default();
+        history.entries().iter().for_each(|entry| summarizer.take(history, entry));
+        summarizer.finish()
+    }
 }

@@ -3,41 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::Observed;
-use super::summarizer::Summarizer;
 use crate::diagnosis::Diagnosis;
-use crate::runner::Signal;
-use crate::timeline::{CaseKind, Component, Event, History, RunInfo, Source, Subject};
+use crate::timeline::{CaseKind, Component, RunInfo, Source};
+use crate::types::{Signal, Verdict};
 use crate::{CaseResult, Failure};
-
-/// How far a run can be trusted, from least to most.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    schemars::JsonSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Verdict {
-    /// The environment broke, or the run was interrupted.
-    Error,
-    /// A scenario or the clean-up failed.
-    Failed,
-    /// Nothing failed, but some component was a model or ran in the lab.
-    Rehearsal,
-    /// Nothing failed and nothing was a model, but a core scenario did not run.
-    Partial,
-    /// Every core scenario passed, and nothing was a model.
-    Conformant,
-}
 
 /// A run's results.
 #[derive(Clone, Debug, Default)]
@@ -191,13 +160,6 @@ impl Case {
 }
 
 impl Summary {
-    /// Sums up a history, finished or not.
-    pub fn of(history: &History) -> Self {
-        let mut summarizer = Summarizer::default();
-        history.entries().iter().for_each(|entry| summarizer.take(history, entry));
-        summarizer.finish()
-    }
-
     /// How many scenarios had each result, as in `5 passed, 1 failed`.
     pub fn tally(&self) -> String {
         let results =
@@ -230,30 +192,4 @@ impl Summary {
     pub(crate) fn is_rehearsal(&self) -> bool {
         !self.models().is_empty() || !self.programs.is_empty()
     }
-}
-
-/// The VMs that a case worked with.
-pub(crate) fn subjects_of(history: &History, name: &str) -> Vec<Subject> {
-    let mut subjects = Vec::new();
-    for entry in history.entries() {
-        if let Event::Involves { case, subject } = &entry.event
-            && case == name
-            && !subjects.contains(subject)
-        {
-            subjects.push(subject.clone());
-        }
-    }
-    subjects
-}
-
-/// Whether a failure is about a VM. If it records no host, its text must name the VM, with or without the run's id.
-pub(crate) fn is_named_in(failure: &Failure, subject: &Subject) -> bool {
-    if let Some(host) = failure.origin().and_then(|origin| origin.host.as_ref()) {
-        return *host == subject.vm;
-    }
-    let label =
-        subject.vm.strip_prefix("bp-").and_then(|rest| rest.split_once('-')).map_or(&*subject.vm, |(_, label)| label);
-    let text = failure.to_string();
-    text.split(|letter: char| !letter.is_alphanumeric() && letter != '-')
-        .any(|word| word == label || word == subject.vm)
 }

@@ -242,7 +242,7 @@ fn a_missed_requirement_is_red_in_every_report_of_a_run_and_of_its_merged_shards
 
 #[test]
 fn a_known_failure_excuses_its_own_cause_and_no_other() {
-    use crate::diagnosis::Cause::{BmcAnyPassword, BmcWrongPowerState};
+    use crate::types::Cause::{BmcAnyPassword, BmcWrongPowerState};
 
     let [known, new] = [BmcWrongPowerState, BmcAnyPassword].map(|cause| Some(Failure::failed("no").because(cause)));
     let judge = |key: &str, reason: &str, tries: &[&Option<Failure>], words| {

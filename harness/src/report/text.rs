@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::Path;
 
 use super::{Objection, Summary};
-use crate::budget::brief_seconds;
 use crate::timeline::CaseKind;
+use crate::util::duration::brief_seconds;
 
 impl Summary {
     /// The last lines of a run: notes and objections, the verdict, and warnings about stand-ins and models.

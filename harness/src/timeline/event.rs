@@ -7,12 +7,10 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::Stored;
+use crate::types::{Failure, Key, Site, Suite, Verdict};
 
 use crate::api::Kind;
 use crate::config::{FlakeFormat, Shard};
-use crate::failure::Failure;
-use crate::report::Verdict;
-use crate::scenario::Suite;
 
 /// The version of the `events.jsonl` format, given in its first line.
 pub const FORMAT: u32 = 1;
@@ -163,7 +161,7 @@ pub struct RunInfo {
     pub cluster: String,
     /// The cluster's API server, unless the run booted that cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub api_server: Option<crate::cluster::ApiServer>,
+    pub api_server: Option<crate::kubeconfig::ApiServer>,
     /// The selected scenarios, and the core ones that were not selected.
     pub scenarios: Vec<Planned>,
     /// The command that repeats the run, without its selection of scenarios.
@@ -270,26 +268,6 @@ pub struct Subject {
     pub mac: Option<String>,
 }
 
-/// Which cluster an object lives in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Site {
-    /// The cluster that runs the operators and the VMs.
-    Management,
-    /// The cluster that the VMs join.
-    Hosted,
-}
-
-/// The identity of an object.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
-#[allow(missing_docs)]
-pub struct Key {
-    pub site: Site,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-}
-
 impl Key {
     /// The key of a `K` in the management cluster.
     pub(crate) fn of<K: Kind>(namespace: &str, name: &str) -> Self {
@@ -347,3 +325,6 @@ pub struct RedfishCall {
     #[serde(flatten)]
     pub exchange: crate::redfish::Exchange,
 }
+
+/// The version of a declared component until one is observed.
+pub(crate) const NOT_USED: &str = "not used";

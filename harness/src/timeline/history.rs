@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Entry, Event, Key, Mark, View, WatchId};
+use super::{Entry, Event, Key, WatchId};
 
 /// A run's entries so far.
 #[derive(Default)]
@@ -66,16 +66,6 @@ impl History {
     /// Every entry, oldest first.
     pub fn entries(&self) -> &[Arc<Entry>] {
         &self.entries
-    }
-
-    /// The world as it was just before `at`.
-    pub fn view_at(&self, at: Mark) -> View<'_> {
-        View::new(self, at.0)
-    }
-
-    /// The world as it is now.
-    pub fn view(&self) -> View<'_> {
-        View::new(self, self.entries.len())
     }
 
     /// Whether the timeline holds the objects of this watch.

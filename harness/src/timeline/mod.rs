@@ -5,11 +5,13 @@
 
 mod console;
 mod event;
+pub(crate) mod evidence;
 mod history;
 mod journal;
 mod programs;
 mod stored;
 mod streams;
+mod subjects;
 mod view;
 mod watch;
 
@@ -20,18 +22,21 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::time::Instant;
 
 pub(crate) use self::console::follow_consoles;
+pub(crate) use self::event::NOT_USED;
 pub use self::event::{
-    CaseKind, Component, ConsoleLine, Entry, Event, FORMAT, Key, KnownGap, Planned, RedfishCall, RunInfo, Site, Source,
-    Subject, WatchId,
+    CaseKind, Component, ConsoleLine, Entry, Event, FORMAT, KnownGap, Planned, RedfishCall, RunInfo, Source, Subject,
+    WatchId,
 };
 pub use self::history::History;
 pub(crate) use self::journal::{JOURNAL, id_in_journal, read_journal, write_journal};
 pub use self::programs::{RealProgram, RealPrograms};
 pub use self::stored::Stored;
+pub(crate) use self::subjects::{is_named_in, subjects_of};
 pub(crate) use self::view::Reads;
 pub use self::view::View;
 pub(crate) use self::watch::Watch;
 use crate::client::NetworkFaults;
+pub use crate::types::{Key, Site};
 
 /// A superseded object stays parsed for about this many entries, while waits may still replay it.
 const KEEP_PARSED: usize = 256;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use super::{ConsoleLine, Entry, Event, History, Key, Site, WatchId};
+use super::{ConsoleLine, Entry, Event, History, Key, Mark, Site, WatchId};
 use crate::api::Kind;
 use crate::api::builtin::Pod;
 use crate::api::kubevirt::VirtualMachine;
@@ -135,5 +135,17 @@ impl<'a> View<'a> {
             watch.kind
         );
         watch
+    }
+}
+
+impl History {
+    /// The world as it was just before `at`.
+    pub fn view_at(&self, at: Mark) -> View<'_> {
+        View::new(self, at.0)
+    }
+
+    /// The world as it is now.
+    pub fn view(&self) -> View<'_> {
+        View::new(self, self.entries().len())
     }
 }

@@ -1,21 +1,24 @@
 //! A VM of the run: making it, editing it and deleting it.
 
 mod actions;
+pub mod bmc;
+pub mod bmc_gaps;
+mod gap;
 pub(crate) mod placement;
+pub(crate) mod probe_iso;
+pub(crate) mod storage_class;
 mod waits;
 
 use bootproof_fixtures::manifests;
 use bootproof_fixtures::probe::{Firmware, Source};
 use serde_json::{Value, json};
 
-pub(crate) use self::waits::{NO_NEW_BOOT, VM_ERRORS};
 use crate::api::builtin::{Event, PersistentVolumeClaim, Pod, StorageClass};
 use crate::api::cdi::DataVolume;
 use crate::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
 use crate::api::{Kind, Resource};
 use crate::assert::{Check, exists};
 use crate::config::{Config, Keep, Size};
-use crate::install::probe;
 use crate::manifest::render;
 use crate::names::{Names, RUN_LABEL};
 use crate::timeline::{Subject, View};
@@ -77,7 +80,7 @@ pub(crate) struct Shape {
 
 impl Shape {
     pub(crate) fn probe(config: &Config, disk: Disk, first: Source) -> Self {
-        let (image, size) = (json!({"http": {"url": probe::iso_url(config)}}), probe::volume_size(config));
+        let (image, size) = (json!({"http": {"url": probe_iso::iso_url(config)}}), probe_iso::volume_size(config));
         let disk = (if disk == Disk::Blank { json!({"blank": {}}) } else { image.clone() }, size);
         Self {
             cores: 1,

@@ -13,7 +13,7 @@ use crate::api::builtin::{Namespace, Node, Pod, StorageClass, node_is_ready, nod
 use crate::api::{Kind, Labels, quantity};
 use crate::cluster::Undo;
 use crate::config::Config;
-use crate::install::storage_profile::media_classes;
+use crate::vm::storage_class::media_classes;
 use crate::{Budget, Context, Outcome};
 
 /// The admission plugin PodNodeSelector, which OpenShift has on, adds this selector to each pod of the namespace.

@@ -6,26 +6,15 @@ use super::{Instance, Vm};
 use crate::api::Kind;
 use crate::api::builtin::{PersistentVolumeClaim, claim_lacks_class};
 use crate::api::cdi::DataVolume;
-use crate::api::kubevirt::VirtualMachineInstance;
+use crate::api::kubevirt::{VM_ERRORS, VirtualMachineInstance};
 use crate::assert::{Check, all, equal, exists, gone, hopeless, not_yet, stuck};
-use crate::diagnosis::Cause;
+use crate::diagnosis::NO_NEW_BOOT;
 use crate::timeline::{Event, Mark, View, WatchId};
+use crate::types::Cause;
 use crate::{Budget, Context, Failure, Outcome};
 
 /// A broken import never reaches `Failed`, so this many restarts of its importer end the wait.
 const IMPORT_RESTARTS: u32 = 3;
-/// What `printableStatus` shows for an error. Each is recomputed and can clear.
-pub(crate) const VM_ERRORS: &[&str] = &[
-    "ErrorPvcNotFound",
-    "DataVolumeError",
-    "ErrorUnschedulable",
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "CrashLoopBackOff",
-];
-
-/// The start of the reason that a wait gives when there was no boot.
-pub(crate) const NO_NEW_BOOT: &str = "no new boot";
 
 impl Vm {
     /// Waits for a moment after `mark` at which the VM has no VMI.

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use crate::cluster::Demand;
 use crate::config::Config;
-use crate::doctor::{Demand, Finding};
+use crate::types::Finding;
 
 /// The inotify limit that kind's documentation asks for. The usual default of 128 is too low for a hundred pods.
 const INOTIFY_INSTANCES: u64 = 512;
@@ -54,7 +55,7 @@ fn judge(kernel: &Kernel, engine: &str, config: &Config, demand: &Demand) -> Vec
 mod tests {
     use super::*;
     use crate::Need;
-    use crate::doctor::Level;
+    use crate::types::Level;
 
     fn errors(kernel: &Kernel, needs: &'static [Need], more: &str) -> Vec<String> {
         let config = Config::parse(&format!("kind: {{hostsNetwork: true}}\n{more}")).unwrap();

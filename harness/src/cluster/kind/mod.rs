@@ -1,5 +1,6 @@
 //! `--cluster kind`. Its exit codes are not trusted alone: a `--wait` that times out exits 0, and so does deleting nothing.
 
+mod engine;
 mod hosts_network;
 mod limits;
 mod names;
@@ -17,9 +18,10 @@ use super::{Booted, Provider, Settings, scratch_folder, text};
 use crate::api::Kind as _;
 use crate::api::builtin::{Node, node_is_ready};
 use crate::client::Kube;
+use crate::cluster::{Demand, machine};
 use crate::config::{Config, ConfigError, Engine, Route, Routes};
-use crate::doctor::{Demand, Finding, machine};
 use crate::program::{follow, output};
+use crate::types::Finding;
 
 const NODES_READY_WITHIN: Duration = Duration::from_mins(5);
 
@@ -85,8 +87,7 @@ impl Provider for Kind {
     ) -> BoxFuture<'a, Vec<Finding>> {
         Box::pin(async move {
             let engine = plan["engine"].as_str().unwrap_or_default();
-            [crate::doctor::kind::examine(engine, config, demand).await, limits::examine(engine, config, demand)]
-                .concat()
+            [engine::examine(engine, config, demand).await, limits::examine(engine, config, demand)].concat()
         })
     }
 

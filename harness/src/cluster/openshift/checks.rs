@@ -8,9 +8,10 @@ use serde_json::Value;
 use super::parameters::{STORAGE_APP, subnet};
 use super::{kcli, list};
 use crate::api::platform::overlap;
+use crate::cluster::{Demand, GIB, Resources, Room, gibibytes, machine};
 use crate::config::Config;
-use crate::doctor::{Demand, Finding, GIB, Resources, Room, gibibytes, machine};
 use crate::program::output;
+use crate::types::Finding;
 
 /// Estimates of what OpenShift itself requests on a control plane node and on a worker.
 const ON_CONTROL_PLANE: Resources = Resources::new(14, 3000);

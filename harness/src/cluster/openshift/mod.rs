@@ -15,9 +15,10 @@ use super::{Booted, Provider, Settings, scratch_folder, text};
 use crate::api::Kind;
 use crate::api::platform::ClusterOperator;
 use crate::client::Kube;
+use crate::cluster::{Demand, load_balancer};
 use crate::config::{Config, ConfigError, Name, Network, Route, Routes, StaticPool};
-use crate::doctor::{Demand, Finding, load_balancer};
 use crate::program::{follow, output};
+use crate::types::Finding;
 
 const HOSTED_CLUSTER: &str = "hosted";
 /// The longest cluster name. The network's bridge gets the same name, and Linux limits interface names to 15 bytes.

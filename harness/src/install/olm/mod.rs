@@ -14,9 +14,9 @@ use crate::api::platform::ClusterOperator;
 use crate::assert::{Check, equal, exists, hopeless, not_yet, stuck};
 use crate::client::{ApiError, Kube};
 use crate::config::Operator;
-use crate::diagnosis::Cause;
 use crate::manifest::render;
 use crate::timeline::View;
+use crate::types::Cause;
 use crate::{Budget, Context, Failure, Outcome};
 
 const GLOBAL_CATALOGS: &str = "openshift-marketplace";

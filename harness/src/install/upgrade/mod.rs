@@ -15,9 +15,8 @@ use crate::api::olm::{ClusterServiceVersion, InstallPlan, Subscription};
 use crate::api::platform::MultiClusterEngine;
 use crate::assert::{Because, Check, equal, exists, hopeless, not_yet, stuck};
 use crate::config::{Upgradable, Upgrade};
-use crate::diagnosis::Cause;
-use crate::doctor::Finding;
 use crate::timeline::View;
+use crate::types::{Cause, Finding};
 use crate::{Budget, CaseResult, Context, Failure, Outcome};
 
 /// The Subscription that config's `upgrade` is about.

@@ -1,0 +1,109 @@
+//! What a trace keeps of one object, whatever its kind.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::complaints::{self, Complaint};
+use super::fields::{key, list, text};
+use super::{components, links};
+use crate::timeline::Key;
+
+/// Values of `status.phase` that mean that an object has done its part.
+const GOOD_PHASES: &[&str] = &["Succeeded", "Bound", "Complete", "Available", "Deployed"];
+
+pub(super) struct Item {
+    pub(super) key: Key,
+    pub(super) uid: String,
+    /// Its entry on the timeline, and that entry's time.
+    pub(super) recorded: (usize, Duration),
+    pub(super) component: Option<&'static str>,
+    pub(super) is_ready: bool,
+    /// A few words that change when it makes progress, and not when it merely tries again.
+    pub(super) state: String,
+    pub(super) complaints: Vec<Complaint>,
+    /// What it refers to.
+    pub(super) needs: Vec<Key>,
+    /// What it is a part of, such as its owners.
+    pub(super) part_of: Vec<Key>,
+    /// For an Event: its object, and that object's UID.
+    pub(super) event_about: Option<(Key, String)>,
+}
+
+impl Item {
+    pub(super) fn new(own: &Key, object: &Value, recorded: (usize, Duration)) -> Self {
+        let about = object.get("involvedObject").or(object.get("regarding")).filter(|_| own.kind == "Event");
+        let event_about = about.map(|about| {
+            (key(text(about, "/kind"), text(about, "/namespace"), text(about, "/name")), text(about, "/uid").to_owned())
+        });
+        let (needs, part_of) = if about.is_some() { Default::default() } else { links::of(own, object) };
+        Self {
+            key: own.clone(),
+            uid: text(object, "/metadata/uid").to_owned(),
+            recorded,
+            component: components::of(own, object),
+            is_ready: is_ready(&own.kind, object),
+            state: state(&own.kind, object),
+            complaints: if about.is_some() { complaints::of_event(object) } else { complaints::of(&own.kind, object) },
+            needs,
+            part_of,
+            event_about,
+        }
+    }
+}
+
+/// Whether an object of any kind says that it has done its part.
+pub(crate) fn is_ready(kind: &str, object: &Value) -> bool {
+    let status_of =
+        |name| list(object, "/status/conditions").iter().find(|it| it["type"] == name).map(|it| &it["status"]);
+    let (spec, status) = (&object["spec"], &object["status"]);
+    object["metadata"]["deletionTimestamp"].is_null()
+        && match kind {
+            "Agent" => status_of("Installed").is_some_and(|status| status == "True"),
+            "InfraEnv" => status_of("ImageCreated").is_some_and(|status| status == "True"),
+            "VirtualMachineBMC" => {
+                status["ready"] == true
+                    || ["Ready", "ServiceReady"].into_iter().find_map(status_of) == Some(&"True".into())
+            }
+            "CatalogSource" => status["connectionState"]["lastObservedState"] == "READY",
+            "VirtualMachineInstance" if list(status, "/volumeStatus").iter().any(is_being_plugged) => false,
+            "PersistentVolumeClaim" if is_being_filled(object) => false,
+            // Their conditions tell of the past or of a minimum, and say nothing of what they wait for now.
+            "BareMetalHost" | "Subscription" => false,
+            "Deployment" | "StatefulSet" | "ReplicaSet" | "MachineDeployment" | "MachineSet" => {
+                let count = |field| status[field].as_u64().unwrap_or(0);
+                count("readyReplicas") >= spec["replicas"].as_u64().unwrap_or(1) && count("unavailableReplicas") == 0
+            }
+            _ => {
+                GOOD_PHASES.contains(&text(status, "/phase"))
+                    || ["Ready", "Available", "Complete"].into_iter().find_map(status_of).is_some_and(|it| it == "True")
+            }
+        }
+}
+
+fn is_being_plugged(volume: &Value) -> bool {
+    volume["hotplugVolume"].is_object() && volume["phase"] != "Ready"
+}
+
+/// CDI notes on a claim how far the pod that fills it has got.
+fn is_being_filled(claim: &Value) -> bool {
+    claim["metadata"]["annotations"]["cdi.kubevirt.io/storage.pod.phase"].as_str().is_some_and(|it| it != "Succeeded")
+}
+
+fn state(kind: &str, object: &Value) -> String {
+    let fields = [
+        "phase",
+        "printableStatus",
+        "state",
+        "provisioning/state",
+        "debugInfo/state",
+        "progress",
+        "progress/currentStage",
+    ];
+    let words = fields.into_iter().map(|field| text(&object["status"], &format!("/{field}")));
+    // A pod that keeps crashing goes through its phases and conditions each time.
+    let conditions = list(object, "/status/conditions").iter().filter(|it| kind != "Pod" && it["status"] == "True");
+    let met =
+        conditions.map(|condition| text(condition, "/type")).filter(|name| !name.is_empty() && *name != "Running");
+    words.chain(met).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(", ")
+}

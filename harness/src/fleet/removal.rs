@@ -1,0 +1,263 @@
+//! Removes what a run made, in the order that upstream can follow. It needs nothing but the run's names.
+
+use futures::future::try_join_all;
+use serde_json::Value;
+
+use crate::api::assisted::{Agent, InfraEnv};
+use crate::api::bmc::VirtualMachineBmc;
+use crate::api::builtin::{
+    ConfigMap, Deployment, Namespace, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service,
+};
+use crate::api::capi::{AgentMachineTemplate, MachineSet};
+use crate::api::cdi::{DataVolume, StorageProfile};
+use crate::api::hypershift::{HostedCluster, NodePool, control_plane_namespace};
+use crate::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
+use crate::api::metal3::BareMetalHost;
+use crate::api::platform::ManagedCluster;
+use crate::api::{self, Kind, Resource};
+use crate::assert::{gone, not_yet, stuck};
+use crate::budget::Budget;
+use crate::client::ApiError;
+use crate::fleet::{abandon, release};
+use crate::names::RUN_LABEL;
+use crate::timeline::View;
+use crate::types::Cause;
+use crate::{Context, Outcome};
+
+/// Every stage, in the safe order.
+pub async fn everything(cx: &Context) -> Outcome {
+    node_pools(cx).await?;
+    hosted_cluster(cx).await?;
+    bare_metal_hosts(cx).await?;
+    agents(cx).await?;
+    virtual_machines(cx).await?;
+    namespaces(cx).await
+}
+
+/// Scales every pool to zero, waits for the Agents to be unbound, and deletes the pools.
+pub async fn node_pools(cx: &Context) -> Outcome {
+    let pools = names_of::<NodePool>(cx, &cx.names().clusters).await?;
+    if pools.is_empty() {
+        return Ok(());
+    }
+    let namespace = &cx.names().hosts;
+    if names_of::<Agent>(cx, namespace).await?.is_empty() {
+        return release(cx, &pools).await;
+    }
+    // An Agent pending user action counts as installing, and assisted-service refuses to unbind it for an hour.
+    let waiting: Vec<_> = cx.look(|view| {
+        let agents =
+            view.list::<Agent>(namespace).into_iter().filter(|agent| agent.state() == "installing-pending-user-action");
+        agents.map(|agent| agent.name().to_owned()).collect()
+    });
+    for agent in waiting {
+        abandon(cx, &agent).await?;
+    }
+    release(cx, &pools).await
+}
+
+/// Deletes the ManagedCluster and the HostedCluster, and waits until neither needs the hosts any more.
+pub async fn hosted_cluster(cx: &Context) -> Outcome {
+    let names = cx.names();
+    cx.stop_watching_hosted();
+    // The multicluster engine detaches a cluster through its API server, so this comes first.
+    let imported = names_of::<ManagedCluster>(cx, "").await?;
+    remove::<ManagedCluster>(cx, "", "the ManagedCluster is gone").await?;
+    if request_deletion::<HostedCluster>(cx, &names.clusters).await? == 0 {
+        return Ok(());
+    }
+    cx.watch::<Namespace>("").await?;
+    // HyperShift deletes the control plane's namespace last. `namespaces` waits for that with the run's others.
+    cx.until("the hosted control plane is gone", Budget::Removal, |view| {
+        let needs_hosts = |cluster: &&HostedCluster| {
+            view.get::<Namespace>("", &control_plane_namespace(&names.clusters, cluster.name()))
+                .is_some_and(|namespace| !namespace.is_deleting())
+        };
+        gone(owned::<HostedCluster>(cx, view, &names.clusters).into_iter().filter(needs_hosts))
+    })
+    .await?;
+    // The engine names a namespace after each cluster. A name from config lacks the run's id, so later stages would not
+    // recognise the namespace: wait for it here.
+    let unmarked: Vec<_> = imported.iter().filter(|name| !names.owns(name)).collect();
+    if unmarked.is_empty() {
+        return Ok(());
+    }
+    cx.until("the namespace of the ManagedCluster is gone", Budget::Removal, |view| {
+        gone(unmarked.iter().filter_map(|name| view.get::<Namespace>("", name)))
+    })
+    .await
+}
+
+/// Deletes the BareMetalHosts while their BMCs still answer, since Metal3 powers each host off first.
+pub async fn bare_metal_hosts(cx: &Context) -> Outcome {
+    tokio::try_join!(hosts_in(cx, &cx.names().hosts, "the"), hosts_in(cx, &cx.config().probe.namespace, "the probe's"))
+        .map(drop)
+}
+
+async fn hosts_in(cx: &Context, namespace: &str, whose: &str) -> Outcome {
+    if request_deletion::<BareMetalHost>(cx, namespace).await? == 0 {
+        return Ok(());
+    }
+    cx.watch::<VirtualMachineBmc>(namespace).await?;
+    cx.until(&format!("{whose} BareMetalHosts are gone"), Budget::Removal, |view| {
+        let hosts = owned::<BareMetalHost>(cx, view, namespace);
+        match hosts.iter().find(|host| view.get::<VirtualMachineBmc>(namespace, host.name()).is_none()) {
+            Some(host) => Err(stuck(
+                "no BareMetalHost",
+                format!("{}, which Metal3 cannot power off: its BMC was deleted first", host.name()),
+            )),
+            None => gone(hosts),
+        }
+    })
+    .await
+}
+
+/// Deletes the Agents, and then their InfraEnvs.
+pub async fn agents(cx: &Context) -> Outcome {
+    remove::<Agent>(cx, &cx.names().hosts, "the Agents are gone").await?;
+    remove::<InfraEnv>(cx, &cx.names().hosts, "the InfraEnvs are gone").await
+}
+
+/// Deletes the BMCs, then the VMs, then their volumes, those of inserted media included.
+pub async fn virtual_machines(cx: &Context) -> Outcome {
+    tokio::try_join!(vms_in(cx, &cx.names().hosts, "hosts'"), vms_in(cx, &cx.config().probe.namespace, "probe's"))
+        .map(drop)
+}
+
+/// Removes hosts that have no BareMetalHost, and leaves their cluster and their InfraEnv.
+pub(crate) async fn hosts_only(cx: &Context) -> Outcome {
+    vms_in(cx, &cx.names().hosts, "hosts'").await?;
+    remove::<Agent>(cx, &cx.names().hosts, "the Agents are gone").await
+}
+
+async fn vms_in(cx: &Context, namespace: &str, whose: &str) -> Outcome {
+    remove::<VirtualMachineBmc>(cx, namespace, &format!("the {whose} BMCs are gone")).await?;
+    remove::<VirtualMachine>(cx, namespace, &format!("the {whose} VMs are gone")).await?;
+    // Kubernetes keeps a claim until the pod that uses it has gone.
+    let [instances, volumes] = ["VMIs", "DataVolumes"].map(|kind| format!("the {whose} {kind} are gone"));
+    tokio::try_join!(
+        await_gone::<VirtualMachineInstance>(cx, namespace, &instances),
+        remove::<DataVolume>(cx, namespace, &volumes)
+    )?;
+    await_gone::<Pod>(cx, namespace, &format!("the {whose} pods are gone")).await?;
+    await_gone::<PersistentVolumeClaim>(cx, namespace, &format!("the {whose} claims are gone")).await
+}
+
+/// Deletes the run's namespaces, and its Secrets and ConfigMaps in the probe's namespace.
+pub async fn namespaces(cx: &Context) -> Outcome {
+    remove::<Secret>(cx, &cx.config().probe.namespace, "the probe's Secrets are gone").await?;
+    remove::<ConfigMap>(cx, &cx.config().probe.namespace, "the claims on addresses are gone").await?;
+    cx.stop_watching_secrets();
+    // Delete only our own two namespaces. Operators must delete those that they made, or a leak would go unnoticed.
+    for namespace in cx.kube().list::<Namespace>("", &format!("{RUN_LABEL}={}", cx.names().id)).await? {
+        if [&cx.names().hosts, &cx.names().clusters].iter().any(|ours| *ours == namespace.name()) {
+            cx.kube().delete::<Namespace>("", namespace.name()).await?;
+        }
+    }
+    await_gone::<HostedCluster>(cx, &cx.names().clusters, "the HostedCluster is gone").await?;
+    await_gone::<Namespace>(cx, "", "the namespaces are gone").await
+}
+
+/// Checks by fresh reads that nothing of the run is left. Volumes get the grace period to follow their claims.
+pub async fn nothing_is_left(cx: &Context) -> Outcome {
+    let attempt = || async {
+        // PersistentVolumes are deleted last, so checking them first ends most tries after one list call.
+        for (resources, cause) in
+            [(vec![PersistentVolume::RESOURCE], Cause::LeakedVolume), (every_kind(), Cause::ObjectLeft)]
+        {
+            let left = left_of(cx, resources).await.map_err(|error| not_yet("a list of every kind", error))?;
+            if !left.is_empty() {
+                return Err(stuck("nothing of this run", left.join(", ")).because(cause));
+            }
+        }
+        Ok(())
+    };
+    cx.poll("nothing of the run is left", Budget::Removal, attempt).await
+}
+
+/// What is left of the run: anything that has its id in its name, its namespace, its label or its claim.
+pub async fn leftovers(cx: &Context) -> Result<Vec<String>, ApiError> {
+    left_of(cx, every_kind()).await
+}
+
+fn every_kind() -> Vec<&'static Resource> {
+    let builtin = [Namespace::RESOURCE, PersistentVolume::RESOURCE, PersistentVolumeClaim::RESOURCE, Pod::RESOURCE];
+    let builtin =
+        builtin.into_iter().chain([Deployment::RESOURCE, Service::RESOURCE, Secret::RESOURCE, ConfigMap::RESOURCE]);
+    // No object of these kinds can outlast the run's namespaces, so a user's role need not allow listing them.
+    let left_out = [MachineSet::RESOURCE, AgentMachineTemplate::RESOURCE, StorageProfile::RESOURCE];
+    let custom = api::definitions().map(|definition| definition.resource);
+    builtin.chain(custom.filter(|resource| left_out.iter().all(|other| other.kind != resource.kind))).collect()
+}
+
+async fn left_of(cx: &Context, resources: Vec<&'static Resource>) -> Result<Vec<String>, ApiError> {
+    let left_of = async |resource: &'static Resource| {
+        // List only the probe's namespace, since objects in the run's own namespaces are deleted with them.
+        let items = match cx.kube().list_json(resource, &cx.config().probe.namespace, "").await {
+            Err(error) if error.is_not_found() => Vec::new(),
+            other => other?.0,
+        };
+        let is_ours = |item: &&Value| {
+            let marks = [
+                &item["metadata"]["name"],
+                &item["metadata"]["labels"][RUN_LABEL],
+                &item["spec"]["claimRef"]["namespace"],
+                &item["spec"]["claimRef"]["name"],
+            ];
+            marks.into_iter().filter_map(Value::as_str).any(|mark| cx.names().owns(mark))
+        };
+        let describe =
+            |item: &Value| format!("{} {}", resource.kind, item["metadata"]["name"].as_str().unwrap_or_default());
+        Ok::<Vec<_>, ApiError>(items.iter().filter(is_ours).map(describe).collect())
+    };
+
+    Ok(try_join_all(resources.into_iter().map(left_of)).await?.concat())
+}
+
+fn owned<'a, K: Kind>(cx: &Context, view: &View<'a>, namespace: &str) -> Vec<&'a K> {
+    view.list::<K>(namespace).into_iter().filter(|object| is_owned(cx, *object)).collect()
+}
+
+fn is_owned<K: Kind>(cx: &Context, object: &K) -> bool {
+    [object.name(), object.namespace(), object.label(RUN_LABEL).unwrap_or_default()]
+        .iter()
+        .any(|mark| cx.names().owns(mark))
+}
+
+/// The names of the run's objects of a kind, by a fresh read. If there are any, the timeline has them too.
+async fn names_of<K: Kind>(cx: &Context, namespace: &str) -> Outcome<Vec<String>> {
+    // Only metadata is read, so that an object whose other fields have changed their type is still removed.
+    let items = match cx.kube().list_json(K::RESOURCE, namespace, "").await {
+        Err(error) if error.is_not_found() => Vec::new(),
+        other => other?.0,
+    };
+    let text = |field: &Value| field.as_str().unwrap_or_default().to_owned();
+    let marks = |meta: &Value| [&meta["name"], &meta["namespace"], &meta["labels"][RUN_LABEL]].map(text);
+    let is_ours = |marks: &[String; 3]| marks.iter().any(|mark| cx.names().owns(mark));
+    let names: Vec<_> =
+        items.iter().map(|item| marks(&item["metadata"])).filter(is_ours).map(|[name, ..]| name).collect();
+    if !names.is_empty() {
+        cx.watch::<K>(namespace).await?;
+        cx.catch_up::<K>(namespace).await?;
+    }
+    Ok(names)
+}
+
+async fn request_deletion<K: Kind>(cx: &Context, namespace: &str) -> Outcome<usize> {
+    let names = names_of::<K>(cx, namespace).await?;
+    Ok(try_join_all(names.iter().map(|name| cx.kube().delete::<K>(namespace, name))).await?.len())
+}
+
+async fn remove<K: Kind>(cx: &Context, namespace: &str, goal: &str) -> Outcome {
+    if request_deletion::<K>(cx, namespace).await? == 0 {
+        return Ok(());
+    }
+    cx.until(goal, Budget::Removal, |view| gone(owned::<K>(cx, view, namespace))).await
+}
+
+async fn await_gone<K: Kind>(cx: &Context, namespace: &str, goal: &str) -> Outcome {
+    if names_of::<K>(cx, namespace).await?.is_empty() {
+        return Ok(());
+    }
+    cx.until(goal, Budget::Removal, |view| gone(owned::<K>(cx, view, namespace))).await
+}

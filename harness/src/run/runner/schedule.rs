@@ -1,0 +1,142 @@
+//! Schedules the installs and the scenarios: which run in parallel, and which in turn.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::cases::case_on_cluster;
+use super::crashes;
+use crate::config::{ConfigError, Keep, Shard};
+use crate::fleet::Fleet;
+use crate::install::Install;
+use crate::report::Summary;
+use crate::scenario::Run;
+use crate::timeline::CaseKind;
+use crate::{CaseResult, Failure, Need, Outcome, Scenario, out, removal};
+
+const DEFAULT_JOBS: usize = 4;
+
+/// Runs each install as soon as its dependencies are done. The first failure stops the other installs.
+pub(super) async fn install(run: &Arc<Run>, mut waiting: BTreeSet<Install>) -> Outcome {
+    let stop = CancellationToken::new();
+    let start = |install: Install| {
+        let stop = stop.clone();
+        async move {
+            let name = install.case();
+            let outcome = case_on_cluster(run, &name, CaseKind::Setup, move |cx| {
+                Box::pin(async move {
+                    let outcome = stop.run_until_cancelled(crashes::guard_install(cx, install.run(cx))).await;
+                    outcome.unwrap_or_else(|| Err(Failure::not_run("another install failed"))).inspect_err(|failure| {
+                        if failure.result != CaseResult::Skipped {
+                            stop.cancel()
+                        }
+                    })
+                })
+            });
+            match outcome.await {
+                Err(failure) if failure.result != CaseResult::Skipped => Err(failure),
+                _ => Ok(install),
+            }
+        }
+    };
+    let (mut done, mut running, mut outcome) = (BTreeSet::new(), FuturesUnordered::new(), Ok(()));
+    loop {
+        let is_ready = |install: &Install| {
+            outcome.is_ok() && install.after(&run.config).iter().all(|earlier| done.contains(earlier))
+        };
+        running.extend(waiting.extract_if(.., is_ready).map(start));
+        match running.next().await {
+            Some(Ok(install)) => drop(done.insert(install)),
+            Some(Err(failure)) => outcome = outcome.and(Err(failure)),
+            None => return outcome,
+        }
+    }
+}
+
+/// Runs the scenarios side by side, except that those which need the hosts take turns and the last ones come last.
+pub(super) async fn scenarios(run: &Arc<Run>, selected: &[Scenario]) {
+    one_round(run, selected, 0).await
+}
+
+/// Runs each selected scenario once. `round` is 0 for the first try.
+async fn one_round(run: &Arc<Run>, selected: &[Scenario], round: u8) {
+    // Keep a failure's objects only in the last round, since a retry removes the objects of the round before.
+    let keeps_failures = run.config.keep == Keep::OnFailure && round == run.config.retries;
+    let jobs = Semaphore::new(run.config.jobs.map_or(DEFAULT_JOBS, usize::from).min(selected.len()));
+    // A scenario reuses or removes the objects of earlier scenarios in its lane, and the last lane removes those of all
+    // lanes. So a lane stops at a failure whose objects are to be kept. `kept` names that scenario.
+    let in_turn = async |lane: Vec<&Scenario>, mut kept: Option<&'static str>| {
+        for scenario in lane {
+            let _job = jobs.acquire().await;
+            let outcome = case_on_cluster(run, scenario.name, CaseKind::Scenario, |cx| {
+                if let Some(failed) = kept {
+                    let reason = format!("it would change what `--keep-on-failure` keeps of {failed}");
+                    return Box::pin(std::future::ready(Err(Failure::not_run(reason))));
+                }
+                let (needs, body) = (scenario.needs, (scenario.body)(cx));
+                Box::pin(crashes::guard(cx, move |component| needs.iter().any(|need| need.rests_on(component)), body))
+            })
+            .await;
+            if keeps_failures && outcome.is_err() && kept.is_none() {
+                let summary = Summary::of(&run.timeline.history());
+                let is_red =
+                    summary.cases_of(CaseKind::Scenario).any(|case| case.name == scenario.name && case.is_red());
+                kept = is_red.then_some(scenario.name);
+            }
+        }
+        kept
+    };
+    let (last, earlier): (Vec<_>, Vec<&Scenario>) = selected.iter().partition(|scenario| scenario.is_last);
+    let (on_hosts, independent): (Vec<_>, Vec<_>) = earlier
+        .into_iter()
+        .partition(|scenario| scenario.needs.iter().any(|need| matches!(need, Need::Hosts | Need::Agents)));
+    let lanes = independent.into_iter().map(|scenario| vec![scenario]).chain([on_hosts]);
+    let kept = join_all(lanes.map(|lane| in_turn(lane, None))).await;
+    in_turn(last, kept.into_iter().flatten().next()).await;
+}
+
+/// Runs again what went wrong, as often as config allows. Each round starts with none of the run's objects.
+pub(super) async fn retry(run: &mut Arc<Run>, selected: &[Scenario]) {
+    for round in 1..=run.config.retries {
+        let summary = Summary::of(&run.timeline.history());
+        let is_open = |scenario: &&Scenario| {
+            summary.cases_of(CaseKind::Scenario).any(|case| case.name == scenario.name && case.needs_another_try())
+        };
+        let open: Vec<_> = selected.iter().filter(is_open).copied().collect();
+        if open.is_empty() {
+            return;
+        }
+        let name = format!("remove objects before retry {round}");
+        if case_on_cluster(run, &name, CaseKind::Cleanup, |cx| Box::pin(removal::everything(cx))).await.is_err() {
+            return;
+        }
+        if let Some(folder) = &run.out {
+            for case in summary.cases.iter().filter(|case| case.needs_another_try()) {
+                out::evidence::set_aside(folder, &case.name, case.earlier.len() + 1);
+            }
+        }
+        *run = Arc::new(run.without::<Fleet>());
+        one_round(run, &open, round).await;
+    }
+}
+
+/// Splits the selection into the scenarios of `shard` and those of the other shards.
+pub(super) fn split(
+    selected: Vec<Scenario>,
+    shard: Option<Shard>,
+) -> Result<(Vec<Scenario>, Vec<Scenario>), ConfigError> {
+    let Some(shard) = shard.filter(|_| !selected.is_empty()) else { return Ok((selected, Vec::new())) };
+    if shard.count > selected.len() {
+        return Err(ConfigError(format!(
+            "shard {shard} asks for more shards than the {} selected scenarios can fill: use fewer",
+            selected.len()
+        )));
+    }
+    let mut places = 0..;
+    Ok(selected.into_iter().partition(|_| places.next().is_some_and(|place| shard.has(place))))
+}

@@ -1,0 +1,120 @@
+//! The one table of time limits.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use strum::{EnumMessage, IntoEnumIterator};
+
+pub use crate::util::duration::{brief, brief_seconds};
+
+/// What a wait is waiting for. Config overrides a budget by its kebab-case name.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::Display,
+    strum::EnumIter,
+    strum::EnumMessage,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Budget {
+    /// The management cluster boots.
+    ClusterBoot,
+    /// An operator's CSV succeeds, or its Deployments roll out.
+    OperatorInstall,
+    /// An operator brings up what it manages.
+    OperandReady,
+    /// The API accepts a write, or a controller acknowledges it.
+    Api,
+    /// CDI imports an image.
+    Import,
+    /// A started VM prints its boot line.
+    FirstBoot,
+    /// A new BMC answers.
+    BmcReady,
+    /// A power action takes effect.
+    Power,
+    /// An InfraEnv has an ISO.
+    DiscoveryImage,
+    /// A host boots the discovery ISO and its Agent passes validation.
+    Discovery,
+    /// A hosted control plane is available.
+    ControlPlane,
+    /// A pool takes an Agent, or says that it cannot.
+    Binding,
+    /// A bound Agent installs, reboots and joins.
+    Install,
+    /// A Node is Ready with its labels and provider id.
+    NodeReady,
+    /// One stage of removal ends.
+    Removal,
+    /// `evidenceCommand` ends.
+    Evidence,
+    /// How long a "never" assertion watches.
+    NeverWindow,
+    /// How long an error that upstream can recover from may last.
+    Grace,
+}
+
+impl Budget {
+    /// The limit on a real cluster.
+    pub fn default_limit(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::NeverWindow => 30,
+            Self::Api => 2 * 60,
+            Self::BmcReady | Self::Power | Self::Grace => 3 * 60,
+            Self::FirstBoot | Self::Binding | Self::DiscoveryImage => 5 * 60,
+            Self::OperatorInstall => 10 * 60,
+            Self::OperandReady | Self::Import | Self::NodeReady => 15 * 60,
+            Self::Discovery | Self::ControlPlane => 20 * 60,
+            Self::Removal | Self::Evidence => 30 * 60,
+            Self::Install => 45 * 60,
+            Self::ClusterBoot => 120 * 60,
+        })
+    }
+
+    /// Every budget, with what it covers.
+    pub fn table() -> impl Iterator<Item = (Self, &'static str)> {
+        Self::iter().map(|budget| (budget, budget.get_documentation().unwrap_or_default()))
+    }
+}
+
+/// The limits in force.
+#[derive(Clone, Debug)]
+pub struct Budgets {
+    overrides: BTreeMap<Budget, Duration>,
+    scale: f64,
+}
+
+impl Budgets {
+    /// The defaults with `overrides` in their place, all multiplied by `scale`.
+    pub fn new(overrides: impl IntoIterator<Item = (Budget, Duration)>, scale: f64) -> Self {
+        Self { overrides: overrides.into_iter().collect(), scale }
+    }
+
+    /// The limit for one budget.
+    pub fn limit(&self, budget: Budget) -> Duration {
+        self.overrides.get(&budget).copied().unwrap_or(budget.default_limit()).mul_f64(self.scale)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_scale_applies_to_defaults_and_overrides() {
+        let budgets = Budgets::new([(Budget::Power, Duration::from_secs(10))], 1.5);
+        assert_eq!(budgets.limit(Budget::Power), Duration::from_secs(15));
+        assert_eq!(budgets.limit(Budget::FirstBoot), Duration::from_secs(450));
+    }
+}

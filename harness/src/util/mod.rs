@@ -1,0 +1,7 @@
+//! Plumbing that knows nothing of Kubernetes.
+
+pub(crate) mod duration;
+pub mod files;
+pub(crate) mod program;
+pub mod redact;
+pub(crate) mod yaml;
