@@ -1,6 +1,5 @@
 //! The subcommands.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use bootproof_harness::Scenario;
@@ -16,7 +15,8 @@ use serde_json::{Value, json};
 use strum::{EnumMessage, VariantArray};
 
 use crate::options::{ClusterOptions, RunOptions, path_in, working_folder};
-use crate::{block_on, provider};
+use crate::runtime::{block_on, provider};
+use crate::terminal::print;
 
 /// Proves that KubeVirt VMs boot a discovery ISO, obey their BMC and join a hosted cluster.
 #[derive(Parser)]
@@ -98,7 +98,13 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
     let runner = |options: &RunOptions| {
         let config = options.config(matches, &here)?;
         let selected = select(catalog, &config)?;
-        Runner::new(config, catalog, selected, format!("{} run{}", program(), options.cluster.typed()), provider)
+        Runner::new(
+            config,
+            catalog,
+            selected,
+            format!("{} run{}", program(), options.cluster.to_command_line()),
+            provider,
+        )
     };
     match command {
         Command::Run(options) => match options.exit_with_nothing_to_rerun(matches, &here)? {
@@ -132,8 +138,14 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
                 ConfigError("`up` needs a folder in which to record the cluster: give `--state DIR`".into())
             })?;
             block_on(
-                Runner::new(config, catalog, Vec::new(), format!("{} up{}", program(), options.typed()), provider)?
-                    .run(),
+                Runner::new(
+                    config,
+                    catalog,
+                    Vec::new(),
+                    format!("{} up{}", program(), options.to_command_line()),
+                    provider,
+                )?
+                .run(),
             )
         }
         Command::Down { state, kubeconfig, context } => {
@@ -146,7 +158,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
         }
         Command::Matrix { file, fresh, mut options } => {
             let matrix = Matrix::load(&resolve(&file, &here))?;
-            let command = format!("{} matrix {}{}", program(), shell_word(&file), options.cluster.typed());
+            let command = format!("{} matrix {}{}", program(), shell_word(&file), options.cluster.to_command_line());
             options.cluster.config = options.cluster.config.or(matrix.config.clone());
             let config = options.config(matches, &here)?;
             let sweep = Sweep {
@@ -204,9 +216,4 @@ fn print_rows(rows: Vec<Value>, columns: &[&str], as_json: bool) -> Exit {
         bootproof_harness::report::align(&rows.iter().map(cells).collect::<Vec<_>>())
     });
     Exit::Passed
-}
-
-pub(crate) fn print(text: &str) {
-    // A reader such as `head` may close the pipe.
-    let _ = writeln!(std::io::stdout(), "{}", bootproof_harness::redact::mask(text.trim_end()));
 }

@@ -6,8 +6,7 @@ use bootproof_harness::config::{ConfigError, ExistingCluster};
 use bootproof_harness::inspect::{MOST_SUBJECTS, Snapshot};
 use bootproof_harness::runner::Exit;
 
-use crate::commands::print;
-use crate::terminal::complain;
+use crate::terminal::{complain, print};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

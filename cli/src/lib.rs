@@ -9,18 +9,16 @@ mod libtest;
 mod lint;
 mod options;
 mod results;
+mod runtime;
 mod terminal;
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 pub use bootproof_fixtures as fixtures;
 pub use bootproof_harness as harness;
 use bootproof_harness::Scenario;
-use bootproof_harness::cluster::{Existing, Kind, Openshift, Provider};
-use bootproof_harness::config::{ClusterKind, ConfigError};
+use bootproof_harness::config::ConfigError;
 use bootproof_harness::runner::Exit;
-use bootproof_lab::{Local, WithModels};
 
 /// The `bootproof` command, with `extra` scenarios beside the built-in ones. It must be all that `main` does.
 pub fn main(extra: &[Scenario]) -> ExitCode {
@@ -49,17 +47,4 @@ fn enter(extra: &[Scenario], run: fn(&[Scenario]) -> Result<Exit, ConfigError>) 
         Exit::Usage
     });
     exit.into()
-}
-
-fn provider(kind: ClusterKind) -> Arc<dyn Provider> {
-    match kind {
-        ClusterKind::Kind => Arc::new(WithModels::new(Kind)),
-        ClusterKind::Openshift => Arc::new(WithModels::new(Openshift)),
-        ClusterKind::Existing => Arc::new(WithModels::new(Existing)),
-        _ => Arc::new(Local::default()),
-    }
-}
-
-fn block_on(work: impl Future<Output = Result<Exit, ConfigError>>) -> Result<Exit, ConfigError> {
-    tokio::runtime::Runtime::new().map_err(|cause| ConfigError(format!("cannot start: {cause}")))?.block_on(work)
 }

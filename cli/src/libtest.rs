@@ -13,7 +13,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 use crate::options::{RunOptions, working_folder};
-use crate::{block_on, provider};
+use crate::runtime::{block_on, provider};
 
 /// Runs bootproof's scenarios.
 #[derive(Parser)]
@@ -60,8 +60,13 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
     if let (Some(_), [scenario]) = (std::env::var_os("NEXTEST_RUN_ID"), &selected[..]) {
         config.out = config.out.map(|out| out.join(scenario.name));
     }
-    let runner =
-        Runner::new(config, catalog, selected.clone(), format!("cargo test --{}", options.cluster.typed()), provider)?;
+    let runner = Runner::new(
+        config,
+        catalog,
+        selected.clone(),
+        format!("cargo test --{}", options.cluster.to_command_line()),
+        provider,
+    )?;
     let (timeline, redactor) = (runner.timeline(), runner.redactor());
     let exit = block_on(runner.run())?;
     let summary = Summary::of(&timeline.history());

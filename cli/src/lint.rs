@@ -8,8 +8,7 @@ use bootproof_harness::files::read_text_from;
 use bootproof_harness::lint::{Manifests, Rule, SIZE_LIMIT, Severity, Skipped};
 use bootproof_harness::runner::Exit;
 
-use crate::commands::print;
-use crate::terminal::complain;
+use crate::terminal::{complain, print};
 
 /// How many files a note names.
 const FILES_NAMED: usize = 5;

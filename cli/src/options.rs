@@ -194,7 +194,7 @@ impl ClusterOptions {
     }
 
     /// The options that choose the cluster and its components, as command-line text that repeats them.
-    pub(crate) fn typed(&self) -> String {
+    pub(crate) fn to_command_line(&self) -> String {
         let paths =
             [("config", &self.config), ("state", &self.state), ("kubeconfig", &self.kubeconfig), ("crds", &self.crds)];
         let paths =
@@ -254,7 +254,7 @@ impl RunOptions {
         let Some(run) = &self.rerun_failed else { return Ok(None) };
         let (earlier, required) = (Unfinished::of(&resolve(run, here))?, self.config(matches, here)?.require);
         Ok(earlier.scenarios.is_empty().then(|| {
-            crate::commands::print(&format!(
+            crate::terminal::print(&format!(
                 "no scenario went wrong in {}, so there is nothing to run; its verdict is {}",
                 run.display(),
                 earlier.verdict

@@ -11,8 +11,8 @@ use bootproof_harness::report::{self, Account, Verdict};
 use bootproof_harness::runner::Exit;
 use clap::{Subcommand, ValueEnum};
 
-use crate::commands::print;
 use crate::options::{path_in, required_verdict};
+use crate::terminal::print;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

@@ -38,8 +38,14 @@ pub(crate) fn matches(command: clap::Command) -> clap::ArgMatches {
         match (mask(&message) == message, error.use_stderr()) {
             (true, _) => error.exit(),
             (false, true) => complain(message.trim_end()),
-            (false, false) => crate::commands::print(&message),
+            (false, false) => print(&message),
         }
         std::process::exit(error.exit_code())
     })
+}
+
+/// Prints to standard output, with secrets masked.
+pub(crate) fn print(text: &str) {
+    // A reader such as `head` may close the pipe.
+    let _ = writeln!(io::stdout(), "{}", mask(text.trim_end()));
 }

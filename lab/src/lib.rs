@@ -3,39 +3,23 @@
 //! The harness gets a kubeconfig and ordinary settings from [`Local`], and nothing else. Each model runs as the pod of
 //! its operator's Deployment on the lab's one Node, so it acts only once that operator is installed.
 
-pub mod assets;
 mod attach;
-mod cast;
-mod control_plane;
-mod controller;
-mod crds;
-mod fault;
-mod image;
-mod lab;
-mod link;
-mod mirror;
+mod boot;
+mod cache;
+mod infra;
 mod models;
-mod network;
 mod node;
-mod objects;
-mod obstacle;
-mod platform;
-mod provider;
-mod qemu;
+mod options;
 mod rack;
 mod real;
-mod sandbox;
-mod serve;
+mod runtime;
 mod stand_ins;
-mod supervisor;
-mod webhook;
-mod wire;
-mod with_models;
 
-pub use self::fault::Fault;
-pub use self::provider::Local;
-pub use self::supervisor::supervise_if_asked;
-pub use self::with_models::WithModels;
+pub use self::boot::provider::Local;
+pub use self::boot::supervisor::supervise_if_asked;
+pub use self::boot::with_models::WithModels;
+pub use self::cache::assets;
+pub use self::options::fault::Fault;
 
 /// Property tests take the same cases on every run.
 #[cfg(test)]

@@ -17,10 +17,10 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Fault;
-use crate::lab::Lab;
-use crate::network::{Trust, http_client};
-use crate::qemu::{Drive, Machine, Qemu};
-use crate::serve::Server;
+use crate::infra::network::{Trust, http_client};
+use crate::infra::qemu::{Drive, Machine, Qemu};
+use crate::runtime::Lab;
+use crate::runtime::serve::Server;
 
 pub(crate) const OPERATE_ARGUMENT: &str = "--operate-bootproof-rack";
 const PASSWORD_VARIABLE: &str = "RACK_PASSWORD";
@@ -159,15 +159,18 @@ async fn run(lab: &Lab, index: usize, image: &str) -> Result<()> {
         exits_on_reboot: false,
         ovmf: None,
     };
-    lab.wire.declare_architecture(
+    lab.guest_network.declare_architecture(
         &mac(index),
         if lab.has(Fault::WrongArchitecture) { Architecture::X86_64 } else { Architecture::Ppc64le },
     );
     let Qemu { process: _process, mut console, link, monitor: _monitor } = machine.start(&lab.options).await?;
     let (never_reset, mut nowhere) = (tokio::sync::Notify::new(), tokio::io::sink());
-    Ok(tokio::join!(crate::link::connect(&lab.wire, link, &never_reset), tokio::io::copy(&mut console, &mut nowhere))
-        .1
-        .map(drop)?)
+    Ok(tokio::join!(
+        crate::infra::link::connect(&lab.guest_network, link, &never_reset),
+        tokio::io::copy(&mut console, &mut nowhere)
+    )
+    .1
+    .map(drop)?)
 }
 
 /// The stand-in for a user's boot command: boots the machine at `address` from the ISO, or switches it off if no ISO is

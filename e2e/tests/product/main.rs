@@ -14,6 +14,7 @@ mod interrupts;
 mod kcli;
 mod kind_full;
 mod kubeconfigs;
+mod layers;
 mod lint;
 mod manual;
 mod matrix;

@@ -180,7 +180,8 @@ impl Context {
 
     async fn agent_namespaces(&self) -> Outcome {
         let create = || async {
-            self.create_objects("create the hosts' namespace and network", self.objects().ground()?).await?;
+            self.create_objects("create the hosts' namespace and network", self.objects().namespace_and_network()?)
+                .await?;
             access::grant_secrets(self, &self.names().hosts).await
         };
         let fleet = self.run.shared::<Fleet>();

@@ -72,7 +72,7 @@ impl Objects<'_> {
     }
 
     /// The hosts' Namespace and, if config names a bridge, their NetworkAttachmentDefinition.
-    pub(super) fn ground(self) -> Outcome<Vec<Value>> {
+    pub(super) fn namespace_and_network(self) -> Outcome<Vec<Value>> {
         let namespace = &self.names.hosts;
         let mut objects = render(manifests::NAMESPACE, &json!({"namespace": namespace}))?;
         if let Some(bridge) = &self.config.network.bridge {
@@ -182,9 +182,13 @@ pub(crate) fn example_objects(config: &Config, names: &Names) -> Outcome<Vec<Val
     let pool = config.network.static_pool.iter().flat_map(|pool| pool.first..=pool.last);
     let addresses: Vec<_> = hosts.iter().map(|(vm, _)| vm).zip(pool).collect();
     let infra_env = objects.infra_env(&InfraEnvSpec::named(INFRA_ENV), &addresses, PLACEHOLDER)?;
-    let mut all =
-        [objects.ground()?, objects.clusters_namespace()?, infra_env, objects.hosted_cluster(&cluster, PLACEHOLDER)?]
-            .concat();
+    let mut all = [
+        objects.namespace_and_network()?,
+        objects.clusters_namespace()?,
+        infra_env,
+        objects.hosted_cluster(&cluster, PLACEHOLDER)?,
+    ]
+    .concat();
     for (vm, labels) in hosts {
         all.extend(render(manifests::VIRTUAL_MACHINE, &vm.values(config, names, &objects.shape(None)))?);
         all.extend(crate::bmc::objects(&vm, &account, config.storage_class.as_deref())?);

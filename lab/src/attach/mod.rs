@@ -6,8 +6,6 @@ mod process;
 mod processes;
 mod proxy;
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, ensure};
 use bootproof_harness::config::{Attachment, ConfigError};
 use bootproof_harness::names::COMPONENTS;
@@ -17,11 +15,9 @@ use sha2::{Digest, Sha256};
 pub(crate) use self::launch::Launch;
 pub(crate) use self::process::Ended;
 pub(crate) use self::processes::Processes;
-use crate::models::{Program, metal3};
-use crate::node::Task;
-
-/// The attachments, by component name.
-pub(crate) type Attachments = BTreeMap<String, Attachment>;
+use crate::models::metal3;
+use crate::options::Attachments;
+use crate::runtime::{Program, Task};
 
 /// The component whose work a model does, if a process could do it instead. KubeVirt's model runs the guests.
 pub(crate) fn component_of(program: Program) -> Option<&'static str> {

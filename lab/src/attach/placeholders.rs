@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use anyhow::{Result, bail};
 use regex::Regex;
 
-use crate::control_plane::free_port;
-use crate::node::Task;
+use crate::infra::control_plane::free_port;
+use crate::runtime::Task;
 
 const NAMES: [&str; 7] = ["kubeconfig", "dir", "address", "ca", "public_url", "namespace", "agent_namespace"];
 const PORT_PREFIX: &str = "port:";

@@ -12,7 +12,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::node::Task;
+use crate::runtime::Task;
 
 const LINE_LIMIT: u64 = 16 << 10;
 const QUOTED_LINES: usize = 5;

@@ -14,11 +14,11 @@ use super::launch::Launch;
 use super::placeholders::Placeholders;
 use super::process::{Ended, Running};
 use super::proxy;
-use crate::control_plane::command;
+use crate::infra::control_plane::command;
+use crate::infra::sandbox::{CONTAIN_ARGUMENT, Container, Exposed, Mount, Network, OWN_PROGRAM};
 use crate::models::images;
-use crate::node::Task;
-use crate::sandbox::{CONTAIN_ARGUMENT, Container, Exposed, Mount, Network, OWN_PROGRAM};
-use crate::serve::Server;
+use crate::runtime::Task;
+use crate::runtime::serve::Server;
 
 /// Where Kubernetes tells a container its namespace.
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";

@@ -9,8 +9,8 @@ use axum::response::{IntoResponse, Response};
 use http::{Method, StatusCode, header};
 use hyper_util::rt::TokioIo;
 
-use crate::node::Task;
-use crate::serve::Server;
+use crate::runtime::Task;
+use crate::runtime::serve::Server;
 
 const BODY_LIMIT: usize = 16 << 20;
 

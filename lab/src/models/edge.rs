@@ -16,9 +16,9 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::Fault;
-use crate::controller::{Action, Model, always, done};
-use crate::node::Task;
-use crate::objects::{conditions, emit, object, set_status};
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, Model, always, done};
+use crate::runtime::objects::{conditions, emit, object, set_status};
 
 pub(crate) const INGRESS_NAMESPACE: &str = "openshift-ingress-operator";
 pub(crate) const METALLB_NAMESPACE: &str = "metallb-system";
@@ -39,13 +39,13 @@ pub(crate) fn objects() -> [Value; 2] {
 }
 
 pub(crate) async fn run(task: Task) -> Result<()> {
-    let routes = Model::new(&task).also::<IngressController>(always);
-    let services = Model::new(&task).also::<AddressPool>(waits_for_address).also::<Service>(waits_for_address);
+    let routes = Model::new(&task).watches::<IngressController>(always);
+    let services = Model::new(&task).watches::<AddressPool>(waits_for_address).watches::<Service>(waits_for_address);
     tokio::try_join!(services.run((task.clone(), Arc::default()), allocate), routes.run(task.clone(), admit)).map(drop)
 }
 
 /// Runs the MetalLB operator's pod, which does nothing: the lab hands out addresses whether or not it is installed.
-pub(super) async fn run_operator(task: Task) -> Result<()> {
+pub(crate) async fn run_operator(task: Task) -> Result<()> {
     task.set_ready();
     std::future::pending().await
 }

@@ -11,13 +11,12 @@ use bootproof_harness::api::kubevirt::{HyperConverged, KubeVirt, VirtualMachineI
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::Program;
 use crate::Fault;
-use crate::controller::{Action, Model, done, owns};
-use crate::node::Task;
-use crate::objects::{
-    apply, conditions, deployment, ensure, hold, let_go, object, observed, owned_by, pod, set_status,
+use crate::runtime::controller::{Action, Model, done, owns};
+use crate::runtime::objects::{
+    add_finalizer, apply, conditions, deployment, ensure, object, observed, owned_by, pod, remove_finalizer, set_status,
 };
+use crate::runtime::{Program, Task};
 
 const NAME: &str = "kubevirt-hyperconverged";
 const FINALIZER: &str = "kubevirt.io/hyperconverged";
@@ -30,7 +29,7 @@ const UNWANTED_BETA_GATES: [&str; 3] = ["RebootPolicy", "NodeRestriction", "Temp
 const OTHER_NAMESPACES: [&str; 4] =
     ["test-operators", "operators", "community-kubevirt-hyperconverged", "community-kubevirt-hyperconverged-target"];
 
-pub(super) async fn run(task: Task) -> Result<()> {
+pub(crate) async fn run(task: Task) -> Result<()> {
     let required = if task.version().starts_with("4.") { "openshift-cnv" } else { NAME };
     anyhow::ensure!(
         task.namespace() == required || OTHER_NAMESPACES.contains(&task.namespace()),
@@ -38,7 +37,7 @@ pub(super) async fn run(task: Task) -> Result<()> {
         task.namespace()
     );
     shape_crd(&task).await?;
-    let model = Model::new(&task).also::<Deployment>(owns).also::<KubeVirt>(owns);
+    let model = Model::new(&task).watches::<Deployment>(owns).watches::<KubeVirt>(owns);
     task.set_ready();
     model.run(task.clone(), reconcile).await
 }
@@ -52,7 +51,7 @@ fn kubevirt_minor(release: &str) -> u32 {
 /// Gives the CRD this release's feature gates, as its bundle would. Before KubeVirt 1.6 there is no hotplug gate.
 async fn shape_crd(task: &Task) -> Result<()> {
     const GATES: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/featureGates";
-    let path = format!("{}/{}", crate::crds::COLLECTION, HyperConverged::RESOURCE.full_name());
+    let path = format!("{}/{}", crate::runtime::crds::COLLECTION, HyperConverged::RESOURCE.full_name());
     let (none, any) =
         (json!({"type": "object"}), json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
     let is_old = kubevirt_minor(task.version()) < 6;
@@ -78,7 +77,7 @@ async fn reconcile(task: Task, hco: HyperConverged) -> Result<Action> {
     if hco.is_deleting() {
         return uninstall(&task, &hco).await.and_then(|()| done());
     }
-    if hold(kube, &hco, FINALIZER).await? {
+    if add_finalizer(kube, &hco, FINALIZER).await? {
         return done();
     }
     let minor = if task.is_real("kubevirt") { REAL_KUBEVIRT_MINOR } else { kubevirt_minor(task.version()) };
@@ -182,7 +181,7 @@ async fn uninstall(task: &Task, hco: &HyperConverged) -> Result<()> {
     task.kube.delete::<Cdi>("", &format!("cdi-{NAME}")).await?;
     task.kube.delete::<CdiConfig>("", "config").await?;
     task.kube.delete_with(super::kubevirt::api::API_SERVICES, "", super::kubevirt::api::API_SERVICE, json!({})).await?;
-    let_go(&task.kube, hco, FINALIZER).await
+    remove_finalizer(&task.kube, hco, FINALIZER).await
 }
 
 fn kubevirt(hco: &HyperConverged, minor: u32) -> Result<Value> {

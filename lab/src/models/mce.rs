@@ -15,16 +15,17 @@ use bootproof_harness::api::platform::{ManagedCluster, MultiClusterEngine};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::Program;
-use crate::controller::{Action, Model, done, owns};
-use crate::node::Task;
-use crate::objects::{apply, deployment, ensure, hold, let_go, object, owned_by, set_status};
+use crate::runtime::controller::{Action, Model, done, owns};
+use crate::runtime::objects::{
+    add_finalizer, apply, deployment, ensure, object, owned_by, remove_finalizer, set_status,
+};
+use crate::runtime::{Program, Task};
 
 const FINALIZER: &str = "managedcluster-import-controller.open-cluster-management.io/cleanup";
 const CREATED_VIA: &str = "open-cluster-management/created-via";
 
-pub(super) async fn run(task: Task) -> Result<()> {
-    let engines = Model::new(&task).also::<Deployment>(owns).run(task.clone(), deploy);
+pub(crate) async fn run(task: Task) -> Result<()> {
+    let engines = Model::new(&task).watches::<Deployment>(owns).run(task.clone(), deploy);
     task.set_ready();
     engines.await
 }
@@ -60,14 +61,14 @@ struct Importer {
     imported: Arc<Mutex<HashSet<String>>>,
 }
 
-pub(super) async fn run_hypershift_addon(task: Task) -> Result<()> {
+pub(crate) async fn run_hypershift_addon(task: Task) -> Result<()> {
     task.kube.apply(&object::<Namespace>("", "hypershift", json!({}))).await?;
     task.kube
         .apply(&deployment("hypershift", "operator", Program::HypershiftOperator, task.version(), json!({})))
         .await?;
     let imports = Model::new(&task).run(Importer { task: task.clone(), imported: Arc::default() }, import);
     let managed = Model::new(&task)
-        .also::<HostedCluster>(|managed, hosted| managed.metadata.name == hosted.metadata.name)
+        .watches::<HostedCluster>(|managed, hosted| managed.metadata.name == hosted.metadata.name)
         .run(task.clone(), manage);
     task.set_ready();
     tokio::try_join!(imports, managed).map(drop)
@@ -90,14 +91,14 @@ async fn import(Importer { task, imported }: Importer, cluster: HostedCluster) -
 
 async fn manage(task: Task, managed: ManagedCluster) -> Result<Action> {
     let (kube, namespaces) = (&task.kube, [managed.name().to_owned(), format!("klusterlet-{}", managed.name())]);
-    if hold(kube, &managed, FINALIZER).await? {
+    if add_finalizer(kube, &managed, FINALIZER).await? {
         return done();
     }
     if managed.is_deleting() {
         for namespace in &namespaces {
             kube.delete::<Namespace>("", namespace).await?;
         }
-        let_go(kube, &managed, FINALIZER).await?;
+        remove_finalizer(kube, &managed, FINALIZER).await?;
     } else if managed.annotation(CREATED_VIA) == Some("hypershift")
         && !kube.list::<HostedCluster>("", "").await?.iter().any(|hosted| hosted.name() == managed.name())
     {

@@ -11,11 +11,10 @@ use bootproof_harness::api::olm::{CatalogSource, ClusterServiceVersion, InstallP
 use bootproof_harness::install::upgrade::PACKAGE_MANIFEST;
 use serde_json::{Value, json};
 
-use super::Program;
 use crate::Fault;
-use crate::controller::{Action, Model, always, done, owns, same_namespace};
-use crate::node::Task;
-use crate::objects::{apply, conditions, deployment, ensure, now, object, owned_by, set_status};
+use crate::runtime::controller::{Action, Model, always, done, owns, same_namespace};
+use crate::runtime::objects::{apply, conditions, deployment, ensure, now, object, owned_by, set_status};
+use crate::runtime::{Program, Task};
 
 pub(crate) const GLOBAL_CATALOGS: &str = "openshift-marketplace";
 
@@ -66,7 +65,7 @@ const METALLB: Package = Package {
 
 /// The image of one of the lab's catalogs. A CatalogSource with any other image never becomes ready.
 pub(crate) fn catalog_image(name: &str) -> String {
-    format!("{}{name}:latest", super::REGISTRY)
+    format!("{}{name}:latest", crate::runtime::REGISTRY)
 }
 
 fn packages(catalog: &CatalogSource) -> &'static [Package] {
@@ -101,7 +100,7 @@ impl Package {
     }
 }
 
-pub(super) async fn run(task: Task) -> Result<()> {
+pub(crate) async fn run(task: Task) -> Result<()> {
     if task.has(Fault::CsvLeftOver) {
         task.kube.apply(&object::<Namespace>("", "openshift-cnv", json!({}))).await?;
         let spec = json!({"displayName": "Left over", "install": {"strategy": "deployment"}});
@@ -111,10 +110,10 @@ pub(super) async fn run(task: Task) -> Result<()> {
     }
     let catalogs = Model::new(&task).run(task.clone(), connect);
     let subscriptions = Model::new(&task)
-        .also::<CatalogSource>(always)
-        .also::<InstallPlan>(same_namespace)
-        .also::<ClusterServiceVersion>(same_namespace);
-    let csvs = Model::new(&task).also::<Deployment>(owns).also::<OperatorGroup>(same_namespace);
+        .watches::<CatalogSource>(always)
+        .watches::<InstallPlan>(same_namespace)
+        .watches::<ClusterServiceVersion>(same_namespace);
+    let csvs = Model::new(&task).watches::<Deployment>(owns).watches::<OperatorGroup>(same_namespace);
     task.set_ready();
     tokio::try_join!(catalogs, subscriptions.run(task.clone(), resolve), csvs.run(task.clone(), deploy)).map(drop)
 }

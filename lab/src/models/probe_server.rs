@@ -8,9 +8,9 @@ use bootproof_harness::api::builtin::ConfigMap;
 
 use super::images;
 use crate::Fault;
-use crate::node::Task;
+use crate::runtime::Task;
 
-pub(super) async fn run(task: Task) -> Result<()> {
+pub(crate) async fn run(task: Task) -> Result<()> {
     let mut volumes = task.pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
     let name = &volumes.find_map(|volume| volume.config_map.as_ref()).context("the pod mounts no ConfigMap")?.name;
     let files = task

@@ -3,7 +3,7 @@
 use bootproof_harness::api::{Condition, Conditions};
 use serde_json::{Value, json};
 
-use crate::objects::now;
+use crate::runtime::objects::now;
 
 /// A condition without its type and its time.
 #[derive(Clone, Debug)]

@@ -15,8 +15,8 @@ use serde::Deserialize;
 
 use super::pods::Pods;
 use super::port_forward;
-use crate::lab::Lab;
-use crate::serve::{Clients, Server};
+use crate::runtime::Lab;
+use crate::runtime::serve::{Clients, Server};
 
 pub(super) fn serve(lab: &Lab, pods: Arc<Pods>) -> Result<Server> {
     let routes = Router::new()

@@ -1,14 +1,11 @@
-//! The lab's Nodes: a model of a kubelet whose pods are models, with a scheduler and storage of its own.
+//! The lab's Nodes: a model of a kubelet whose pods are models, with a scheduler of its own.
 
 mod kubelet_api;
-mod log;
 mod pod_status;
 mod pods;
 mod port_forward;
 mod scheduler;
 mod spdy;
-pub(crate) mod storage;
-mod task;
 
 use std::sync::Arc;
 
@@ -16,26 +13,14 @@ use anyhow::Result;
 use bootproof_harness::api::builtin::Node;
 use serde_json::json;
 
-pub(crate) use self::log::Log;
-pub(crate) use self::scheduler::leave_to_scheduler;
-pub(crate) use self::task::Task;
-use crate::lab::Lab;
-use crate::objects::{apply, now, object};
-use crate::obstacle::Obstacle;
-
-pub(crate) const NODE_NAME: &str = "bootproof-lab";
-const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
-
-/// The names of the lab's Nodes. One kubelet serves them all, and the operators run on the first.
-fn names(lab: &Lab) -> &'static [&'static str] {
-    if lab.faces(Obstacle::SecondNode) { &[NODE_NAME, "bootproof-lab-2"] } else { &[NODE_NAME] }
-}
+use crate::runtime::objects::{apply, now, object};
+use crate::runtime::{HOSTNAME_LABEL, Lab, NODE_NAME, Task, node_names, storage};
 
 /// Registers the Nodes, and starts to run their pods.
 pub(crate) async fn start(lab: &Arc<Lab>) -> Result<()> {
     let pods = Arc::new(pods::Pods::new(lab));
     let server = kubelet_api::serve(lab, pods.clone())?;
-    for name in names(lab) {
+    for name in node_names(lab) {
         register(lab, name, server.address.port()).await?;
     }
     let (storage, heartbeat) = (storage::run(Task::of_lab(lab)), renew_lease(lab.clone()));

@@ -6,9 +6,9 @@ use bootproof_harness::api::builtin::Pod;
 use k8s_openapi::api::core::v1::Container;
 use serde_json::{Value, json};
 
-use super::Task;
 use crate::attach::Ended;
-use crate::objects::now;
+use crate::runtime::Task;
+use crate::runtime::objects::now;
 
 const RETRY_AFTER: std::time::Duration = std::time::Duration::from_millis(250);
 

@@ -13,11 +13,11 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::pod_status::{Status, terminated};
-use super::{Task, scheduler};
+use super::scheduler;
 use crate::attach::Ended;
-use crate::lab::Lab;
-use crate::models::Program;
-use crate::objects::now;
+use crate::runtime::objects::now;
+use crate::runtime::{Lab, Program, Task};
+use crate::stand_ins::dispatch::run_model;
 
 /// The first and the longest restart back-off. A real kubelet waits 10 s and doubles that up to 5 minutes.
 const RESTART_PAUSES: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(5));
@@ -57,7 +57,7 @@ impl Pods {
 
     fn take(&self, pod: Pod) {
         match pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()) {
-            Some(node) if super::names(&self.lab).contains(&node) => {}
+            Some(node) if crate::runtime::node_names(&self.lab).contains(&node) => {}
             None if self.lab.options.host.is_none() => {}
             _ => return,
         }
@@ -137,10 +137,10 @@ fn attachment_for(task: &Task, program: Program) -> Option<(&'static str, &bootp
 async fn run_once(task: &Task, program: Program, status: &Status<'_>) -> Result<()> {
     let work = match attachment_for(task, program) {
         Some((component, attachment)) => crate::attach::run(task.clone(), component, attachment.clone()).boxed(),
-        None if let Some(work) = crate::real::play(program, task) => work,
+        None if let Some(work) = crate::real::replacement_for(program, task) => work,
         None => {
             task.log(format_args!("this is bootproof's model of {program}, and not the real program"));
-            program.run(task.clone())
+            run_model(program, task.clone())
         }
     };
     let mut running = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(work));

@@ -5,9 +5,10 @@ use axum::extract::{FromRequestParts, Query, Request};
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
-use super::{Task, spdy};
+use super::spdy;
+use super::spdy::connect;
+use crate::runtime::Task;
 
 const DATA_CHANNEL: u8 = 0;
 const ERROR_CHANNEL: u8 = 1;
@@ -43,15 +44,6 @@ pub(super) async fn accept(task: Task, request: Request) -> Response {
         _ => (StatusCode::BAD_REQUEST, "the lab forwards one port on a websocket, or any number over SPDY")
             .into_response(),
     }
-}
-
-/// Connects to a port of the pod. The error is for the client.
-pub(super) async fn connect(task: &Task, port: u16) -> Result<TcpStream, String> {
-    let refused = || format!("error forwarding port {port}: connection refused");
-    let address = task.network.address_of(&task.pod, port.into()).ok_or_else(refused)?;
-    let connection = TcpStream::connect(address).await.map_err(|_| refused())?;
-    let _ = connection.set_nodelay(true);
-    Ok(connection)
 }
 
 /// Forwards a port over a websocket. Each message begins with its channel, and each channel with the port's number.

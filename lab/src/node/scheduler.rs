@@ -6,23 +6,11 @@ use anyhow::Result;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::{PersistentVolumeClaim, Pod, pod_node};
 use futures::StreamExt;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{HOSTNAME_LABEL, Task, storage};
-use crate::lab::Lab;
-use crate::models::Program;
-use crate::obstacle::Obstacle;
+use crate::runtime::{HOSTNAME_LABEL, Program, Task, node_names, storage};
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
-
-/// Clears `nodeName` in a model's pod if there is a choice of Nodes. `required` is the Node that the pod must run on.
-pub(crate) fn leave_to_scheduler(lab: &Lab, mut pod: Value, required: Option<&str>) -> Value {
-    if lab.faces(Obstacle::SecondNode) {
-        let selector = required.map(|node| json!({HOSTNAME_LABEL: node}));
-        json_patch::merge(&mut pod, &json!({"spec": {"nodeName": null, "nodeSelector": selector}}));
-    }
-    pod
-}
 
 /// Returns once the pod can start. A pod that names its Node itself still waits here for its claims.
 pub(super) async fn schedule(task: &Task) {
@@ -76,6 +64,6 @@ fn choose<'a>(task: &'a Task, claims: &[PersistentVolumeClaim]) -> Option<&'a st
     let selected = pod.spec.as_ref().and_then(|spec| spec.node_selector.as_ref()?.get(HOSTNAME_LABEL));
     let required: Vec<_> =
         selected.map(String::as_str).into_iter().chain(claims.iter().filter_map(storage::node_of)).collect();
-    let mut fitting = super::names(task).iter().copied().filter(|node| required.iter().all(|wanted| wanted == node));
+    let mut fitting = node_names(task).iter().copied().filter(|node| required.iter().all(|wanted| wanted == node));
     if Program::of(pod) == Some(Program::CdiImporter) { fitting.next_back() } else { fitting.next() }
 }

@@ -7,11 +7,11 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail};
 use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedReadHalf;
 use tokio::sync::mpsc;
 
-use super::Task;
-use super::port_forward::connect;
+use crate::runtime::Task;
 
 const CONTROL: u32 = 0x8003_0000;
 const SYN_STREAM: u32 = CONTROL | 1;
@@ -168,6 +168,15 @@ fn number(bytes: &mut &[u8]) -> Result<u32> {
 fn text(bytes: &mut &[u8]) -> Result<String> {
     let length = number(bytes)? as usize;
     Ok(String::from_utf8_lossy(bytes.split_off(..length).context("a short header")?).into_owned())
+}
+
+/// Connects to a port of the pod. The error is for the client.
+pub(super) async fn connect(task: &Task, port: u16) -> Result<TcpStream, String> {
+    let refused = || format!("error forwarding port {port}: connection refused");
+    let address = task.network.address_of(&task.pod, port.into()).ok_or_else(refused)?;
+    let connection = TcpStream::connect(address).await.map_err(|_| refused())?;
+    let _ = connection.set_nodelay(true);
+    Ok(connection)
 }
 
 #[cfg(test)]

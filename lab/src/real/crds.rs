@@ -6,31 +6,19 @@ use anyhow::{Context, Result, bail, ensure};
 use bootproof_harness::config::Config;
 use bootproof_harness::files::{Access, write_atomically};
 use bootproof_harness::manifest::is_manifest;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::preset::{Crds, Preset, Role};
-use super::{Located, source, with_presets};
-use crate::crds::{supplied, without_schema};
-use crate::image::Image;
-use crate::lab::Lab;
-use crate::node::Task;
+use super::preset::{Crds, Preset, Role, release};
+use super::{Located, with_presets};
+use crate::cache::image::Image;
+use crate::options::real::CrdOrigin;
+use crate::runtime::crds::{supplied, without_schema};
+use crate::runtime::{Lab, Task};
 
 /// The folders in which images keep manifests. OpenShift's operators use `manifests`.
 const FOLDERS_IN_AN_IMAGE: [&str; 2] = ["crds", "manifests"];
 const SIZE_LIMIT: u64 = 32 << 20;
-
-/// Where one component's CRDs were found.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Origin {
-    /// These files and folders. `--crds` is not among them, since it applies to every component.
-    Files(Vec<PathBuf>),
-    /// The preset's program prints the CRDs.
-    Program,
-    /// Nothing supplies the CRDs, so the lab uses its own.
-    Lab,
-}
 
 /// Finds the CRDs in the folder, the image or `--crds`. Gives `None` unless one of these has the preset's main API
 /// group.
@@ -39,13 +27,13 @@ pub(super) fn supplied_with(
     preset: &Preset,
     folder: Option<&Path>,
     programs: &[Located],
-) -> Result<Option<Origin>> {
+) -> Result<Option<CrdOrigin>> {
     let image = programs.first().and_then(|program| program.image.as_ref());
     let in_folder = folder.map(|folder| folder.join("crds")).filter(|path| path.is_dir());
     let own: Vec<_> = in_folder.into_iter().chain(image.into_iter().flat_map(manifests_in)).collect();
     for path in own.iter().chain(&config.local.crds) {
         if !supplied::read_group(path, &preset.groups[..1])?.is_empty() {
-            return Ok(Some(Origin::Files(own)));
+            return Ok(Some(CrdOrigin::Files(own)));
         }
     }
     Ok(None)
@@ -63,9 +51,9 @@ fn manifests_in(image: &Image) -> Vec<PathBuf> {
 
 /// Falls back on the CRDs of the program or the pinned release. If the release cannot be downloaded, warns and keeps
 /// the lab's own CRDs.
-pub(super) async fn last_resort(config: &Config, preset: &Preset, has_printer: bool) -> Result<Origin> {
+pub(super) async fn last_resort(config: &Config, preset: &Preset, has_printer: bool) -> Result<CrdOrigin> {
     let cause = match preset.crds {
-        Crds::Program(_) if has_printer => return Ok(Origin::Program),
+        Crds::Program(_) if has_printer => return Ok(CrdOrigin::Program),
         Crds::Program(_) => {
             let printer = preset.programs.iter().find(|program| program.role == Role::PrintsCrds);
             let printer = printer.map_or("", |program| program.name);
@@ -74,10 +62,10 @@ pub(super) async fn last_resort(config: &Config, preset: &Preset, has_printer: b
             )
         }
         Crds::Release(urls) => {
-            let urls = urls.iter().map(|url| url.replace("{version}", source::release(config, preset)));
-            let downloads = urls.map(async |url| download(&url, &crate::assets::cache()?.join("crds")).await);
+            let urls = urls.iter().map(|url| url.replace("{version}", release(config, preset)));
+            let downloads = urls.map(async |url| download(&url, &crate::cache::assets::cache()?.join("crds")).await);
             match futures::future::try_join_all(downloads).await {
-                Ok(files) => return Ok(Origin::Files(files)),
+                Ok(files) => return Ok(CrdOrigin::Files(files)),
                 Err(error) => format!("{error:#}"),
             }
         }
@@ -87,7 +75,7 @@ pub(super) async fn last_resort(config: &Config, preset: &Preset, has_printer: b
          folder's crds/, or give --crds",
         preset.component
     );
-    Ok(Origin::Lab)
+    Ok(CrdOrigin::Lab)
 }
 
 /// Saves the CRDs at `url` as a YAML file in `cache`, unless they are there, and returns that file.
@@ -117,8 +105,8 @@ pub(crate) async fn gather(task: &Task) -> Result<Vec<Value>> {
         let read = |path: &PathBuf| supplied::read_group(path, preset.groups);
         let mut crds: Vec<_> = task.options.crds.iter().map(read).collect::<Result<Vec<_>>>()?.concat();
         match (&component.crds, &preset.crds) {
-            (Origin::Files(paths), _) => crds.extend(paths.iter().map(read).collect::<Result<Vec<_>>>()?.concat()),
-            (Origin::Program, Crds::Program(print)) => {
+            (CrdOrigin::Files(paths), _) => crds.extend(paths.iter().map(read).collect::<Result<Vec<_>>>()?.concat()),
+            (CrdOrigin::Program, Crds::Program(print)) => {
                 let printed = print(task.clone()).await.with_context(|| format!("--real {}", preset.component))?;
                 crds.extend(printed.into_iter().filter(|object| supplied::is_crd_of(object, preset.groups)));
             }

@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use bootproof_harness::api::Resource;
+use bootproof_harness::config::Config;
 use futures::future::BoxFuture;
 use serde_json::Value;
 
-use crate::lab::Lab;
-use crate::models::Program;
-use crate::node::Task;
+use crate::runtime::{Lab, Program, Task};
 
 /// What runs as a pod.
 pub(crate) type Work = BoxFuture<'static, Result<()>>;
@@ -31,7 +30,7 @@ pub(crate) struct Preset {
     /// The parts of the component that bootproof's own code still plays, as reports name them.
     pub(crate) stand_ins: &'static [&'static str],
     /// What runs as the pod of a model. `None` leaves that pod to its model.
-    pub(crate) play: fn(Program, Task) -> Option<Work>,
+    pub(crate) replacement_for: fn(Program, Task) -> Option<Work>,
 }
 
 /// One of upstream's programs.
@@ -66,4 +65,9 @@ pub(crate) enum Crds {
     Release(&'static [&'static str]),
     /// A function that runs the program whose role is [`Role::PrintsCrds`]. The API server is up, and has no CRDs yet.
     Program(fn(Task) -> BoxFuture<'static, Result<Vec<Value>>>),
+}
+
+/// The release that `{version}` stands for.
+pub(super) fn release<'a>(config: &'a Config, preset: &Preset) -> &'a str {
+    config.install.versions.get(preset.component).map_or(preset.release, String::as_str)
 }

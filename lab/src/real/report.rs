@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use bootproof_harness::timeline::{RealProgram, RealPrograms};
 use futures::future::join_all;
 
-use super::crds::Origin;
 use super::preset::{Preset, Role};
 use super::{Component, Located, with_presets};
 use crate::attach::{Launch, Processes};
-use crate::node::Task;
+use crate::options::real::CrdOrigin;
+use crate::runtime::Task;
 
 /// For each real component: its programs, and the stand-ins that are left.
 pub(crate) async fn describe(task: &Task) -> BTreeMap<String, RealPrograms> {
@@ -31,7 +31,7 @@ pub(crate) async fn describe(task: &Task) -> BTreeMap<String, RealPrograms> {
                 }
             }
         }
-        stand_ins.extend(matches!(component.crds, Origin::Lab).then_some("crds"));
+        stand_ins.extend(matches!(component.crds, CrdOrigin::Lab).then_some("crds"));
         (preset.component.to_owned(), RealPrograms::new(programs, stand_ins))
     };
     join_all(with_presets(&task.options.real).map(describe)).await.into_iter().collect()

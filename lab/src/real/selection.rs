@@ -41,7 +41,7 @@ pub(crate) fn check(config: &Config) -> Result<(), ConfigError> {
             RealSource::Image(_) if name == ALL => {
                 return refuse("`all` takes a folder, whose path starts with / or ./, and no image".into());
             }
-            RealSource::Image(image) => crate::image::check_reference(image)
+            RealSource::Image(image) => crate::cache::image::check_reference(image)
                 .or_else(|error| refuse(format!("{error:#}. A folder's path starts with / or ./")))?,
             _ => {}
         }

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use bootproof_harness::config::{Config, RealSource};
 use serde_json::{Value, json};
 
-use super::preset::{Executable, Preset, Role};
+use super::preset::{Executable, Preset, Role, release};
 use super::{Component, Components, Located, crds, inspect, selection};
-use crate::image::{Image, Puller};
+use crate::cache::image::{Image, Puller};
 
 /// Finds every program, and pulls the images and CRDs that this takes.
 pub(crate) async fn obtain(config: &Config) -> Result<Components> {
@@ -43,11 +43,6 @@ pub(crate) fn identify(preset: &Preset, source: &RealSource) -> Value {
     let RealSource::Folder(folder) = source else { return source.to_string().into() };
     let files = preset.programs.iter().filter_map(|program| folder.join(program.name).canonicalize().ok());
     files.map(|file| json!({"path": file.to_string_lossy(), "modified": inspect::modified(&file)})).collect()
-}
-
-/// The release that `{version}` stands for.
-pub(super) fn release<'a>(config: &'a Config, preset: &Preset) -> &'a str {
-    config.install.versions.get(preset.component).map_or(preset.release, String::as_str)
 }
 
 struct Search<'a> {
@@ -228,10 +223,10 @@ mod tests {
         ],
         groups: &[],
         crds: Crds::Release(&[]),
-        adapt_crd: crate::crds::with_one_version,
+        adapt_crd: crate::runtime::crds::with_one_version,
         watches: &[],
         stand_ins: &[],
-        play: |_, _| None,
+        replacement_for: |_, _| None,
     };
 
     fn images(config: &str, source: &str) -> String {

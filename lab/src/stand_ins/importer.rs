@@ -12,9 +12,9 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
 use crate::Fault;
+use crate::infra::network::{Trust, describe_http_error, http_client};
 use crate::models::cdi::{BIND_AT_ONCE, CERTIFICATES_VOLUME, DATA_VOLUME, MIB};
-use crate::network::{Trust, describe_http_error, http_client};
-use crate::node::{Task, storage};
+use crate::runtime::{Task, storage};
 
 fn volume<'a>(task: &'a Task, name: &str) -> Option<&'a Volume> {
     task.pod.spec.as_ref()?.volumes.as_ref()?.iter().find(|volume| volume.name == name)

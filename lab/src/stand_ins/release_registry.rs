@@ -20,10 +20,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::models::Program;
 use crate::models::hypershift::{release_architecture, release_version};
-use crate::node::Task;
-use crate::serve::Server;
+use crate::runtime::serve::Server;
+use crate::runtime::{Program, Task};
 
 const MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
 const MANIFEST_LIST: &str = "application/vnd.docker.distribution.manifest.list.v2+json";

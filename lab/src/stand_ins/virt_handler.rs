@@ -16,10 +16,10 @@ use serde_json::{Value, json};
 
 use crate::models::kubevirt::ATTACHMENT_POD;
 use crate::models::kubevirt::api::order_reset;
-use crate::node::Task;
-use crate::objects::object;
-use crate::serve::{Clients, Server};
-use crate::webhook::{self, Phase};
+use crate::runtime::Task;
+use crate::runtime::objects::object;
+use crate::runtime::serve::{Clients, Server};
+use crate::runtime::webhook::{self, Phase};
 
 /// The name that virt-api requires in virt-handler's certificate.
 const COMMON_NAME: &str = "kubevirt.io:system:node:virt-handler";

@@ -11,9 +11,9 @@ use bootproof_harness::manifest;
 use serde_json::{Value, json};
 
 use crate::attach::{Launch, Processes};
-use crate::node::Task;
-use crate::objects::object;
-use crate::webhook::{self, Phase};
+use crate::runtime::Task;
+use crate::runtime::objects::object;
+use crate::runtime::webhook::{self, Phase};
 
 pub(crate) const PROGRAM: &str = "virt-operator";
 const DUMP_NAMESPACE: &str = "kube-public";

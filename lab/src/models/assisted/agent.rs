@@ -11,12 +11,12 @@ use bootproof_harness::api::builtin::{ConfigMap, Secret};
 use serde_json::{Value, json};
 
 use super::validations::{VARIABLE, validate};
-use super::{Host, Service, conditions, joining, registration};
+use super::{Database, Host, Service, conditions, joining, registration};
 use crate::Fault;
-use crate::controller::{Action, done};
-use crate::objects::{age, hold, let_go, set_status};
-use crate::obstacle::Obstacle;
-use crate::wire::{DISK_ID, DISK_PATH, Ignition, without_prefix_length};
+use crate::infra::guest_network::{DISK_ID, DISK_PATH, Ignition, without_prefix_length};
+use crate::options::obstacle::Obstacle;
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{add_finalizer, age, remove_finalizer, set_status};
 
 const FINALIZER: &str = "agent.agent-install.openshift.io/ai-deprovision";
 /// How long a new pool's ignition takes to build, under [`Obstacle::SlowIgnition`].
@@ -27,13 +27,13 @@ const BOOTED_ISO_AGAIN: &str = "Expected the host to boot from disk, but it boot
 pub(super) async fn reconcile(service: Arc<Service>, agent: Agent) -> Result<Action> {
     let kube = &service.task.kube;
     if agent.is_deleting() {
-        service.task.agent_database.0.lock().remove(agent.name());
-        return let_go(kube, &agent, FINALIZER).await.and_then(|()| done());
+        service.task.shared::<Database>().0.lock().remove(agent.name());
+        return remove_finalizer(kube, &agent, FINALIZER).await.and_then(|()| done());
     }
-    if hold(kube, &agent, FINALIZER).await? {
+    if add_finalizer(kube, &agent, FINALIZER).await? {
         return done();
     }
-    let Some(host) = service.task.agent_database.0.lock().get(agent.name()).cloned() else { return done() };
+    let Some(host) = service.task.shared::<Database>().0.lock().get(agent.name()).cloned() else { return done() };
     let mut status =
         if host.is_recorded { step(&service, &agent, &host).await? } else { register(&service, &agent, &host) };
     let state = status["debugInfo"]["state"].as_str().unwrap_or(agent.state()).to_owned();
@@ -49,7 +49,7 @@ pub(super) async fn reconcile(service: Arc<Service>, agent: Agent) -> Result<Act
 
     if let Some(known) = service
         .task
-        .agent_database
+        .shared::<Database>()
         .0
         .lock()
         .get_mut(agent.name())
@@ -74,11 +74,11 @@ pub(super) async fn reconcile(service: Arc<Service>, agent: Agent) -> Result<Act
         _ => {}
     }
     if status["debugInfo"]["state"] == "reclaiming-rebooting"
-        && let Some(installed) = service.task.wire.guest(&host.guest.mac)
+        && let Some(installed) = service.task.guest_network.guest(&host.guest.mac)
     {
-        service.task.wire.reboot_into_discovery(&installed);
+        service.task.guest_network.reboot_into_discovery(&installed);
     }
-    if state == "insufficient" && service.task.faces(Obstacle::SlowIgnition) {
+    if state == "insufficient" && service.task.has_obstacle(Obstacle::SlowIgnition) {
         return Ok(Action::requeue(Duration::from_millis(500)));
     }
     done()
@@ -86,7 +86,7 @@ pub(super) async fn reconcile(service: Arc<Service>, agent: Agent) -> Result<Act
 
 async fn is_ignition_built(service: &Service, agent: &Agent) -> Result<bool> {
     let token = agent.spec.ignition_endpoint_token_reference.as_ref();
-    let Some(token) = token.filter(|_| service.task.faces(Obstacle::SlowIgnition)) else { return Ok(true) };
+    let Some(token) = token.filter(|_| service.task.has_obstacle(Obstacle::SlowIgnition)) else { return Ok(true) };
     let secret = service.task.kube.get::<Secret>(&token.namespace, &token.name).await?;
     Ok(secret.is_some_and(|secret| age(&secret) >= IGNITION_BUILD))
 }
@@ -168,13 +168,13 @@ async fn step(service: &Service, agent: &Agent, host: &Host) -> Result<Value> {
     let (requirements, has_ignition) = (requirements.unwrap_or_default(), is_ignition_built(service, agent).await?);
     let validated = |suffix| validate_host(agent, host, suffix, &requirements, has_ignition);
     let Some(cluster) = &agent.spec.cluster_deployment_name else {
-        let is_running = service.task.wire.guest(&host.guest.mac).is_some();
+        let is_running = service.task.guest_network.guest(&host.guest.mac).is_some();
         return Ok(match state {
             "unbinding" => enter("discovering-unbound", "Waiting for host to send hardware details"),
             "unbinding-pending-user-action" | "reclaiming-rebooting" => stay,
             // With no BareMetalHost, a pod in the hosted cluster reboots the host into discovery.
             "added-to-existing-cluster" if agent.label(BMH_LABEL).is_none() => release("reclaiming"),
-            "reclaiming" if service.task.faces(Obstacle::StalledReclaim) => stay,
+            "reclaiming" if service.task.has_obstacle(Obstacle::StalledReclaim) => stay,
             "reclaiming" if is_running => enter("reclaiming-rebooting", "Host is rebooting into the discovery image"),
             // Upstream waits an hour for a host that does not answer.
             "added-to-existing-cluster" | "error" | "reclaiming" => release("unbinding-pending-user-action"),
@@ -197,7 +197,7 @@ async fn step(service: &Service, agent: &Agent, host: &Host) -> Result<Value> {
                 address: address.map(without_prefix_length),
                 provider_id: None,
             };
-            service.task.wire.write_ignition(&host.guest.mac, ignition);
+            service.task.guest_network.write_ignition(&host.guest.mac, ignition);
             enter_stage("Starting installation")
         }
         ("installing-in-progress", "Starting installation") => enter_stage("Installing"),
@@ -216,7 +216,7 @@ async fn step(service: &Service, agent: &Agent, host: &Host) -> Result<Value> {
         },
         // A host that is pending user action recovers if its Node appears.
         ("installing-in-progress" | "installing-pending-user-action", _) => {
-            if !service.task.wire.guest(&host.guest.mac).is_some_and(|guest| guest.state().has_kubelet) {
+            if !service.task.guest_network.guest(&host.guest.mac).is_some_and(|guest| guest.state().has_kubelet) {
                 return Ok(stay);
             }
             joining::stage(&service.task, agent, cluster).await?.map_or(stay, enter_stage)

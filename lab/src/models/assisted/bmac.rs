@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::Service;
 use crate::Fault;
-use crate::controller::{Action, done};
 use crate::models::metal3::host::PAUSED_ANNOTATION;
-use crate::objects::{amend, hold, let_go};
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{add_finalizer, patch_if_changed, remove_finalizer};
 
 const PREFIX: &str = "bmac.agent-install.openshift.io";
 const FINALIZER: &str = "bmac.agent-install.openshift.io/deprovision";
@@ -25,12 +25,12 @@ pub(super) async fn reconcile(service: Arc<Service>, host: BareMetalHost) -> Res
     let Some(infra_env) = host.label(INFRA_ENV_LABEL) else { return done() };
     if host.is_deleting() {
         // Deleting the BareMetalHost does not delete its Agent.
-        if !amend(kube, &host, annotations(json!({PAUSED_ANNOTATION: null}))).await? {
-            let_go(kube, &host, FINALIZER).await?;
+        if !patch_if_changed(kube, &host, annotations(json!({PAUSED_ANNOTATION: null}))).await? {
+            remove_finalizer(kube, &host, FINALIZER).await?;
         }
         return done();
     }
-    if hold(kube, &host, FINALIZER).await? {
+    if add_finalizer(kube, &host, FINALIZER).await? {
         return done();
     }
     let is_its_own = |agent: &kube::api::DynamicObject| {
@@ -39,16 +39,17 @@ pub(super) async fn reconcile(service: Arc<Service>, host: BareMetalHost) -> Res
     let agents = kube.select::<Agent>(host.namespace(), is_its_own).await?.into_iter();
     let agent = agents.max_by_key(|agent| agent.metadata.creation_timestamp.clone());
     if let Some(agent) = &agent {
-        amend(kube, agent, agent_changes(&service, &host)).await?;
+        patch_if_changed(kube, agent, agent_changes(&service, &host)).await?;
     }
     let must_rediscover = agent.as_ref().is_some_and(|agent| agent.state() == "unbinding-pending-user-action")
         && !service.task.has(Fault::ReleasedHostNotRebooted);
     if must_rediscover && let Some(undo) = undo_install(&service, &host) {
-        return amend(kube, &host, undo).await.and_then(|_| done());
+        return patch_if_changed(kube, &host, undo).await.and_then(|_| done());
     }
     let infra_env = kube.get::<InfraEnv>(host.namespace(), infra_env).await?.unwrap_or_default();
     let stage = agent.as_ref().map_or("", |agent| &agent.status.progress.current_stage);
-    amend(kube, &host, host_changes(&service, &host, &infra_env.status.iso_download_url, stage).await?).await?;
+    patch_if_changed(kube, &host, host_changes(&service, &host, &infra_env.status.iso_download_url, stage).await?)
+        .await?;
     done()
 }
 

@@ -3,7 +3,7 @@
 use bootproof_harness::api::assisted::Agent;
 use serde_json::Value;
 
-use crate::objects::conditions;
+use crate::runtime::objects::conditions;
 
 /// A condition's status, reason and message.
 type State = (bool, &'static str, &'static str);

@@ -30,7 +30,7 @@ impl Events {
 
     pub(super) fn add(&self, infra_env: &str, host: &str, message: String) {
         let event = json!({
-            "event_time": crate::objects::now(),
+            "event_time": crate::runtime::objects::now(),
             "severity": "info",
             "name": "host_status_updated",
             "infra_env_id": infra_env,

@@ -13,12 +13,12 @@ use bootproof_harness::api::builtin::Secret;
 use serde_json::json;
 
 use super::{Service, os_images};
-use crate::controller::{Action, done};
+use crate::infra::guest_network::IRONIC_SUFFIX;
 use crate::models::images;
-use crate::node::Task;
-use crate::objects::{conditions, hold, let_go, now, set_status};
-use crate::serve::{Clients, Server};
-use crate::wire::IRONIC_SUFFIX;
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{add_finalizer, conditions, now, remove_finalizer, set_status};
+use crate::runtime::serve::{Clients, Server};
 
 const FINALIZER: &str = "infraenv.agent-install.openshift.io/ai-deprovision";
 pub(super) const IRONIC_ANNOTATION: &str = "infraenv.agent-install.openshift.io/enable-ironic-agent";
@@ -54,9 +54,9 @@ pub(super) fn serve_images(task: &Task, beside: Router) -> Result<Server> {
 pub(super) async fn reconcile(service: Arc<Service>, infra_env: InfraEnv) -> Result<Action> {
     let (kube, old) = (&service.task.kube, &infra_env.status.conditions);
     if infra_env.is_deleting() {
-        return let_go(kube, &infra_env, FINALIZER).await.and_then(|()| done());
+        return remove_finalizer(kube, &infra_env, FINALIZER).await.and_then(|()| done());
     }
-    if hold(kube, &infra_env, FINALIZER).await? {
+    if add_finalizer(kube, &infra_env, FINALIZER).await? {
         return done();
     }
     let architecture =

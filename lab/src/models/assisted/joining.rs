@@ -11,8 +11,8 @@ use http::Method;
 use serde_json::json;
 
 use crate::Fault;
-use crate::node::Task;
-use crate::objects::now;
+use crate::runtime::Task;
+use crate::runtime::objects::now;
 
 /// Approves the CSRs of the Agent's host, and returns the install stage that its Node has reached, if the Node exists.
 pub(super) async fn stage(task: &Task, agent: &Agent, cluster: &Reference) -> Result<Option<&'static str>> {

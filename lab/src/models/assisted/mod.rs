@@ -13,7 +13,7 @@ mod joining;
 mod os_images;
 mod preprovisioning;
 mod registration;
-pub(super) mod service_config;
+pub(crate) mod service_config;
 mod validations;
 
 use std::collections::HashMap;
@@ -22,21 +22,20 @@ use std::sync::Arc;
 use anyhow::Result;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::assisted::{Agent, INFRA_ENV_LABEL, InfraEnv, NmStateConfig};
-use bootproof_harness::api::builtin::Deployment;
 use bootproof_harness::api::metal3::{BareMetalHost, PreprovisioningImage};
 use bootproof_harness::api::platform::ClusterOperator;
 use kube::api::DynamicObject;
 use parking_lot::Mutex;
 
-use crate::controller::{Model, same_name, same_namespace};
-use crate::node::Task;
-use crate::serve::Server;
-use crate::webhook::{self, Denial};
-use crate::wire::Guest;
+use crate::infra::guest_network::Guest;
+use crate::runtime::Task;
+use crate::runtime::controller::{Model, same_name, same_namespace};
+use crate::runtime::serve::Server;
+use crate::runtime::webhook::{self, Denial};
 
 /// The hosts, by Agent name. They outlast the pod, as upstream's database does.
 #[derive(Default)]
-pub(crate) struct Database(Mutex<HashMap<String, Host>>);
+struct Database(Mutex<HashMap<String, Host>>);
 
 struct Service {
     task: Task,
@@ -56,7 +55,7 @@ struct Host {
     is_recorded: bool,
 }
 
-pub(super) async fn run(task: Task) -> Result<()> {
+pub(crate) async fn run(task: Task) -> Result<()> {
     let has_metal3 = task.kube.get::<ClusterOperator>("", "baremetal").await?.is_some();
     let is_converged = has_metal3 && task.env("ALLOW_CONVERGED_FLOW") != "false" && !task.has(crate::Fault::StuckOnIso);
     task.log(if is_converged { "using the converged flow" } else { "using the live-ISO flow" });
@@ -67,40 +66,30 @@ pub(super) async fn run(task: Task) -> Result<()> {
 
     let infra_envs = Model::new(&task).run(service.clone(), infra_env::reconcile);
     let preprovisioning =
-        Model::new(&task).also::<InfraEnv>(belongs_to).run(service.clone(), preprovisioning::reconcile);
+        Model::new(&task).watches::<InfraEnv>(belongs_to).run(service.clone(), preprovisioning::reconcile);
     drop(task.kube.follow(bootproof_harness::api::builtin::ConfigMap::RESOURCE));
     let agents = Model::new(&task)
         .on(registrations, |agent, name: &String| agent.metadata.name.as_ref() == Some(name))
-        .on(task.wire.changes(), |agent, mac: &String| has_mac(agent, mac))
+        .on(task.guest_network.changes(), |agent, mac: &String| has_mac(agent, mac))
         .run(service.clone(), agent::reconcile);
     let hosts = Model::<BareMetalHost>::new(&task)
-        .also::<Agent>(|host, agent| {
+        .watches::<Agent>(|host, agent| {
             same_namespace(host, agent)
                 && has_mac(agent, host.data["spec"]["bootMACAddress"].as_str().unwrap_or_default())
         })
-        .also::<InfraEnv>(belongs_to)
-        .also::<PreprovisioningImage>(same_name)
+        .watches::<InfraEnv>(belongs_to)
+        .watches::<PreprovisioningImage>(same_name)
         .run(service.clone(), bmac::reconcile);
     drop(task.kube.follow(NmStateConfig::RESOURCE));
     let _webhook = register_webhook(&task).await?;
     task.set_ready();
-    let boots = task.wire.each_boot(|guest| registration::register(service.clone(), guest));
+    let boots = task.guest_network.each_boot(|guest| registration::register(service.clone(), guest));
     tokio::try_join!(infra_envs, preprovisioning, agents, hosts, boots).map(drop)
 }
 
 /// Serves the admission webhook for Agents, which upstream runs as a program of its own.
 pub(crate) async fn register_webhook(task: &Task) -> Result<Server> {
     webhook::register(task, "agentvalidators.admission.agentinstall.openshift.io", review).await
-}
-
-/// Whether assisted-service, real or a model, has been deployed without the converged flow.
-pub(super) async fn uses_live_iso_flow(task: &Task) -> Result<bool> {
-    let forbids_it = |deployment: &DynamicObject| {
-        let variables = deployment.data["spec"]["template"]["spec"]["containers"][0]["env"].as_array();
-        let mut variables = variables.into_iter().flatten();
-        variables.any(|variable| variable["name"] == "ALLOW_CONVERGED_FLOW" && variable["value"] == "false")
-    };
-    Ok(task.has(crate::Fault::StuckOnIso) || !task.kube.select::<Deployment>("", forbids_it).await?.is_empty())
 }
 
 fn belongs_to(object: &DynamicObject, infra_env: &DynamicObject) -> bool {

@@ -10,9 +10,9 @@ use serde_json::json;
 
 use super::Service;
 use super::infra_env::{AVAILABLE, IRONIC_ANNOTATION};
-use crate::controller::{Action, done};
-use crate::objects::{amend, conditions, hold, let_go, observed, set_status};
-use crate::wire::IRONIC_SUFFIX;
+use crate::infra::guest_network::IRONIC_SUFFIX;
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{add_finalizer, conditions, observed, patch_if_changed, remove_finalizer, set_status};
 
 const FINALIZER: &str = "preprovisioningimage.agent-install.openshift.io/ai-deprovision";
 const COOLING_DOWN: (&str, &str) = ("WaitingForInfraEnvImageToCoolDown", "Waiting for InfraEnv image to cool down");
@@ -24,9 +24,9 @@ pub(super) async fn reconcile(service: Arc<Service>, image: PreprovisioningImage
     let kube = &service.task.kube;
     let Some(name) = image.label(INFRA_ENV_LABEL).filter(|_| service.is_converged) else { return done() };
     if image.is_deleting() {
-        return let_go(kube, &image, FINALIZER).await.and_then(|()| done());
+        return remove_finalizer(kube, &image, FINALIZER).await.and_then(|()| done());
     }
-    if hold(kube, &image, FINALIZER).await? {
+    if add_finalizer(kube, &image, FINALIZER).await? {
         return done();
     }
     let report = |is_ready, (reason, message)| {
@@ -37,7 +37,7 @@ pub(super) async fn reconcile(service: Arc<Service>, image: PreprovisioningImage
     else {
         return set_status(kube, &image, report(false, NO_INFRA_ENV)).await.and_then(|()| done());
     };
-    if amend(kube, &infra_env, json!({"metadata": {"annotations": {IRONIC_ANNOTATION: "true"}}})).await?
+    if patch_if_changed(kube, &infra_env, json!({"metadata": {"annotations": {IRONIC_ANNOTATION: "true"}}})).await?
         || !infra_env.status.iso_download_url.contains(IRONIC_SUFFIX)
     {
         return done();

@@ -9,10 +9,10 @@ use bootproof_harness::api::assisted::{ARCHITECTURE_LABEL, Agent, INFRA_ENV_LABE
 use serde_json::{Value, json};
 
 use super::infra_env::find_by_tag;
-use super::{Host, Service};
+use super::{Database, Host, Service};
 use crate::Fault;
-use crate::objects::{ensure, object, owned_by};
-use crate::wire::{CARD_NAME, DISK_ID, DISK_NAME, DISK_PATH, Guest};
+use crate::infra::guest_network::{CARD_NAME, DISK_ID, DISK_NAME, DISK_PATH, Guest};
+use crate::runtime::objects::{ensure, object, owned_by};
 
 pub(super) async fn register(service: Arc<Service>, guest: Arc<Guest>) {
     if service.task.has(Fault::NoAgent) || !guest.starts_discovery_agent().await {
@@ -23,7 +23,12 @@ pub(super) async fn register(service: Arc<Service>, guest: Arc<Guest>) {
             Ok(None) => return,
             Ok(Some((name, address))) => {
                 service.task.log(format_args!("host {name} with MAC {} registered", guest.mac));
-                service.task.agent_database.0.lock().insert(name.clone(), Host { guest, address, is_recorded: false });
+                service
+                    .task
+                    .shared::<Database>()
+                    .0
+                    .lock()
+                    .insert(name.clone(), Host { guest, address, is_recorded: false });
                 return drop(service.registered.unbounded_send(name));
             }
             Err(error) => service.task.log(format_args!("cannot register {}: {error:#}", guest.mac)),
@@ -39,7 +44,7 @@ async fn create_agent(service: &Service, guest: &Guest) -> Result<Option<(String
     let name = guest.hardware.uuid.clone().context("the guest has no system UUID")?;
     let mut labels = json!(infra_env.spec.agent_labels);
     labels[INFRA_ENV_LABEL] = infra_env.name().into();
-    labels[ARCHITECTURE_LABEL] = json!(service.task.wire.architecture(&guest.mac));
+    labels[ARCHITECTURE_LABEL] = json!(service.task.guest_network.architecture(&guest.mac));
     labels["inventory.agent-install.openshift.io/host-isvirtual"] = "true".into();
     let cluster = infra_env.json["spec"].get("clusterRef").filter(|_| !service.task.has(Fault::ClusterRefIgnored));
     let spec = json!({"approved": false, "role": "", "clusterDeploymentName": cluster});
@@ -68,7 +73,7 @@ async fn static_address(service: &Service, infra_env: &InfraEnv, mac: &str) -> R
 
 /// The Agent's inventory, from the hardware that the guest found.
 pub(super) fn inventory(service: &Service, host: &Host) -> Value {
-    let (guest, hardware, wire) = (&host.guest, &host.guest.hardware, &service.task.wire);
+    let (guest, hardware, guest_network) = (&host.guest, &host.guest.hardware, &service.task.guest_network);
     let disk = |bytes| {
         json!({
             "id": DISK_ID,
@@ -81,7 +86,7 @@ pub(super) fn inventory(service: &Service, host: &Host) -> Value {
     };
     json!({
         "hostname": guest.default_hostname(),
-        "cpu": {"count": hardware.cpus, "architecture": wire.architecture(&guest.mac)},
+        "cpu": {"count": hardware.cpus, "architecture": guest_network.architecture(&guest.mac)},
         "memory": {"physicalBytes": hardware.memory_mib << 20},
         "disks": Vec::from_iter(hardware.disk_bytes.map(disk)),
         "interfaces": [{
@@ -89,7 +94,7 @@ pub(super) fn inventory(service: &Service, host: &Host) -> Value {
             "macAddress": guest.mac,
             "hasCarrier": true,
             "flags": ["up"],
-            "ipV4Addresses": [host.address.clone().unwrap_or_else(|| wire.leased_address(&guest.mac))],
+            "ipV4Addresses": [host.address.clone().unwrap_or_else(|| guest_network.leased_address(&guest.mac))],
             "ipV6Addresses": [],
         }],
     })

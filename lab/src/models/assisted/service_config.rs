@@ -8,17 +8,16 @@ use bootproof_harness::api::assisted::{AgentServiceConfig, OVERRIDES_ANNOTATION}
 use bootproof_harness::api::builtin::{ConfigMap, Deployment, Secret, deployment_is_rolled_out};
 use serde_json::json;
 
-use crate::controller::{Action, Model, done, owns};
-use crate::models::Program;
-use crate::node::Task;
-use crate::objects::{age, apply, conditions, deployment, env, object, owned_by, set_status};
-use crate::obstacle::Obstacle;
+use crate::options::obstacle::Obstacle;
+use crate::runtime::controller::{Action, Model, done, owns};
+use crate::runtime::objects::{age, apply, conditions, deployment, env, object, owned_by, set_status};
+use crate::runtime::{Program, Task};
 
 /// How long each RHCOS image takes to download, under [`Obstacle::SlowDownloads`].
 const DOWNLOAD: Duration = Duration::from_secs(4);
 
-pub(in crate::models) async fn run(task: Task) -> Result<()> {
-    let model = Model::new(&task).also::<Deployment>(owns).also::<ConfigMap>(|config, map| {
+pub(crate) async fn run(task: Task) -> Result<()> {
+    let model = Model::new(&task).watches::<Deployment>(owns).watches::<ConfigMap>(|config, map| {
         config.metadata.annotations.as_ref().and_then(|annotations| annotations.get(OVERRIDES_ANNOTATION))
             == map.metadata.name.as_ref()
     });
@@ -42,7 +41,7 @@ async fn reconcile(task: Task, config: AgentServiceConfig) -> Result<Action> {
         .map(|(name, value)| (name.as_str(), value.as_str()))
         .filter(|(name, _)| *name != super::validations::VARIABLE || task.is_real("assisted"));
     let variables = env(fixed.chain([("OVERRIDES", config.annotation(OVERRIDES_ANNOTATION).unwrap_or_default())]));
-    if task.faces(Obstacle::NoOpenshift) {
+    if task.has_obstacle(Obstacle::NoOpenshift) {
         // Outside OpenShift, cert-manager signs the service's Ingress, and puts the CA beside its certificate.
         let body = json!({"stringData": {"ca.crt": task.authority.pem()}});
         task.kube
@@ -57,7 +56,7 @@ async fn reconcile(task: Task, config: AgentServiceConfig) -> Result<Action> {
         json!({"env": variables}),
     );
     let downloads = DOWNLOAD * u32::try_from(super::os_images::listed(&config).len())?;
-    let is_downloading = task.faces(Obstacle::SlowDownloads) && age(&config) < downloads;
+    let is_downloading = task.has_obstacle(Obstacle::SlowDownloads) && age(&config) < downloads;
     let is_healthy = deployment_is_rolled_out(&apply(&task.kube, owned_by(&config, service)).await?) && !is_downloading;
     let states = [
         ("ReconcileCompleted", true, "ReconcileSucceeded", ""),

@@ -8,10 +8,10 @@ use bootproof_harness::api::bmc::VirtualMachineBmc;
 use bootproof_harness::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
 use serde_json::{Value, json};
 
-use super::redfish::{Bmc, edit_template};
+use super::state::{Bmc, edit_template};
 use crate::Fault;
-use crate::controller::{Action, done};
-use crate::node::Task;
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, done};
 
 /// Each device of a template, with its class as `status.bootOverride` names it.
 pub(super) fn devices(spec: &mut Value) -> Vec<(&'static str, &mut Value)> {

@@ -7,11 +7,11 @@ use bootproof_harness::api::builtin::ConfigMap;
 use bootproof_harness::api::cdi::DataVolume;
 use serde_json::{Value, json};
 
-use super::redfish::{Bmc, edit_template};
+use super::state::{Bmc, edit_template};
 use crate::Fault;
+use crate::infra::network::{Trust, describe_http_error, http_client};
 use crate::models::cdi::BIND_AT_ONCE;
-use crate::network::{Trust, describe_http_error, http_client};
-use crate::objects::object;
+use crate::runtime::objects::object;
 
 const HEAD_LIMIT: Duration = Duration::from_secs(5);
 

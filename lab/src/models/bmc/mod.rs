@@ -4,14 +4,17 @@
 //! `internal/controller/bootorderrestore`) and `18cb2531` (`internal/controller/virtualmachinebmc`). It reports Off
 //! until the VM is ready, replies to an insert before the import ends, and changes boot order for the next VMI only.
 
+mod account;
+mod answer;
 mod boot;
 mod conflicts;
 mod media;
 mod power;
-pub(super) mod redfish;
+pub(crate) mod redfish;
 mod release_0_7;
 mod resources;
 mod sessions;
+mod state;
 
 use anyhow::Result;
 use bootproof_harness::api::Kind;
@@ -21,11 +24,10 @@ use bootproof_harness::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
-use super::Program;
-use crate::controller::{Action, Model, done, names, owns};
-use crate::node::Task;
-use crate::objects::{conditions, deployment, ensure, env, object, owned_by, set_status};
-use crate::webhook::{self, Denial};
+use crate::runtime::controller::{Action, Model, done, names, owns};
+use crate::runtime::objects::{conditions, deployment, ensure, env, object, owned_by, set_status};
+use crate::runtime::webhook::{self, Denial};
+use crate::runtime::{Program, Task};
 
 /// A placeholder that the installer replaces with the version in `install.versions`, or with the pinned version.
 const VERSION: &str = "{version}";
@@ -44,17 +46,17 @@ pub(crate) fn bundle() -> Vec<Value> {
     vec![object::<Namespace>("", NAMESPACE, json!({})), manager]
 }
 
-pub(super) async fn run(task: Task) -> Result<()> {
+pub(crate) async fn run(task: Task) -> Result<()> {
     fn is_its_vm(bmc: &DynamicObject, vm: &DynamicObject) -> bool {
         names(bmc, "/spec/virtualMachineRef/name", vm)
     }
-    let is_modelled = release_0_7::is_played(&task) || task.version().trim_start_matches('v').starts_with("0.11.");
+    let is_modelled = state::is_release_0_7(&task) || task.version().trim_start_matches('v').starts_with("0.11.");
     anyhow::ensure!(is_modelled, "the lab has models of KubeVirtBMC 0.7 and 0.11, and none of {}", task.version());
     let bmcs = Model::new(&task)
-        .also::<VirtualMachine>(is_its_vm)
-        .also::<Secret>(|bmc, secret| names(bmc, "/spec/authSecretRef/name", secret))
-        .also::<Service>(owns);
-    let restores = Model::new(&task).also::<VirtualMachineInstance>(|bmc, vmi| {
+        .watches::<VirtualMachine>(is_its_vm)
+        .watches::<Secret>(|bmc, secret| names(bmc, "/spec/authSecretRef/name", secret))
+        .watches::<Service>(owns);
+    let restores = Model::new(&task).watches::<VirtualMachineInstance>(|bmc, vmi| {
         is_its_vm(bmc, vmi) && bmc.data["status"]["bootOverride"].is_object()
     });
     let _webhook = webhook::register(&task, "vvirtualmachinebmc.kb.io", review).await?;
@@ -93,7 +95,7 @@ async fn reconcile(task: Task, bmc: VirtualMachineBmc) -> Result<Action> {
     } else {
         kube.delete::<Deployment>(namespace, &name).await?;
     }
-    let is_0_7 = release_0_7::is_played(&task);
+    let is_0_7 = state::is_release_0_7(&task);
     let ipmi = is_0_7.then(|| json!({"name": "ipmi", "port": 623, "protocol": "UDP"}));
     let ports: Vec<_> =
         ipmi.into_iter().chain([json!({"name": REDFISH_PORT, "port": 80, "targetPort": REDFISH_PORT})]).collect();

@@ -4,7 +4,8 @@ use bootproof_harness::api::kubevirt::SUBRESOURCES;
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use super::redfish::{Answer, Bmc, Refusal};
+use super::answer::{Answer, Refusal};
+use super::state::Bmc;
 use crate::Fault;
 
 pub(super) const SUPPORTED: [&str; 5] = ["On", "ForceOff", "GracefulShutdown", "GracefulRestart", "ForceRestart"];

@@ -7,12 +7,7 @@ use anyhow::{Context, Result, bail};
 use bootproof_harness::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
 use serde_json::{Value, json};
 
-use super::redfish::{Bmc, edit_template};
-use crate::node::Task;
-
-pub(super) fn is_played(task: &Task) -> bool {
-    task.version().trim_start_matches('v').starts_with("0.7.")
-}
+use super::state::{Bmc, edit_template};
 
 /// Performs a reset. The forced and the graceful form of an action do the same thing.
 pub(super) async fn reset(bmc: &Bmc, reset: &str) -> Result<()> {

@@ -6,7 +6,8 @@ use axum::Json;
 use axum::extract::State;
 use serde_json::{Value, json};
 
-use super::redfish::{Answer, Bmc};
+use super::answer::Answer;
+use super::state::Bmc;
 use super::{boot, power, sessions};
 use crate::Fault;
 

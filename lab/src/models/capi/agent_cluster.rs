@@ -8,18 +8,23 @@ use bootproof_harness::api::hypershift::HostedControlPlane;
 use serde_json::json;
 
 use super::BACKUP_LABEL;
-use crate::controller::{Action, done};
-use crate::node::Task;
-use crate::objects::{amend, ensure, let_go, object, owned_by, set_status};
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{ensure, object, owned_by, patch_if_changed, remove_finalizer, set_status};
 
 const FINALIZER: &str = "agentclustercapi-provider.agent-install.openshift.io/deprovision";
 
 pub(super) async fn reconcile(task: Task, cluster: AgentCluster) -> Result<Action> {
     let (kube, namespace, name) = (&task.kube, cluster.namespace(), cluster.name());
     if cluster.is_deleting() {
-        return let_go(kube, &cluster, FINALIZER).await.and_then(|()| done());
+        return remove_finalizer(kube, &cluster, FINALIZER).await.and_then(|()| done());
     }
-    if amend(kube, &cluster, json!({"metadata": {"finalizers": [FINALIZER], "labels": {BACKUP_LABEL: "true"}}})).await?
+    if patch_if_changed(
+        kube,
+        &cluster,
+        json!({"metadata": {"finalizers": [FINALIZER], "labels": {BACKUP_LABEL: "true"}}}),
+    )
+    .await?
     {
         return done();
     }

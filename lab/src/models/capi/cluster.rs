@@ -7,15 +7,15 @@ use bootproof_harness::api::{Kind, Object};
 use serde_json::json;
 
 use super::CLUSTER_LABEL;
-use crate::controller::{Action, done};
-use crate::node::Task;
-use crate::objects::{amend, hold, let_go, owner_reference, set_status};
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{add_finalizer, owner_reference, patch_if_changed, remove_finalizer, set_status};
 
 const FINALIZER: &str = "cluster.cluster.x-k8s.io";
 
 pub(super) async fn reconcile(task: Task, cluster: Cluster) -> Result<Action> {
     let (kube, namespace) = (&task.kube, cluster.namespace());
-    if hold(kube, &cluster, FINALIZER).await? {
+    if add_finalizer(kube, &cluster, FINALIZER).await? {
         return done();
     }
     let control_plane = kube.get::<HostedControlPlane>(namespace, &cluster.spec.control_plane_ref.name).await?;
@@ -47,7 +47,7 @@ where
 {
     let Some(part) = part else { return Ok(()) };
     let metadata = json!({"labels": {CLUSTER_LABEL: cluster.name()}, "ownerReferences": [owner_reference(cluster)]});
-    amend(&task.kube, part, json!({"metadata": metadata})).await.map(drop)
+    patch_if_changed(&task.kube, part, json!({"metadata": metadata})).await.map(drop)
 }
 
 /// Deletes the MachineSets, then the control plane and then the AgentCluster. Each step waits for the previous
@@ -67,6 +67,6 @@ async fn delete(
         _ if !sets.is_empty() => Ok(()),
         (Some(control_plane), _) => Ok(kube.delete::<HostedControlPlane>(namespace, control_plane.name()).await?),
         (None, Some(infra)) => Ok(kube.delete::<AgentCluster>(namespace, infra.name()).await?),
-        (None, None) => let_go(kube, cluster, FINALIZER).await,
+        (None, None) => remove_finalizer(kube, cluster, FINALIZER).await,
     }
 }

@@ -9,12 +9,12 @@ use bootproof_harness::api::capi::{AgentMachine, Cluster, Machine};
 use bootproof_harness::api::kubevirt::VirtualMachine;
 use serde_json::json;
 
-use super::machine_status::Observed;
+use super::machine_status::{Observed, is_kubevirt};
 use super::{HOOK_PREFIX, KUBECONFIG_SECRET};
-use crate::controller::{Action, done};
-use crate::mirror::Mirror;
-use crate::node::Task;
-use crate::objects::{amend, let_go, owner_reference, set_status};
+use crate::infra::cached_client::CachedClient;
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{owner_reference, patch_if_changed, remove_finalizer, set_status};
 
 pub(super) const FINALIZER: &str = "machine.cluster.x-k8s.io";
 
@@ -23,7 +23,7 @@ pub(super) async fn reconcile(task: Task, machine: Machine) -> Result<Action> {
     let infra = kube.get::<AgentMachine>(namespace, &machine.spec.infrastructure_ref.name).await?;
     // A new Machine is reported as Pending before it takes over its AgentMachine.
     if let Some(infra) = infra.as_ref().filter(|_| !machine.status.phase.is_empty())
-        && amend(kube, infra, json!({"metadata": {"ownerReferences": [owner_reference(&machine)]}})).await?
+        && patch_if_changed(kube, infra, json!({"metadata": {"ownerReferences": [owner_reference(&machine)]}})).await?
     {
         return done();
     }
@@ -32,7 +32,7 @@ pub(super) async fn reconcile(task: Task, machine: Machine) -> Result<Action> {
         // The model has no KubevirtMachine, which upstream puts between the Machine and the VM.
         None => is_kubevirt(&machine).then(|| format!("kubevirt://{}", machine.spec.infrastructure_ref.name)),
     };
-    if provider_id.is_some() && amend(kube, &machine, json!({"spec": {"providerID": provider_id}})).await? {
+    if provider_id.is_some() && patch_if_changed(kube, &machine, json!({"spec": {"providerID": provider_id}})).await? {
         return done();
     }
     // The Node is sought only after the Machine has been reported as Provisioned.
@@ -57,11 +57,7 @@ pub(super) async fn reconcile(task: Task, machine: Machine) -> Result<Action> {
     done()
 }
 
-pub(super) fn is_kubevirt(machine: &Machine) -> bool {
-    machine.json["spec"]["infrastructureRef"]["kind"] == "KubevirtMachine"
-}
-
-async fn delete(task: &Task, observed: &Observed<'_>, hosted: Option<&Mirror>) -> Result<()> {
+async fn delete(task: &Task, observed: &Observed<'_>, hosted: Option<&CachedClient>) -> Result<()> {
     let (kube, machine, node) = (&task.kube, observed.machine, observed.node.zip(hosted));
     let report = async |reason, message| set_status(kube, machine, observed.status(Some((reason, message)))).await;
     if let Some((node, hosted)) = node.filter(|_| !machine.status.conditions.is_true("Deleting")) {
@@ -85,5 +81,5 @@ async fn delete(task: &Task, observed: &Observed<'_>, hosted: Option<&Mirror>) -
     if is_kubevirt(machine) {
         kube.delete::<VirtualMachine>(machine.namespace(), &machine.spec.infrastructure_ref.name).await?;
     }
-    let_go(kube, machine, FINALIZER).await
+    remove_finalizer(kube, machine, FINALIZER).await
 }

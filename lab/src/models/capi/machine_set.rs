@@ -7,23 +7,23 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{machine, v1beta1_conditions};
-use crate::controller::{Action, done};
 use crate::models::states::{State, sparse_list};
-use crate::node::Task;
-use crate::objects::{hold, let_go, object, owned_by, set_status};
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{add_finalizer, object, owned_by, remove_finalizer, set_status};
 
 const FINALIZER: &str = "cluster.x-k8s.io/machineset";
 
 pub(super) async fn reconcile(task: Task, set: MachineSet) -> Result<Action> {
     let (kube, namespace) = (&task.kube, set.namespace());
-    if hold(kube, &set, FINALIZER).await? {
+    if add_finalizer(kube, &set, FINALIZER).await? {
         return done();
     }
     let mut machines = kube
         .select::<Machine>(namespace, |machine| machine.owner_references().iter().any(|owner| owner.uid == set.uid()))
         .await?;
     if set.is_deleting() && machines.is_empty() {
-        return let_go(kube, &set, FINALIZER).await.and_then(|()| done());
+        return remove_finalizer(kube, &set, FINALIZER).await.and_then(|()| done());
     }
     let wanted = if set.is_deleting() { 0 } else { set.spec.replicas as usize };
     report(&task, &set, &machines, wanted).await?;

@@ -5,7 +5,6 @@ use bootproof_harness::api::builtin::{Node, node_is_ready};
 use bootproof_harness::api::capi::{AgentMachine, Cluster, Machine};
 use serde_json::{Value, json};
 
-use super::machine::is_kubevirt;
 use super::v1beta1_conditions;
 use crate::models::states::{State, list, sparse_list};
 
@@ -110,4 +109,8 @@ impl Observed<'_> {
             Some(_) => State::unknown("NodeConditionsFailed"),
         }
     }
+}
+
+pub(super) fn is_kubevirt(machine: &Machine) -> bool {
+    machine.json["spec"]["infrastructureRef"]["kind"] == "KubevirtMachine"
 }

@@ -8,7 +8,7 @@ mod cluster;
 mod machine;
 mod machine_set;
 mod machine_status;
-pub(super) mod provider;
+pub(crate) mod provider;
 
 use anyhow::Result;
 use bootproof_harness::api::Conditions;
@@ -21,8 +21,8 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::controller::{Model, changes_of, names, owns, same_namespace};
-use crate::node::Task;
+use crate::runtime::Task;
+use crate::runtime::controller::{Model, changes_of, names, owns, same_namespace};
 
 /// The Secret, in a control plane's namespace, with the hosted cluster's kubeconfig.
 pub(crate) const KUBECONFIG_SECRET: &str = "admin-kubeconfig";
@@ -34,18 +34,19 @@ const HOOK_PREFIX: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/";
 /// The label with which the provider marks objects for a backup.
 const BACKUP_LABEL: &str = "cluster.open-cluster-management.io/backup";
 
-pub(super) async fn run_manager(task: Task) -> Result<()> {
+pub(crate) async fn run_manager(task: Task) -> Result<()> {
     let clusters = Model::within(&task, task.namespace())
-        .also::<AgentCluster>(same_namespace)
-        .also::<HostedControlPlane>(same_namespace)
-        .also::<MachineSet>(|cluster, set| {
+        .watches::<AgentCluster>(same_namespace)
+        .watches::<HostedControlPlane>(same_namespace)
+        .watches::<MachineSet>(|cluster, set| {
             cluster.metadata.deletion_timestamp.is_some() && same_namespace(cluster, set)
         })
         .run(task.clone(), cluster::reconcile);
-    let sets = Model::within(&task, task.namespace()).also::<Machine>(owns).run(task.clone(), machine_set::reconcile);
+    let sets =
+        Model::within(&task, task.namespace()).watches::<Machine>(owns).run(task.clone(), machine_set::reconcile);
     let machines = Model::within(&task, task.namespace())
-        .also::<AgentMachine>(|machine, infra| names(machine, "/spec/infrastructureRef/name", infra))
-        .also::<Cluster>(same_namespace)
+        .watches::<AgentMachine>(|machine, infra| names(machine, "/spec/infrastructureRef/name", infra))
+        .watches::<Cluster>(same_namespace)
         .on(node_changes(&task), has_provider_id_of)
         .run(task.clone(), machine::reconcile);
     task.set_ready();

@@ -14,10 +14,10 @@ use serde_json::{Map, Value, json};
 
 use super::{BACKUP_LABEL, HOOK_PREFIX, KUBECONFIG_SECRET, agent_cluster, agent_namespace};
 use crate::Fault;
-use crate::controller::{Action, Model, done, names, same_name, same_namespace};
 use crate::models::states::{State, list};
-use crate::node::Task;
-use crate::objects::{amend, ensure, let_go, object, set_status};
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, Model, done, names, same_name, same_namespace};
+use crate::runtime::objects::{ensure, object, patch_if_changed, remove_finalizer, set_status};
 
 /// Each condition that an AgentMachine copies from its Agent, with the Agent's name for it.
 const COPIED: [(&str, &str); 4] = [
@@ -27,14 +27,14 @@ const COPIED: [(&str, &str); 4] = [
     ("Installed", "Installed"),
 ];
 
-pub(in crate::models) async fn run(task: Task) -> Result<()> {
+pub(crate) async fn run(task: Task) -> Result<()> {
     let clusters = Model::within(&task, task.namespace())
-        .also::<HostedControlPlane>(same_name)
+        .watches::<HostedControlPlane>(same_name)
         .run(task.clone(), agent_cluster::reconcile);
     let machines = Model::within(&task, task.namespace())
-        .also::<Agent>(may_want)
-        .also::<AgentCluster>(same_namespace)
-        .also::<Machine>(|infra, machine| names(machine, "/spec/infrastructureRef/name", infra))
+        .watches::<Agent>(may_want)
+        .watches::<AgentCluster>(same_namespace)
+        .watches::<Machine>(|infra, machine| names(machine, "/spec/infrastructureRef/name", infra))
         .run(task.clone(), reconcile);
     task.set_ready();
     tokio::try_join!(clusters, machines).map(drop)
@@ -55,7 +55,7 @@ fn taken_by(agent: &DynamicObject) -> Option<&str> {
 async fn reconcile(task: Task, infra: AgentMachine) -> Result<Action> {
     let (kube, hook) = (&task.kube, format!("{HOOK_PREFIX}agentmachine"));
     if infra.is_deleting() {
-        return let_go(kube, &infra, FINALIZER).await.and_then(|()| done());
+        return remove_finalizer(kube, &infra, FINALIZER).await.and_then(|()| done());
     }
     let owner = infra.metadata.owner_references.iter().flatten().find(|owner| owner.kind == Machine::RESOURCE.kind);
     let Some(owner) = owner else {
@@ -74,12 +74,12 @@ async fn reconcile(task: Task, infra: AgentMachine) -> Result<Action> {
             && unbind(&task, &infra, own).await?
             && !task.has(Fault::MachineHookStuck)
         {
-            amend(kube, &machine, json!({"metadata": {"annotations": {hook: null}}})).await?;
-            let_go(kube, &infra, FINALIZER).await?;
+            patch_if_changed(kube, &machine, json!({"metadata": {"annotations": {hook: null}}})).await?;
+            remove_finalizer(kube, &infra, FINALIZER).await?;
         }
         return done();
     }
-    if amend(kube, &machine, json!({"metadata": {"annotations": {hook: ""}}})).await? {
+    if patch_if_changed(kube, &machine, json!({"metadata": {"annotations": {hook: ""}}})).await? {
         return done();
     }
     // Upstream writes its finalizer together with the outcome of its first search.
@@ -97,7 +97,7 @@ async fn reconcile(task: Task, infra: AgentMachine) -> Result<Action> {
             None => return done(),
         },
     };
-    if !amend(kube, &infra, patch).await? {
+    if !patch_if_changed(kube, &infra, patch).await? {
         report(&task, &infra, outcome).await?;
         set_provider_id(&task, &infra, own).await?;
     }
@@ -136,7 +136,7 @@ async fn reserve(task: &Task, infra: &AgentMachine, machine: &Machine) -> Result
     let annotations = json!({MACHINE_NAMESPACE_ANNOTATION: infra.namespace()});
     let metadata = json!({"labels": {MACHINE_LABEL: infra.name()}, "annotations": annotations});
     // The write conflicts if another AgentMachine got there first.
-    amend(&task.kube, &agent, json!({"metadata": metadata, "spec": spec})).await.map(|_| None)
+    patch_if_changed(&task.kube, &agent, json!({"metadata": metadata, "spec": spec})).await.map(|_| None)
 }
 
 /// The part of an Agent's spec that comes from the Machine's bootstrap data. The bearer token goes into a Secret.
@@ -217,7 +217,7 @@ async fn unbind(task: &Task, infra: &AgentMachine, agent: Option<&Agent>) -> Res
                 spec[field] = Value::Null;
             }
         }
-        amend(&task.kube, agent, json!({"metadata": metadata, "spec": spec})).await?;
+        patch_if_changed(&task.kube, agent, json!({"metadata": metadata, "spec": spec})).await?;
         return Ok(infra.status.agent_ref.is_none());
     }
     Ok(agent.label(MACHINE_LABEL).is_some()

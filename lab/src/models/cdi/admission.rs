@@ -4,9 +4,9 @@ use anyhow::Result;
 use bootproof_harness::api::cdi::DataVolume;
 
 use super::MIB;
-use crate::node::Task;
-use crate::serve::Server;
-use crate::webhook::{self, Denial};
+use crate::runtime::Task;
+use crate::runtime::serve::Server;
+use crate::runtime::webhook::{self, Denial};
 
 pub(crate) async fn register(task: &Task) -> Result<Server> {
     webhook::register(task, "datavolume-validate.cdi.kubevirt.io", review).await

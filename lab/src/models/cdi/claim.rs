@@ -7,9 +7,9 @@ use bootproof_harness::api::cdi::{DataVolume, StorageProfile};
 use serde_json::{Value, json};
 
 use super::{FILESYSTEM_OVERHEAD, MIB};
-use crate::node::Task;
-use crate::node::storage::{DEFAULT_CLASS_ANNOTATION, DEFAULT_VIRT_CLASS_ANNOTATION};
-use crate::objects::{object, owned_by};
+use crate::runtime::Task;
+use crate::runtime::objects::{object, owned_by};
+use crate::runtime::storage::{DEFAULT_CLASS_ANNOTATION, DEFAULT_VIRT_CLASS_ANNOTATION};
 
 /// The claim to create, or the reason why CDI cannot complete it.
 pub(super) async fn render(task: &Task, volume: &DataVolume) -> Result<Result<Value, String>> {

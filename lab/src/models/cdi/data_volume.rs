@@ -7,10 +7,9 @@ use bootproof_harness::api::cdi::DataVolume;
 use serde_json::{Value, json};
 
 use super::{BIND_AT_ONCE, CERTIFICATES_VOLUME, DATA_VOLUME, FILESYSTEM_OVERHEAD, claim};
-use crate::controller::{Action, done};
-use crate::models::Program;
-use crate::node::{Task, leave_to_scheduler, storage};
-use crate::objects::{conditions, env, owned_by, pod, set_status};
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{conditions, env, owned_by, pod, set_status};
+use crate::runtime::{Program, Task, leave_to_scheduler, storage};
 
 const POD_IS_RUNNING: &str = "Pod is running";
 

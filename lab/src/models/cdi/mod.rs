@@ -14,9 +14,9 @@ use bootproof_harness::api::cdi::{Cdi, StorageProfile};
 use kube::api::DynamicObject;
 use serde_json::json;
 
-use crate::controller::{Action, Model, always, done, same_name, same_namespace};
-use crate::node::Task;
-use crate::objects::{ensure, object, owned_by, set_status};
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, Model, always, done, same_name, same_namespace};
+use crate::runtime::objects::{ensure, object, owned_by, set_status};
 
 /// The annotation that requests immediate binding. Only its presence counts, even with the value "false".
 pub(crate) const BIND_AT_ONCE: &str = "cdi.kubevirt.io/storage.bind.immediate.requested";
@@ -29,14 +29,14 @@ pub(crate) const MIB: u64 = 1 << 20;
 /// The share of an image's size that CDI adds to its claim for the file system.
 pub(super) const FILESYSTEM_OVERHEAD: f64 = 0.06;
 
-pub(super) async fn run(task: Task) -> Result<()> {
+pub(crate) async fn run(task: Task) -> Result<()> {
     let volumes = Model::new(&task)
-        .also::<PersistentVolumeClaim>(same_name)
-        .also::<Pod>(is_importer)
-        .also::<StorageProfile>(always)
-        .also::<StorageClass>(always);
-    let classes = Model::new(&task).also::<StorageProfile>(same_name).also::<Cdi>(always);
-    let claims = Model::new(&task).also::<Pod>(is_importer);
+        .watches::<PersistentVolumeClaim>(same_name)
+        .watches::<Pod>(is_importer)
+        .watches::<StorageProfile>(always)
+        .watches::<StorageClass>(always);
+    let classes = Model::new(&task).watches::<StorageProfile>(same_name).watches::<Cdi>(always);
+    let claims = Model::new(&task).watches::<Pod>(is_importer);
     let _webhook = admission::register(&task).await?;
     task.set_ready();
     tokio::try_join!(

@@ -8,13 +8,13 @@ use bootproof_harness::api::builtin::{ConfigMap, Namespace, Secret};
 use bootproof_harness::api::hypershift::HostedControlPlane;
 use serde_json::json;
 
-use crate::control_plane::{ApiServer, Authority};
+use crate::infra::control_plane::{ApiServer, Authority};
+use crate::infra::guest_network::Guest;
 use crate::models::capi::KUBECONFIG_SECRET;
-use crate::node::Task;
-use crate::objects::{object, owned_by};
-use crate::wire::Guest;
+use crate::runtime::Task;
+use crate::runtime::objects::{object, owned_by};
 
-pub(in crate::models) async fn run(task: Task) -> Result<()> {
+pub(crate) async fn run(task: Task) -> Result<()> {
     let control_plane = task
         .kube
         .get::<HostedControlPlane>(task.namespace(), task.env("CONTROL_PLANE"))
@@ -47,7 +47,7 @@ pub(in crate::models) async fn run(task: Task) -> Result<()> {
         }
     };
     tokio::select! {
-            ended = task.wire.each_boot(run_kubelet) => ended,
+            ended = task.guest_network.each_boot(run_kubelet) => ended,
     ended = super::workloads::run(&task, &control_plane, server.kube.clone(), &server.folder) => ended,
             error = server.process.ended() => Err(error),
         }

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::{publishing, release_architecture};
 use crate::models::states::{State, list};
-use crate::node::Task;
-use crate::objects::observed;
+use crate::runtime::Task;
+use crate::runtime::objects::observed;
 
 /// The conditions that are Unknown until the HostedControlPlane has them.
 const COPIED: [&str; 18] = [

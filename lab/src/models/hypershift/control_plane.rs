@@ -15,21 +15,20 @@ use serde_json::{Value, json};
 
 use super::{API_PORT, CLUSTER_ANNOTATION, IGNITION_CA_SECRET, NODE_LABEL_PREFIX, publishing, release_version};
 use crate::Fault;
-use crate::controller::{Action, Model, done, owns};
-use crate::models::Program;
 use crate::models::capi::{CLUSTER_LABEL, KUBECONFIG_SECRET};
 use crate::models::edge::APPS_DOMAIN;
 use crate::models::states::{State, list};
-use crate::node::Task;
-use crate::objects::{deployment, ensure, env, object, observed, owned_by, set_status};
+use crate::runtime::controller::{Action, Model, done, owns};
+use crate::runtime::objects::{deployment, ensure, env, object, observed, owned_by, set_status};
+use crate::runtime::{Program, Task};
 
 const LABELS_SYNCED: &str = "hypershift.openshift.io/labelsSynced";
 
-pub(in crate::models) async fn run(task: Task) -> Result<()> {
+pub(crate) async fn run(task: Task) -> Result<()> {
     let control_planes = Model::within(&task, task.namespace())
-        .also::<Deployment>(owns)
-        .also::<Service>(owns)
-        .also::<Secret>(owns)
+        .watches::<Deployment>(owns)
+        .watches::<Service>(owns)
+        .watches::<Secret>(owns)
         .run(task.clone(), reconcile);
     let machines = Model::within(&task, task.namespace()).run(task.clone(), label_node);
     task.set_ready();

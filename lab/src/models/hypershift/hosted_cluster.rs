@@ -12,12 +12,13 @@ use kube::config::Kubeconfig;
 use serde_json::json;
 
 use super::{CLUSTER_ANNOTATION, FINALIZER, IGNITION_CA_SECRET, KUBEVIRT_CLUSTER, cluster_status, kubevirt_platform};
-use crate::controller::{Action, done};
-use crate::models::Program;
 use crate::models::capi::AGENT_NAMESPACE_FLAG;
-use crate::node::Task;
-use crate::objects::{amend, deployment, ensure, hold, let_go, object, owned_by, set_status};
-use crate::obstacle::Obstacle;
+use crate::options::obstacle::Obstacle;
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{
+    add_finalizer, deployment, ensure, object, owned_by, patch_if_changed, remove_finalizer, set_status,
+};
+use crate::runtime::{Program, Task};
 
 /// An unreachable URL: no program can listen on port 0.
 const CLOSED_PORT: &str = "https://127.0.0.1:0";
@@ -41,12 +42,12 @@ pub(super) async fn reconcile(task: Task, cluster: HostedCluster) -> Result<Acti
     set_status(kube, &cluster, status).await?;
     let Some(pull_secret) = pull_secret else { return Ok(Action::requeue(Duration::from_secs(1))) };
     // Upstream writes a new cluster's status before it changes anything else.
-    if cluster.status.conditions.0.is_empty() || hold(kube, &cluster, FINALIZER).await? {
+    if cluster.status.conditions.0.is_empty() || add_finalizer(kube, &cluster, FINALIZER).await? {
         return done();
     }
     if cluster.spec.infra_id.is_empty() {
         let infra_id = format!("{}-{:05x}", cluster.name(), fastrand::u32(..1 << 20));
-        return amend(kube, &cluster, json!({"spec": {"infraID": infra_id}})).await.and_then(|_| done());
+        return patch_if_changed(kube, &cluster, json!({"spec": {"infraID": infra_id}})).await.and_then(|_| done());
     }
     match control_plane {
         None => deploy(&task, &cluster, &namespace, &pull_secret).await?,
@@ -68,7 +69,7 @@ async fn copy_kubeconfig(
     };
     let name = format!("{}-admin-kubeconfig", cluster.name());
     let mut data = original.data.clone().unwrap_or_default();
-    if task.faces(Obstacle::HostedApiUnreachable) {
+    if task.has_obstacle(Obstacle::HostedApiUnreachable) {
         let mut kubeconfig = Kubeconfig::from_yaml(&secret_text(&original, "kubeconfig").unwrap_or_default())?;
         for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
             cluster.server = Some(CLOSED_PORT.into());
@@ -149,7 +150,7 @@ async fn delete(task: &Task, cluster: &HostedCluster, namespace: &str) -> Result
         kube.delete::<NodePool>(pool.namespace(), pool.name()).await?;
     }
     match kube.get::<Namespace>("", namespace).await? {
-        None => let_go(kube, cluster, FINALIZER).await,
+        None => remove_finalizer(kube, cluster, FINALIZER).await,
         Some(terminating) if terminating.is_deleting() => Ok(()),
         Some(_) if kube.get::<Cluster>(namespace, infra_id).await?.is_some() => {
             Ok(kube.delete::<Cluster>(namespace, infra_id).await?)

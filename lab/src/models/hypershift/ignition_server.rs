@@ -9,16 +9,16 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::json;
 
-use crate::controller::{Action, Model, done};
-use crate::node::Task;
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, Model, done};
 
 /// The annotation that marks a Secret as a pool's token.
 pub(super) const TOKEN_ANNOTATION: &str = "hypershift.openshift.io/ignition-config";
 /// The annotation that says that a host has fetched its configuration with this token.
 pub(super) const REACHED_ANNOTATION: &str = "hypershift.openshift.io/ignition-reached";
 
-pub(in crate::models) async fn run(task: Task) -> Result<()> {
-    let tokens = Model::within(&task, task.namespace()).also::<Machine>(|token, machine| {
+pub(crate) async fn run(task: Task) -> Result<()> {
+    let tokens = Model::within(&task, task.namespace()).watches::<Machine>(|token, machine| {
         has_installed_in(machine, token.annotations().get(NODE_POOL_KEY).map(String::as_str))
     });
     task.set_ready();

@@ -15,10 +15,10 @@ use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde_json::{Value, json};
 
 use crate::Fault;
-use crate::mirror::Mirror;
-use crate::node::Task;
-use crate::objects::{ensure, now, object};
-use crate::wire::{Guest, Ignition, without_prefix_length};
+use crate::infra::cached_client::CachedClient;
+use crate::infra::guest_network::{Guest, Ignition, without_prefix_length};
+use crate::runtime::Task;
+use crate::runtime::objects::{ensure, now, object};
 
 const BOOTSTRAPPER: &str = "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper";
 const NODES_GROUP: &str = "system:nodes";
@@ -32,7 +32,7 @@ const UNKNOWN: Readiness = ("Unknown", "NodeStatusUnknown");
 /// Registers a Node for a guest that booted its disk, and keeps it Ready while that boot lasts.
 pub(super) async fn run(task: &Task, hosted: &Kube, guest: &Guest) -> Result<()> {
     let is_for_this_cluster = |ignition: &Ignition| ignition.control_plane_namespace == task.namespace();
-    let ignition = task.wire.ignition(&guest.mac).filter(is_for_this_cluster);
+    let ignition = task.guest_network.ignition(&guest.mac).filter(is_for_this_cluster);
     let Some(ignition) = ignition.filter(|_| guest.boot.source == Source::Disk && !task.has(Fault::NodeNeverJoins))
     else {
         return Ok(());
@@ -42,10 +42,10 @@ pub(super) async fn run(task: &Task, hosted: &Kube, guest: &Guest) -> Result<()>
         return Ok(());
     }
     let address = ignition.address.clone();
-    let address = address.unwrap_or_else(|| without_prefix_length(&task.wire.leased_address(&guest.mac)));
+    let address = address.unwrap_or_else(|| without_prefix_length(&task.guest_network.leased_address(&guest.mac)));
 
     // A platform that makes its own machines has an approver in the control plane, which is not modelled.
-    if ignition.provider_id.is_none() && !task.wire.has_certificates(&guest.mac) {
+    if ignition.provider_id.is_none() && !task.guest_network.has_certificates(&guest.mac) {
         let bootstrap = async {
             obtain_certificate(hosted, guest, name, None).await?;
             register(task, hosted, guest, &ignition, &address, STARTING).await?;
@@ -55,7 +55,7 @@ pub(super) async fn run(task: &Task, hosted: &Kube, guest: &Guest) -> Result<()>
             done = bootstrap => done?,
             _ = guest.until(|_| false) => return Ok(()),
         }
-        task.wire.keep_certificates(&guest.mac);
+        task.guest_network.keep_certificates(&guest.mac);
     }
     register(task, hosted, guest, &ignition, &address, READY).await?;
     guest.update(|state| state.has_kubelet = true);
@@ -102,7 +102,7 @@ async fn request_certificate(hosted: &Kube, node: &str, address: Option<&str>) -
 async fn obtain_certificate(hosted: &Kube, guest: &Guest, node: &str, address: Option<&str>) -> Result<()> {
     let name = &request_certificate(hosted, node, address).await?;
     guest.update(|state| state.has_kubelet = true);
-    let hosted = Mirror::new(hosted.clone());
+    let hosted = CachedClient::new(hosted.clone());
     let mut changes = Box::pin(hosted.follow(CertificateSigningRequest::RESOURCE).1);
     while changes.next().await.is_some() {
         if hosted.get("", name).await.is_ok_and(|request| request.as_ref().is_some_and(csr_is_approved)) {
@@ -121,7 +121,7 @@ async fn register(
     ready: Readiness,
 ) -> Result<()> {
     let (name, hardware) = (&ignition.hostname, &guest.hardware);
-    let architecture = task.wire.architecture(&guest.mac).in_kubernetes();
+    let architecture = task.guest_network.architecture(&guest.mac).in_kubernetes();
     let labels = json!({
         "kubernetes.io/hostname": name,
         "kubernetes.io/os": "linux",
@@ -129,7 +129,7 @@ async fn register(
         "node-role.kubernetes.io/worker": "",
     });
     let body = json!({"metadata": {"labels": labels}, "spec": {"providerID": ignition.provider_id}});
-    let node: Node = ensure(&Mirror::new(hosted.clone()), object::<Node>("", name, body)).await?;
+    let node: Node = ensure(&CachedClient::new(hosted.clone()), object::<Node>("", name, body)).await?;
     let memory = format!("{}Mi", hardware.memory_mib);
     let capacity = json!({"cpu": hardware.cpus.to_string(), "memory": memory, "pods": "110"});
     let status = json!({

@@ -15,12 +15,12 @@ use bootproof_harness::api::platform::Route;
 use bootproof_harness::api::{Kind, Resource, Scope, StatusWrite};
 use serde_json::json;
 
+use crate::infra::guest_network::Ignition;
 use crate::models::edge::APPS_DOMAIN;
 use crate::models::images;
-use crate::node::Task;
-use crate::objects::{amend, ensure, object, owned_by};
-use crate::serve::Server;
-use crate::wire::Ignition;
+use crate::runtime::Task;
+use crate::runtime::objects::{ensure, object, owned_by, patch_if_changed};
+use crate::runtime::serve::Server;
 
 const IMAGE_PORT: i32 = 8080;
 /// The CRD of this kind shows that HyperShift serves the platform. The model makes no object of it.
@@ -49,7 +49,7 @@ pub(super) async fn pass_through(task: &Task, cluster: &HostedCluster, namespace
         return Ok(false);
     }
     if cluster.spec.dns.base_domain.is_empty() {
-        return amend(&task.kube, cluster, json!({"spec": {"dns": {"baseDomain": APPS_DOMAIN}}})).await;
+        return patch_if_changed(&task.kube, cluster, json!({"spec": {"dns": {"baseDomain": APPS_DOMAIN}}})).await;
     }
     if cluster.status.conditions.is_true("Available") {
         let host = format!("https.apps.{}.{}", cluster.name(), cluster.spec.dns.base_domain);
@@ -92,7 +92,7 @@ pub(super) async fn ensure_vm(task: &Task, pool: &NodePool, machine: &Machine) -
         fastrand::u8(..)
     );
     let provider_id = Some(format!("kubevirt://{name}"));
-    task.wire.write_ignition(
+    task.guest_network.write_ignition(
         &mac,
         Ignition { hostname: name.into(), control_plane_namespace: namespace.into(), address: None, provider_id },
     );

@@ -3,11 +3,11 @@
 //! Follows openshift/hypershift `3ee96155`, `hypershift-operator/controllers/{hostedcluster,nodepool}`. Deleting a
 //! HostedCluster deletes its NodePools and its Cluster, and then the control plane's namespace with all that it holds.
 
-pub(super) mod apiserver;
+pub(crate) mod apiserver;
 mod cluster_status;
-pub(super) mod control_plane;
+pub(crate) mod control_plane;
 mod hosted_cluster;
-pub(super) mod ignition_server;
+pub(crate) mod ignition_server;
 mod kubelet;
 mod kubevirt_platform;
 mod node_pool;
@@ -23,8 +23,8 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 
 pub(crate) use self::kubevirt_platform::KUBEVIRT_CLUSTER;
-use crate::controller::{Model, names};
-use crate::node::Task;
+use crate::runtime::Task;
+use crate::runtime::controller::{Model, names};
 
 const FINALIZER: &str = "hypershift.openshift.io/finalizer";
 /// The annotation that gives the namespace and name of an object's HostedCluster.
@@ -34,20 +34,20 @@ const NODE_LABEL_PREFIX: &str = "managed.hypershift.openshift.io.";
 const IGNITION_CA_SECRET: &str = "ignition-server-ca-cert";
 const API_PORT: i32 = 6443;
 
-pub(super) async fn run(task: Task) -> Result<()> {
+pub(crate) async fn run(task: Task) -> Result<()> {
     let clusters = Model::new(&task)
-        .also::<HostedControlPlane>(is_in_control_plane)
-        .also::<Cluster>(is_in_control_plane)
-        .also::<Deployment>(|cluster, server| {
+        .watches::<HostedControlPlane>(is_in_control_plane)
+        .watches::<Cluster>(is_in_control_plane)
+        .watches::<Deployment>(|cluster, server| {
             server.name_any() == "ignition-server" && is_in_control_plane(cluster, server)
         })
-        .also::<Namespace>(|cluster, namespace| namespace.metadata.name == Some(namespace_of(cluster)))
+        .watches::<Namespace>(|cluster, namespace| namespace.metadata.name == Some(namespace_of(cluster)))
         .run(task.clone(), hosted_cluster::reconcile);
     let pools = Model::new(&task)
-        .also::<HostedCluster>(|pool, cluster| names(pool, "/spec/clusterName", cluster))
-        .also::<MachineSet>(is_of_pool)
-        .also::<Machine>(is_of_pool)
-        .also::<Secret>(is_of_pool)
+        .watches::<HostedCluster>(|pool, cluster| names(pool, "/spec/clusterName", cluster))
+        .watches::<MachineSet>(is_of_pool)
+        .watches::<Machine>(is_of_pool)
+        .watches::<Secret>(is_of_pool)
         .run(task.clone(), node_pool::reconcile);
     let _image = kubevirt_platform::serve_image(&task).await?;
     task.set_ready();
@@ -81,7 +81,7 @@ fn publishing<'a>(control_plane: &'a Value, service: &str) -> &'a Value {
 pub(crate) fn release_version(image: &str) -> &str {
     let version = image.rsplit(':').next().and_then(|tag| tag.split('-').next()).unwrap_or_default();
     let is_version = version.split('.').map(|number| number.parse::<u32>().is_ok()).eq([true; 3]);
-    if is_version { version } else { crate::platform::RELEASE }
+    if is_version { version } else { crate::options::RELEASE }
 }
 
 /// The architecture with which a release image's tag ends, by its name in Kubernetes. A `multi` release has none.

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::ignition_server::TOKEN_ANNOTATION;
 use super::{FINALIZER, KUBEVIRT_CLUSTER, NODE_LABEL_PREFIX, kubevirt_platform, pool_status, release_version};
-use crate::controller::{Action, done};
 use crate::models::capi::CLUSTER_LABEL;
-use crate::node::Task;
-use crate::objects::{amend, ensure, hold, let_go, object, set_status};
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{add_finalizer, ensure, object, patch_if_changed, remove_finalizer, set_status};
 
 /// A pool, and where its objects are.
 struct Pool<'a> {
@@ -26,7 +26,7 @@ struct Pool<'a> {
 
 pub(super) async fn reconcile(task: Task, pool: NodePool) -> Result<Action> {
     let (kube, key) = (&task.kube, format!("{}/{}", pool.namespace(), pool.name()));
-    if hold(kube, &pool, FINALIZER).await? {
+    if add_finalizer(kube, &pool, FINALIZER).await? {
         return done();
     }
     let namespace = control_plane_namespace(pool.namespace(), &pool.spec.cluster_name);
@@ -119,7 +119,7 @@ impl Pool<'_> {
         });
         let set = kube.get::<MachineSet>(&self.namespace, name).await?;
         match &set {
-            Some(set) => drop(amend(kube, set, body).await?),
+            Some(set) => drop(patch_if_changed(kube, set, body).await?),
             None => drop(kube.apply(&object::<MachineSet>(&self.namespace, name, body)).await?),
         }
         Ok(set)
@@ -151,6 +151,6 @@ impl Pool<'_> {
         for prefix in ["token", "user-data"] {
             kube.delete::<Secret>(&self.namespace, &self.secret_name(prefix)).await?;
         }
-        let_go(kube, self.pool, FINALIZER).await
+        remove_finalizer(kube, self.pool, FINALIZER).await
     }
 }

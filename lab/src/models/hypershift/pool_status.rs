@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::ignition_server::REACHED_ANNOTATION;
 use crate::models::capi::v1beta1_conditions;
 use crate::models::states::{State, sparse_list};
-use crate::objects::observed;
+use crate::runtime::objects::observed;
 
 type States = Vec<(&'static str, State)>;
 

@@ -12,11 +12,11 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::Container;
 use serde_json::json;
 
-use crate::control_plane::{start_controller_manager, start_scheduler};
-use crate::mirror::Mirror;
-use crate::node::Task;
-use crate::objects::{conditions, ensure, now, object, set_status};
-use crate::{Fault, crds};
+use crate::Fault;
+use crate::infra::cached_client::CachedClient;
+use crate::infra::control_plane::{start_controller_manager, start_scheduler};
+use crate::runtime::objects::{conditions, ensure, now, object, set_status};
+use crate::runtime::{Task, crds};
 
 /// Each operator, and whether it needs a worker.
 const OPERATORS: [(&str, bool); 4] = [("kube-apiserver", false), ("network", true), ("dns", true), ("console", true)];
@@ -30,11 +30,11 @@ const fn openshift_rbac(kind: &'static str, plural: &'static str) -> Resource {
 }
 
 pub(super) async fn run(task: &Task, control_plane: &HostedControlPlane, hosted: Kube, folder: &Path) -> Result<()> {
-    let hosted = &Mirror::new(hosted);
+    let hosted = &CachedClient::new(hosted);
     tokio::try_join!(operators(task, control_plane, hosted), deployments(task, hosted, folder)).map(drop)
 }
 
-async fn operators(task: &Task, control_plane: &HostedControlPlane, hosted: &Mirror) -> Result<()> {
+async fn operators(task: &Task, control_plane: &HostedControlPlane, hosted: &CachedClient) -> Result<()> {
     let is_wanted = |crd: &serde_json::Value| {
         [ClusterOperator::RESOURCE, MirrorSet::RESOURCE].iter().any(|kind| crd["spec"]["names"]["kind"] == kind.kind)
     };
@@ -67,7 +67,7 @@ async fn operators(task: &Task, control_plane: &HostedControlPlane, hosted: &Mir
 }
 
 /// Starts the controller manager and the scheduler only once there is a Deployment, since most runs create none.
-async fn deployments(task: &Task, hosted: &Mirror, folder: &Path) -> Result<()> {
+async fn deployments(task: &Task, hosted: &CachedClient, folder: &Path) -> Result<()> {
     Box::pin(hosted.follow(Deployment::RESOURCE).1).next().await;
     let (mut manager, mut scheduler) =
         (start_controller_manager(&task.options, folder)?, start_scheduler(&task.options, folder)?);
@@ -79,7 +79,7 @@ async fn deployments(task: &Task, hosted: &Mirror, folder: &Path) -> Result<()> 
 }
 
 /// Reports each scheduled pod as Ready. No container runs.
-async fn run_pods(task: &Task, hosted: &Mirror) {
+async fn run_pods(task: &Task, hosted: &CachedClient) {
     let mut changes = Box::pin(hosted.follow(Pod::RESOURCE).1);
     while let Some(changed) = changes.next().await {
         let (namespace, name) =

@@ -3,13 +3,13 @@
 use anyhow::Result;
 use bootproof_harness::api::kubevirt::{KubeVirt, VirtualMachine, VmSpec};
 
-use crate::node::Task;
-use crate::webhook::Denial;
+use crate::runtime::Task;
+use crate::runtime::webhook::Denial;
 
 pub(super) async fn review(task: Task, vm: VirtualMachine, old: Option<VirtualMachine>) -> Result<Denial> {
     let kubevirt = task.kube.select::<KubeVirt>(task.namespace(), |_| true).await?.pop().unwrap_or_default();
     if vm.spec.template.spec.is_uefi() && task.options.ovmf.is_none() && old.is_none() {
-        return Ok(Some(crate::qemu::NO_OVMF.into()));
+        return Ok(Some(crate::infra::qemu::NO_OVMF.into()));
     }
     let mut gates = kubevirt.spec.configuration.developer_configuration.feature_gates;
     if task.version().starts_with("v1.7.") {

@@ -16,10 +16,9 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::{RESET_ANNOTATION, admission};
-use crate::node::Task;
-use crate::objects::object;
-use crate::serve::{Clients, Server};
-use crate::webhook;
+use crate::runtime::objects::object;
+use crate::runtime::serve::{Clients, Server};
+use crate::runtime::{Task, webhook};
 
 const GROUP: &str = "subresources.kubevirt.io";
 pub(in crate::models) const API_SERVICE: &str = "v1.subresources.kubevirt.io";
@@ -34,7 +33,7 @@ pub(in crate::models) const API_SERVICES: &Resource = &Resource {
 const ACTIONS: [&str; 4] =
     ["virtualmachines/start", "virtualmachines/stop", "virtualmachines/restart", "virtualmachineinstances/reset"];
 
-pub(in crate::models) async fn run(task: Task) -> Result<()> {
+pub(crate) async fn run(task: Task) -> Result<()> {
     let resources =
         ACTIONS.map(|name| json!({"name": name, "singularName": "", "namespaced": true, "kind": "", "verbs": []}));
     let version = format!("{GROUP}/v1");

@@ -8,6 +8,7 @@ mod admission;
 pub(crate) mod api;
 mod pods;
 pub(crate) mod status;
+mod template;
 mod vm;
 mod vm_status;
 mod vmi;
@@ -19,8 +20,8 @@ use bootproof_harness::api::cdi::DataVolume;
 use bootproof_harness::api::kubevirt::VirtualMachineInstance;
 use kube::api::DynamicObject;
 
-use crate::controller::{Model, same_name, same_namespace};
-use crate::node::Task;
+use crate::runtime::Task;
+use crate::runtime::controller::{Model, same_name, same_namespace};
 
 /// Marks a launcher pod that runs no guest, and is scheduled only so that the VMI's volumes get bound.
 pub(crate) const TEMPORARY_POD_ANNOTATION: &str = "kubevirt.io/ephemeral-provisioning";
@@ -33,10 +34,12 @@ const VM_CONTROLLER_FINALIZER: &str = "kubevirt.io/virtualMachineControllerFinal
 /// This finalizer keeps a VMI until its pods are gone.
 const VMI_FINALIZER: &str = "kubevirt.io/foregroundDeleteVirtualMachine";
 
-pub(super) async fn run_controllers(task: Task) -> Result<()> {
-    let vms = Model::new(&task).also::<VirtualMachineInstance>(same_name).also::<DataVolume>(uses);
-    let vmis =
-        Model::new(&task).also::<Pod>(pods::belongs_to).also::<DataVolume>(uses).also::<PersistentVolumeClaim>(uses);
+pub(crate) async fn run_controllers(task: Task) -> Result<()> {
+    let vms = Model::new(&task).watches::<VirtualMachineInstance>(same_name).watches::<DataVolume>(uses);
+    let vmis = Model::new(&task)
+        .watches::<Pod>(pods::belongs_to)
+        .watches::<DataVolume>(uses)
+        .watches::<PersistentVolumeClaim>(uses);
     task.set_ready();
     tokio::try_join!(vms.run(task.clone(), vm::reconcile), vmis.run(task.clone(), vmi::reconcile)).map(drop)
 }

@@ -9,10 +9,9 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::{ATTACHMENT_POD, TEMPORARY_POD_ANNOTATION};
-use crate::controller::owns;
-use crate::models::Program;
-use crate::node::{Task, leave_to_scheduler};
-use crate::objects::{owned_by, pod};
+use crate::runtime::controller::owns;
+use crate::runtime::objects::{owned_by, pod};
+use crate::runtime::{Program, Task, leave_to_scheduler};
 
 pub(super) fn launcher_name(vmi: &VirtualMachineInstance) -> String {
     format!("virt-launcher-{}-{}", vmi.name(), &vmi.uid()[..5])

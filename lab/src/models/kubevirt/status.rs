@@ -3,7 +3,7 @@
 use bootproof_harness::api::kubevirt::VirtualMachineInstance;
 use serde_json::{Value, json};
 
-use crate::objects::now;
+use crate::runtime::objects::now;
 
 fn list<'a>(status: &'a mut Value, field: &str) -> &'a mut Vec<Value> {
     if !status[field].is_array() {

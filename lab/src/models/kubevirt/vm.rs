@@ -6,26 +6,20 @@ use bootproof_harness::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
 use serde_json::{Value, json};
 
 use super::status::volume_status;
+use super::template::{instance_spec, volumes};
+use super::vm_status::Step;
 use super::{VM_CONTROLLER_FINALIZER, VMI_FINALIZER, vm_status};
-use crate::controller::{Action, done};
-use crate::node::Task;
-use crate::objects::{amend, emit, hold, let_go, object, owned_by, set_status};
-
-/// What one reconcile does to the VM's VMI.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Step {
-    Start,
-    Stop,
-    Stay,
-}
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{add_finalizer, emit, object, owned_by, patch_if_changed, remove_finalizer, set_status};
 
 pub(super) async fn reconcile(task: Task, vm: VirtualMachine) -> Result<Action> {
     let kube = &task.kube;
     let vmi = kube.get::<VirtualMachineInstance>(vm.namespace(), vm.name()).await?;
     if vm.is_deleting() && vmi.is_none() {
-        return let_go(kube, &vm, VM_CONTROLLER_FINALIZER).await.and_then(|()| done());
+        return remove_finalizer(kube, &vm, VM_CONTROLLER_FINALIZER).await.and_then(|()| done());
     }
-    if hold(kube, &vm, VM_CONTROLLER_FINALIZER).await? {
+    if add_finalizer(kube, &vm, VM_CONTROLLER_FINALIZER).await? {
         return done();
     }
     let (step, queue) = decide(&vm, vmi.as_ref());
@@ -42,7 +36,7 @@ pub(super) async fn reconcile(task: Task, vm: VirtualMachine) -> Result<Action> 
     status["stateChangeRequests"] = queue.into();
     set_status(kube, &vm, status).await?;
     if let Some(vmi) = vmi.filter(|vmi| vmi.status.has_ended()) {
-        let_go(kube, &vmi, VM_CONTROLLER_FINALIZER).await?;
+        remove_finalizer(kube, &vmi, VM_CONTROLLER_FINALIZER).await?;
     }
     done()
 }
@@ -89,14 +83,6 @@ async fn start(task: &Task, vm: &VirtualMachine) -> Result<()> {
     Ok(())
 }
 
-fn instance_spec(vm: &VirtualMachine) -> Value {
-    let mut spec = vm.json["spec"]["template"]["spec"].clone();
-    if vm.spec.template.spec.domain.firmware.uuid.is_empty() {
-        spec["domain"]["firmware"]["uuid"] = vm.uid().into();
-    }
-    spec
-}
-
 /// Copies the template's hotpluggable volumes to the VMI. A replacement waits until the old volume is unplugged.
 async fn hotplug(task: &Task, vm: &VirtualMachine, vmi: &VirtualMachineInstance) -> Result<()> {
     let (plugged, mut wanted) = (volumes(&vmi.json["spec"], true), volumes(&vm.json["spec"]["template"]["spec"], true));
@@ -105,27 +91,7 @@ async fn hotplug(task: &Task, vm: &VirtualMachine, vmi: &VirtualMachineInstance)
     });
     if wanted != plugged {
         let all = [volumes(&vmi.json["spec"], false), wanted].concat();
-        amend(&task.kube, vmi, json!({"spec": {"volumes": all}})).await?;
+        patch_if_changed(&task.kube, vmi, json!({"spec": {"volumes": all}})).await?;
     }
     Ok(())
-}
-
-/// Whether the template differs from the VMI in something that only a new VMI can take up.
-pub(super) fn needs_restart(vm: &VirtualMachine, vmi: &VirtualMachineInstance) -> bool {
-    let (running, wanted) = (&vmi.json["spec"], instance_spec(vm));
-    running["domain"] != wanted["domain"] || volumes(running, false) != volumes(&wanted, false)
-}
-
-/// The volumes of a spec that are hotpluggable or, if `hotpluggable` is false, that are not.
-fn volumes(spec: &Value, hotpluggable: bool) -> Vec<Value> {
-    let is_hotpluggable = |volume: &Value| {
-        volume["dataVolume"]["hotpluggable"] == true || volume["persistentVolumeClaim"]["hotpluggable"] == true
-    };
-    spec["volumes"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|volume| is_hotpluggable(volume) == hotpluggable)
-        .cloned()
-        .collect()
 }

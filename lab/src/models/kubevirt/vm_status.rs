@@ -7,9 +7,9 @@ use bootproof_harness::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
 use serde_json::{Value, json};
 
 use super::status::{retain_conditions, set_condition};
-use super::vm::{Step, needs_restart};
+use super::template::needs_restart;
 use super::volumes::data_volumes;
-use crate::node::Task;
+use crate::runtime::Task;
 
 /// The status after `step`. `vmi` is from before that step, as it is in upstream's cache.
 pub(super) async fn of(
@@ -73,4 +73,12 @@ fn printable(
         ("Starting", is_starting),
     ];
     states.into_iter().find(|(_, applies)| *applies).map_or("Stopped", |(state, _)| state)
+}
+
+/// What one reconcile does to the VM's VMI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Step {
+    Start,
+    Stop,
+    Stay,
 }

@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 use super::status::{retain_conditions, set_condition, set_phase};
 use super::volumes::{self, State};
 use super::{VM_CONTROLLER_FINALIZER, VMI_FINALIZER, pods};
-use crate::controller::{Action, done};
-use crate::node::Task;
-use crate::objects::{amend, hold, let_go};
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{add_finalizer, patch_if_changed, remove_finalizer};
 
 pub(super) async fn reconcile(task: Task, vmi: VirtualMachineInstance) -> Result<Action> {
     let (kube, namespace) = (&task.kube, vmi.namespace());
-    if !vmi.status.has_ended() && hold(kube, &vmi, VMI_FINALIZER).await? {
+    if !vmi.status.has_ended() && add_finalizer(kube, &vmi, VMI_FINALIZER).await? {
         return done();
     }
     let launcher = kube.get::<Pod>(namespace, &pods::launcher_name(&vmi)).await?;
@@ -55,7 +55,7 @@ pub(super) async fn reconcile(task: Task, vmi: VirtualMachineInstance) -> Result
     }
     set_phase(&mut status, phase);
     // A VMI has no status subresource.
-    amend(kube, &vmi, json!({"status": status})).await?;
+    patch_if_changed(kube, &vmi, json!({"status": status})).await?;
     done()
 }
 
@@ -131,10 +131,10 @@ fn describe_readiness(
 /// Removes the finalizer of a VMI that has ended and has no pods, and the VM controller's finalizer if the VM is gone.
 async fn release(task: &Task, vmi: &VirtualMachineInstance) -> Result<()> {
     if vmi.finalizers().iter().any(|finalizer| finalizer == VMI_FINALIZER) {
-        return let_go(&task.kube, vmi, VMI_FINALIZER).await;
+        return remove_finalizer(&task.kube, vmi, VMI_FINALIZER).await;
     }
     match task.kube.get::<VirtualMachine>(vmi.namespace(), vmi.name()).await? {
         Some(_) => Ok(()),
-        None => let_go(&task.kube, vmi, VM_CONTROLLER_FINALIZER).await,
+        None => remove_finalizer(&task.kube, vmi, VM_CONTROLLER_FINALIZER).await,
     }
 }

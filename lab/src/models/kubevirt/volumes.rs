@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::pods;
 use super::status::{is_mounted, volume_status, volume_statuses};
-use crate::node::{Task, storage};
+use crate::runtime::{Task, storage};
 
 /// How far a volume is from being usable. The worst state comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

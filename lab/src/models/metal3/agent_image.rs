@@ -6,18 +6,19 @@
 use anyhow::Result;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::assisted::INFRA_ENV_LABEL;
+use bootproof_harness::api::builtin::Deployment;
 use bootproof_harness::api::metal3::PreprovisioningImage;
+use kube::api::DynamicObject;
 use serde_json::json;
 
-use crate::controller::{Action, done};
-use crate::models::assisted;
-use crate::node::Task;
-use crate::objects::{conditions, observed, set_status};
+use crate::runtime::Task;
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{conditions, observed, set_status};
 
 pub(super) async fn reconcile(task: Task, image: PreprovisioningImage) -> Result<Action> {
     // Upstream skips every image of an InfraEnv. In the live-ISO flow nothing else fills in their status, so the model
     // does.
-    if image.label(INFRA_ENV_LABEL).is_some() && !assisted::uses_live_iso_flow(&task).await? {
+    if image.label(INFRA_ENV_LABEL).is_some() && !uses_live_iso_flow(&task).await? {
         return done();
     }
     let states = [("Ready", true, "ImageSuccess", "Generated image"), ("Error", false, "ImageSuccess", "")];
@@ -29,4 +30,14 @@ pub(super) async fn reconcile(task: Task, image: PreprovisioningImage) -> Result
     });
     set_status(&task.kube, &image, status).await?;
     done()
+}
+
+/// Whether assisted-service, real or a model, has been deployed without the converged flow.
+async fn uses_live_iso_flow(task: &Task) -> Result<bool> {
+    let forbids_it = |deployment: &DynamicObject| {
+        let variables = deployment.data["spec"]["template"]["spec"]["containers"][0]["env"].as_array();
+        let mut variables = variables.into_iter().flatten();
+        variables.any(|variable| variable["name"] == "ALLOW_CONVERGED_FLOW" && variable["value"] == "false")
+    };
+    Ok(task.has(crate::Fault::StuckOnIso) || !task.kube.select::<Deployment>("", forbids_it).await?.is_empty())
 }

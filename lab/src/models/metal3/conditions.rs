@@ -4,8 +4,7 @@ use bootproof_harness::api::Conditions;
 use bootproof_harness::api::metal3::BareMetalHost;
 use serde_json::{Value, json};
 
-use super::host::POWERING_OFF;
-use crate::objects::{conditions, now, observed};
+use crate::runtime::objects::{conditions, now, observed};
 
 pub(super) fn of(host: &BareMetalHost, state: &str, operational_status: &str) -> Value {
     let manageable = match state {
@@ -52,3 +51,5 @@ pub(super) fn of(host: &BareMetalHost, state: &str, operational_status: &str) ->
     all.as_array_mut().into_iter().for_each(|all| all.push(health.clone()));
     observed(host, all)
 }
+
+pub(super) const POWERING_OFF: &str = "powering off before delete";

@@ -10,18 +10,20 @@ use bootproof_harness::api::builtin::Secret;
 use bootproof_harness::api::metal3::{BareMetalHost, DETACHED_ANNOTATION, PreprovisioningImage, REBOOT_ANNOTATION};
 use serde_json::{Value, json};
 
+use super::conditions::POWERING_OFF;
 use super::ironic::{Ironic, Operation};
 use super::standalone;
 use crate::Fault;
-use crate::controller::{Action, done};
-use crate::objects::{amend, emit, ensure, hold, let_go, object, owned_by, owner_reference, set_status};
+use crate::runtime::controller::{Action, done};
+use crate::runtime::objects::{
+    add_finalizer, emit, ensure, object, owned_by, owner_reference, patch_if_changed, remove_finalizer, set_status,
+};
 
 pub(in crate::models) const PAUSED_ANNOTATION: &str = "baremetalhost.metal3.io/paused";
 const FINALIZER: &str = "baremetalhost.metal3.io";
 const SECRET_FINALIZER: &str = "baremetalhost.metal3.io/secret";
 
 const NOT_ADOPTED: &str = "provisioned registration error";
-pub(super) const POWERING_OFF: &str = "powering off before delete";
 /// The unit of the retry back-off. Upstream waits 2^n minutes after failure n.
 const RETRY_UNIT: Duration = Duration::from_millis(250);
 const SETTLE_FOR: Duration = Duration::from_secs(5);
@@ -34,7 +36,7 @@ struct Host<'a> {
 }
 
 pub(super) async fn reconcile(ironic: Arc<Ironic>, host: BareMetalHost) -> Result<Action> {
-    if host.annotation(PAUSED_ANNOTATION).is_none() && !hold(&ironic.task.kube, &host, FINALIZER).await? {
+    if host.annotation(PAUSED_ANNOTATION).is_none() && !add_finalizer(&ironic.task.kube, &host, FINALIZER).await? {
         if host.is_deleting() && ironic.task.has(Fault::BmcDeletedFirst) {
             ironic.task.kube.delete::<VirtualMachineBmc>(host.namespace(), host.name()).await?;
         }
@@ -144,9 +146,9 @@ impl Host<'_> {
     /// Removes the finalizers of the Secret and of the host.
     async fn release(&self) -> Result<()> {
         if let Some(secret) = self.secret().await? {
-            let_go(&self.ironic.task.kube, &secret, SECRET_FINALIZER).await?;
+            remove_finalizer(&self.ironic.task.kube, &secret, SECRET_FINALIZER).await?;
         }
-        let_go(&self.ironic.task.kube, self.host, FINALIZER).await
+        remove_finalizer(&self.ironic.task.kube, self.host, FINALIZER).await
     }
 
     /// Asks for an image of Ironic's agent, and returns its URL once it is ready.
@@ -196,7 +198,7 @@ impl Host<'_> {
         };
         if operation == Operation::Reboot && host.annotation(REBOOT_ANNOTATION).is_some() {
             self.outcome(operation);
-            return amend(
+            return patch_if_changed(
                 &self.ironic.task.kube,
                 host,
                 json!({"metadata": {"annotations": {REBOOT_ANNOTATION: null}}}),

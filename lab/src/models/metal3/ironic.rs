@@ -18,11 +18,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{address, standalone};
 use crate::Fault;
-use crate::control_plane::Authority;
+use crate::infra::control_plane::Authority;
+use crate::infra::network::{Trust, describe_http_error, http_client};
 use crate::models::images;
-use crate::network::{Trust, describe_http_error, http_client};
-use crate::node::Task;
-use crate::serve::{Clients, Server};
+use crate::runtime::Task;
+use crate::runtime::serve::{Clients, Server};
 
 /// How long a power change may take, as in Ironic.
 const POWER_LIMIT: Duration = Duration::from_secs(60);
@@ -271,10 +271,10 @@ impl Node {
 
     /// Starts the discovery agent in each boot of the ISO, until the installer stops it.
     async fn run_deploy_step(&self) {
-        let mut changes = Box::pin(self.task.wire.changes());
+        let mut changes = Box::pin(self.task.guest_network.changes());
         while changes.next().await.is_some() {
             if let Some(guest) =
-                self.task.wire.guest(&self.host.spec.boot_mac_address).filter(|guest| !guest.boot.installed)
+                self.task.guest_network.guest(&self.host.spec.boot_mac_address).filter(|guest| !guest.boot.installed)
             {
                 self.log("the agent is up: running the step start_assisted_install");
                 guest.update(|state| state.is_agent_started = true);

@@ -7,9 +7,9 @@
 mod address;
 mod agent_image;
 mod conditions;
-pub(super) mod host;
+pub(crate) mod host;
 mod ironic;
-pub(super) mod provisioning;
+pub(crate) mod provisioning;
 pub(crate) mod ramdisk;
 pub(crate) mod standalone;
 
@@ -21,18 +21,18 @@ use bootproof_harness::api::builtin::Secret;
 use bootproof_harness::api::metal3::{BareMetalHost, PreprovisioningImage};
 
 use self::ironic::Ironic;
-use crate::controller::{Model, names, same_name};
-use crate::node::Task;
-use crate::webhook::{self, Denial};
+use crate::runtime::Task;
+use crate::runtime::controller::{Model, names, same_name};
+use crate::runtime::webhook::{self, Denial};
 
 /// The name of the admission webhook for BareMetalHosts.
 pub(crate) const WEBHOOK: &str = "baremetalhost.metal3.io";
 
-pub(super) async fn run(task: Task) -> Result<()> {
+pub(crate) async fn run(task: Task) -> Result<()> {
     let (ironic, finished) = Ironic::start(&task).await?;
     let hosts = Model::within(&task, task.env("WATCH_NAMESPACE"))
-        .also::<PreprovisioningImage>(same_name)
-        .also::<Secret>(|host, secret| names(host, "/spec/bmc/credentialsName", secret))
+        .watches::<PreprovisioningImage>(same_name)
+        .watches::<Secret>(|host, secret| names(host, "/spec/bmc/credentialsName", secret))
         .on(finished, |host, uid: &String| host.metadata.uid.as_ref() == Some(uid));
     let is_crashing = task.has(crate::Fault::Metal3Crash);
     let _webhook = if is_crashing { None } else { Some(webhook::register(&task, WEBHOOK, review).await?) };

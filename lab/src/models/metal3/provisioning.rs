@@ -8,12 +8,11 @@ use bootproof_harness::api::builtin::Secret;
 use bootproof_harness::api::metal3::Provisioning;
 use serde_json::json;
 
-use crate::controller::{Action, Model, done};
-use crate::models::Program;
-use crate::node::Task;
-use crate::objects::{deployment, env, object, owned_by};
+use crate::runtime::controller::{Action, Model, done};
+use crate::runtime::objects::{deployment, env, object, owned_by};
+use crate::runtime::{Program, Task};
 
-pub(in crate::models) async fn run(task: Task) -> Result<()> {
+pub(crate) async fn run(task: Task) -> Result<()> {
     task.set_ready();
     let images = Model::new(&task).run(task.clone(), super::agent_image::reconcile);
     tokio::try_join!(Model::new(&task).run(task.clone(), reconcile), images).map(drop)

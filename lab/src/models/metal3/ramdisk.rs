@@ -13,9 +13,9 @@ use axum::{Json, Router};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::node::Task;
-use crate::serve::Server;
-use crate::wire::Guest;
+use crate::infra::guest_network::Guest;
+use crate::runtime::Task;
+use crate::runtime::serve::Server;
 
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(2);
 const API_VERSION: (&str, &str) = ("X-OpenStack-Ironic-API-Version", "1.68");
@@ -38,7 +38,7 @@ pub(crate) async fn serve(task: &Task, ironic: String) -> Result<()> {
             }
         }
     };
-    task.wire.each_boot(run).await
+    task.guest_network.each_boot(run).await
 }
 
 async fn report_to(task: &Task, ironic: &str, guest: &Arc<Guest>) -> Result<()> {

@@ -9,10 +9,9 @@ use bootproof_harness::api::builtin::{ConfigMap, Deployment, Namespace, deployme
 use bootproof_harness::api::metal3::Ironic;
 use serde_json::{Value, json};
 
-use crate::controller::{Action, Model, done, owns};
-use crate::models::Program;
-use crate::node::Task;
-use crate::objects::{apply, conditions, deployment, env, object, observed, owned_by, set_status};
+use crate::runtime::controller::{Action, Model, done, owns};
+use crate::runtime::objects::{apply, conditions, deployment, env, object, observed, owned_by, set_status};
+use crate::runtime::{Program, Task};
 
 const NAMESPACE: &str = "baremetal-operator-system";
 const SERVICE: &str = "ironic-service";
@@ -41,8 +40,8 @@ pub(super) fn is_upstream(task: &Task) -> bool {
     !task.env("IRONIC_NAME").is_empty()
 }
 
-pub(in crate::models) async fn run(task: Task) -> Result<()> {
-    let model = Model::new(&task).also::<Deployment>(owns);
+pub(crate) async fn run(task: Task) -> Result<()> {
+    let model = Model::new(&task).watches::<Deployment>(owns);
     task.set_ready();
     model.run(task.clone(), reconcile).await
 }

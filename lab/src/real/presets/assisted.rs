@@ -9,10 +9,10 @@ use futures::FutureExt;
 use serde_json::json;
 
 use crate::attach::{Launch, Processes};
-use crate::models::{Program, assisted};
-use crate::node::Task;
-use crate::platform::RELEASE;
+use crate::models::assisted;
+use crate::options::RELEASE;
 use crate::real::preset::{Crds, Executable, Preset, Role};
+use crate::runtime::{Program, Task};
 use crate::stand_ins::discovery::{ImageService, run_host_agents};
 
 const COMPONENT: &str = "assisted";
@@ -46,7 +46,7 @@ pub(super) const PRESET: Preset = Preset {
         in_release!("hack/crds/hive/hive.openshift.io_clusterdeployments.yaml"),
         in_release!("hack/crds/hive/hive.openshift.io_clusterimagesets.yaml"),
     ]),
-    adapt_crd: crate::crds::with_one_version,
+    adapt_crd: crate::runtime::crds::with_one_version,
     watches: &[Resource {
         group: "agent-install.openshift.io",
         version: "v1beta1",
@@ -56,7 +56,7 @@ pub(super) const PRESET: Preset = Preset {
         status: StatusWrite::Subresource,
     }],
     stand_ins: &["infrastructure-operator", "admission-webhook", "image-service", "host-agent", "installer"],
-    play: |program, task| (program == Program::AssistedService).then(|| run(task).boxed()),
+    replacement_for: |program, task| (program == Program::AssistedService).then(|| run(task).boxed()),
 };
 
 async fn run(task: Task) -> Result<()> {
@@ -65,7 +65,7 @@ async fn run(task: Task) -> Result<()> {
     start_database(&mut processes).await?;
 
     // The harness reads an Agent's events at this port, from outside the lab.
-    let (port, _exposed) = crate::serve::exposed_port(&task)?;
+    let (port, _exposed) = crate::runtime::serve::exposed_port(&task)?;
     let url = format!("http://{}:{port}", task.address);
     let images = ImageService::start(&task, &url)?;
     processes.mount(SYSTEM_ROOTS, &task.authority.pem())?;

@@ -5,9 +5,8 @@ use futures::FutureExt;
 
 use super::hypershift::{act_as_service_account, adapt_crd, pod_arguments};
 use crate::attach::{Launch, Processes};
-use crate::models::Program;
-use crate::node::Task;
 use crate::real::preset::{Crds, Executable, Preset, Role};
+use crate::runtime::{Program, Task};
 
 const COMPONENT: &str = "capi-agent";
 const PROVIDER: &str = "cluster-api-provider-agent";
@@ -38,7 +37,7 @@ pub(super) const PRESET: Preset = Preset {
     adapt_crd,
     watches: &[],
     stand_ins: &[],
-    play: |program, task| (program == Program::CapiProvider).then(|| run(task).boxed()),
+    replacement_for: |program, task| (program == Program::CapiProvider).then(|| run(task).boxed()),
 };
 
 async fn run(task: Task) -> Result<()> {

@@ -4,9 +4,9 @@ use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 
 use crate::attach::{Launch, Processes};
-use crate::models::{Program, cdi};
-use crate::node::Task;
+use crate::models::cdi;
 use crate::real::preset::{Crds, Executable, Preset, Role, Work};
+use crate::runtime::{Program, Task};
 use crate::stand_ins;
 
 const COMPONENT: &str = "cdi";
@@ -25,13 +25,13 @@ pub(super) const PRESET: Preset = Preset {
     }],
     groups: &["cdi.kubevirt.io", "forklift.cdi.kubevirt.io"],
     crds: Crds::Release(&[CRDS]),
-    adapt_crd: crate::crds::with_one_version,
+    adapt_crd: crate::runtime::crds::with_one_version,
     watches: &[],
     stand_ins: &["cdi-importer", "cdi-apiserver", "cdi-operator"],
-    play,
+    replacement_for,
 };
 
-fn play(program: Program, task: Task) -> Option<Work> {
+fn replacement_for(program: Program, task: Task) -> Option<Work> {
     Some(match program {
         Program::CdiController => run(task).boxed(),
         Program::CdiImporter => {

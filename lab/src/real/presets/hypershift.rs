@@ -11,10 +11,10 @@ use futures::FutureExt;
 use serde_json::{Value, json};
 
 use crate::attach::{Ended, Launch, Processes};
-use crate::lab::Lab;
-use crate::models::{Program, capi};
-use crate::node::Task;
+use crate::models::capi;
 use crate::real::preset::{Crds, Executable, Preset, Role, Work};
+use crate::runtime::{Lab, Program, Task};
+use crate::stand_ins::dispatch::run_model;
 use crate::stand_ins::release_registry;
 
 const COMPONENT: &str = "hypershift";
@@ -57,17 +57,17 @@ pub(super) const PRESET: Preset = Preset {
         status: StatusWrite::Inline,
     }],
     stand_ins: &["control-plane-operator", "ignition-server", "release-registry"],
-    play,
+    replacement_for,
 };
 
-fn play(program: Program, task: Task) -> Option<Work> {
+fn replacement_for(program: Program, task: Task) -> Option<Work> {
     let has_manager = task.real(COMPONENT).is_ok_and(|component| component.program(MANAGER).is_some());
     Some(match program {
         Program::HypershiftOperator => run_operator(task).boxed(),
         Program::ClusterApi if has_manager => run_manager(task).boxed(),
         Program::ClusterApi | Program::ControlPlaneOperator | Program::IgnitionServer => async move {
             task.log(format_args!("this is bootproof's stand-in for {program}, and not the real program"));
-            program.run(task).await
+            run_model(program, task).await
         }
         .boxed(),
         _ => return None,
@@ -85,7 +85,7 @@ pub(super) fn adapt_crd(lab: &Lab, mut crd: Value) -> Result<Value> {
     if !crd["spec"]["group"].as_str().unwrap_or_default().ends_with("cluster.x-k8s.io") {
         // This label tells Cluster API which version to use of a kind that a Cluster or a Machine refers to.
         crd["metadata"]["labels"]["cluster.x-k8s.io/v1beta1"] = "v1beta1".into();
-        return crate::crds::with_one_version(lab, crd);
+        return crate::runtime::crds::with_one_version(lab, crd);
     }
     // The operator uses v1beta1 of Cluster API's own kinds, and converts them for the programs that use v1beta2.
     // It would overwrite the CA bundle of a webhook that names its Service, so this webhook names a URL.

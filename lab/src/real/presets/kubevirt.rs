@@ -6,11 +6,9 @@ use futures::FutureExt;
 use serde_json::Value;
 
 use crate::attach::{Launch, Processes};
-use crate::lab::Lab;
-use crate::models::Program;
 use crate::models::kubevirt::api::aggregate;
-use crate::node::Task;
 use crate::real::preset::{Crds, Executable, Preset, Role, Work};
+use crate::runtime::{Lab, Program, Task};
 use crate::stand_ins::{self, virt_handler, virt_operator};
 
 const COMPONENT: &str = "kubevirt";
@@ -62,7 +60,7 @@ pub(super) const PRESET: Preset = Preset {
         status: StatusWrite::Inline,
     }],
     stand_ins: &["virt-handler", "virt-launcher", "virt-operator"],
-    play,
+    replacement_for,
 };
 
 /// Makes v1 the storage version. Some kinds of the main group are still stored as v1alpha3, though the programs ask for
@@ -73,10 +71,10 @@ fn adapt_crd(lab: &Lab, mut crd: Value) -> Result<Value> {
             version["storage"] = (version["name"] == "v1").into();
         }
     }
-    crate::crds::with_one_version(lab, crd)
+    crate::runtime::crds::with_one_version(lab, crd)
 }
 
-fn play(program: Program, task: Task) -> Option<Work> {
+fn replacement_for(program: Program, task: Task) -> Option<Work> {
     Some(match program {
         Program::VirtApi => run_api(task).boxed(),
         Program::VirtController => run_controller(task).boxed(),

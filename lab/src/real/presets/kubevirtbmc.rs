@@ -11,10 +11,8 @@ use futures::FutureExt;
 use k8s_openapi::api::core::v1::EnvVar;
 
 use crate::attach::{Launch, Processes};
-use crate::models::Program;
-use crate::node::Task;
 use crate::real::preset::{Crds, Executable, Preset, Role, Work};
-use crate::webhook;
+use crate::runtime::{Program, Task, webhook};
 
 const COMPONENT: &str = "kubevirtbmc";
 const CONTROLLER: &str = "virtbmc-controller";
@@ -44,13 +42,13 @@ pub(super) const PRESET: Preset = Preset {
     ],
     groups: &["bmc.kubevirt.io"],
     crds: Crds::Release(&[CRD]),
-    adapt_crd: crate::crds::with_one_version,
+    adapt_crd: crate::runtime::crds::with_one_version,
     watches: &[],
     stand_ins: &[],
-    play,
+    replacement_for,
 };
 
-fn play(program: Program, task: Task) -> Option<Work> {
+fn replacement_for(program: Program, task: Task) -> Option<Work> {
     match program {
         Program::KubevirtbmcController => Some(run_controller(task).boxed()),
         Program::Virtbmc => Some(run_bmc(task).boxed()),

@@ -9,11 +9,9 @@ use bootproof_harness::api::{Kind, Resource, Scope, StatusWrite};
 use futures::FutureExt;
 
 use crate::attach::{Launch, Processes};
-use crate::models::Program;
 use crate::models::metal3::{WEBHOOK, ramdisk};
-use crate::node::Task;
 use crate::real::preset::{Crds, Executable, Preset, Role};
-use crate::webhook;
+use crate::runtime::{Program, Task, webhook};
 
 const COMPONENT: &str = "metal3";
 const OPERATOR: &str = "baremetal-operator";
@@ -51,7 +49,7 @@ pub(super) const PRESET: Preset = Preset {
     ],
     groups: &["metal3.io"],
     crds: Crds::Release(crds_in_release!("baremetalhosts", "preprovisioningimages")),
-    adapt_crd: crate::crds::with_one_version,
+    adapt_crd: crate::runtime::crds::with_one_version,
     watches: &[
         watched("BMCEventSubscription", "bmceventsubscriptions"),
         watched("DataImage", "dataimages"),
@@ -62,7 +60,7 @@ pub(super) const PRESET: Preset = Preset {
         watched("HostUpdatePolicy", "hostupdatepolicies"),
     ],
     stand_ins: &["cluster-baremetal-operator", "image-customization-controller", "ironic-httpd", "ironic-agent"],
-    play: |program, task| (program == Program::BaremetalOperator).then(|| run(task).boxed()),
+    replacement_for: |program, task| (program == Program::BaremetalOperator).then(|| run(task).boxed()),
 };
 
 async fn run(task: Task) -> Result<()> {

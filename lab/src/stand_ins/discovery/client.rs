@@ -57,7 +57,7 @@ impl Client {
 }
 
 async fn send(request: reqwest::RequestBuilder) -> Result<Vec<u8>> {
-    let answer = request.send().await.map_err(crate::network::describe_http_error)?;
+    let answer = request.send().await.map_err(crate::infra::network::describe_http_error)?;
     let (status, bytes) = (answer.status(), answer.bytes().await?);
     if !status.is_success() {
         return Err(Refusal { status, body: String::from_utf8_lossy(&bytes).into_owned() }.into());

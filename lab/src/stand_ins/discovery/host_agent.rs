@@ -6,32 +6,24 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use http::Method;
 use serde_json::{Value, json};
 
-use super::client::{Client, Refusal};
+use super::client::Refusal;
+use super::host::Host;
 use super::image_service::Content;
 use super::installer;
-use crate::node::Task;
-use crate::wire::{CARD_NAME, DISK_ID, DISK_NAME, DISK_PATH, GATEWAY, Guest};
+use crate::infra::guest_network::{CARD_NAME, DISK_ID, DISK_NAME, DISK_PATH, GATEWAY, Guest};
+use crate::runtime::Task;
 
 /// How often the agent polls for instructions. The service advises a minute, and accepts any interval.
 pub(super) const POLL_EVERY: Duration = Duration::from_secs(1);
 
-/// One boot of a discovery ISO.
-pub(super) struct Host<'a> {
-    pub(super) task: &'a Task,
-    pub(super) guest: &'a Guest,
-    pub(super) image: &'a Content,
-    pub(super) id: &'a str,
-    service: Client,
-}
-
 /// Runs until the guest has installed, or until the service refuses it.
 pub(super) async fn run(task: &Task, guest: &Guest, image: &Content) {
     let log = |error: &anyhow::Error| task.log(format_args!("the stand-in for the agent on {}: {error:#}", guest.mac));
-    while let Err(error) = register_and_obey(task, guest, image).await.inspect_err(log) {
+    while let Err(error) = register_and_follow(task, guest, image).await.inspect_err(log) {
         // The real agent also gives up on a host that the service does not want.
         if error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.status.is_client_error()) {
             return;
@@ -40,13 +32,13 @@ pub(super) async fn run(task: &Task, guest: &Guest, image: &Content) {
     }
 }
 
-async fn register_and_obey(task: &Task, guest: &Guest, image: &Content) -> Result<()> {
+async fn register_and_follow(task: &Task, guest: &Guest, image: &Content) -> Result<()> {
     let host = Host::new(task, guest, image)?;
     let path = format!("infra-envs/{}/hosts", image.agent.infra_env_id);
     loop {
         let registration = json!({"host_id": host.id, "discovery_agent_version": image.agent.version});
         host.call(Method::POST, &path, Some(&registration)).await?;
-        if host.obey().await? == Next::Stop {
+        if host.follow_instructions().await? == Next::Stop {
             return Ok(());
         }
     }
@@ -59,23 +51,9 @@ pub(super) enum Next {
     Stop,
 }
 
-impl<'a> Host<'a> {
-    pub(super) fn new(task: &'a Task, guest: &'a Guest, image: &'a Content) -> Result<Self> {
-        let id = guest.hardware.uuid.as_deref().context("the guest has no system UUID")?;
-        Ok(Self { task, guest, image, id, service: Client::new(&image.agent.service_url)? })
-    }
-
-    pub(super) async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value> {
-        self.service.call(&self.image.agent.token, method, path, body).await
-    }
-
-    /// The path of something that belongs to this host.
-    pub(super) fn path(&self, of: &str) -> String {
-        format!("infra-envs/{}/hosts/{}/{of}", self.image.agent.infra_env_id, self.id)
-    }
-
+impl Host<'_> {
     /// Carries out the service's instructions.
-    pub(super) async fn obey(&self) -> Result<Next> {
+    pub(super) async fn follow_instructions(&self) -> Result<Next> {
         // The service repeats its questions on every poll. Each answer is sent once, since repeats would only load the
         // service.
         let mut sent = HashSet::new();
@@ -92,7 +70,7 @@ impl<'a> Host<'a> {
                     "install" => return installer::install(self, &request).await.map(|()| Next::Stop),
                     "download-boot-artifacts" => json!({}),
                     "reboot-for-reclaim" => {
-                        self.task.wire.reboot_into_discovery(self.guest);
+                        self.task.guest_network.reboot_into_discovery(self.guest);
                         return Ok(Next::Stop);
                     }
                     _ => continue,
@@ -114,8 +92,9 @@ impl<'a> Host<'a> {
     }
 
     fn inventory(&self) -> Value {
-        let (mac, hardware, wire) = (&self.guest.mac, &self.guest.hardware, &self.task.wire);
-        let address = self.image.static_addresses.get(mac).cloned().unwrap_or_else(|| wire.leased_address(mac));
+        let (mac, hardware, guest_network) = (&self.guest.mac, &self.guest.hardware, &self.task.guest_network);
+        let address =
+            self.image.static_addresses.get(mac).cloned().unwrap_or_else(|| guest_network.leased_address(mac));
         let disk = |bytes| {
             json!({
                 "id": DISK_ID,
@@ -129,7 +108,7 @@ impl<'a> Host<'a> {
         };
         json!({
             "hostname": self.guest.default_hostname(),
-            "cpu": {"count": hardware.cpus, "architecture": wire.architecture(mac)},
+            "cpu": {"count": hardware.cpus, "architecture": guest_network.architecture(mac)},
             "memory": {"physical_bytes": hardware.memory_mib << 20, "usable_bytes": hardware.memory_mib << 20},
             "system_vendor": {"manufacturer": "KubeVirt", "product_name": "None", "virtual": true},
             "disks": Vec::from_iter(hardware.disk_bytes.map(disk)),

@@ -20,10 +20,10 @@ use serde_json::Value;
 use super::client::{Client, Refusal};
 use super::ignition::{self, AgentUnit};
 use super::initrd;
+use crate::infra::guest_network::IRONIC_SUFFIX;
 use crate::models::images;
-use crate::node::Task;
-use crate::serve::{Clients, Server};
-use crate::wire::IRONIC_SUFFIX;
+use crate::runtime::Task;
+use crate::runtime::serve::{Clients, Server};
 
 /// What the real image service would have built into an ISO.
 pub(super) struct Content {

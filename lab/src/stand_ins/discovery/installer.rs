@@ -14,10 +14,10 @@ use http::Method;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::host_agent::Host;
+use super::host::Host;
 use super::ignition;
-use crate::node::Task;
-use crate::wire::{DISK_ID, DISK_PATH, Ignition, without_prefix_length};
+use crate::infra::guest_network::{DISK_ID, DISK_PATH, Ignition, without_prefix_length};
+use crate::runtime::Task;
 
 /// How long each stage lasts. The service copies a host's stage to its Agent, and would miss a stage that took no time.
 const STAGE_LASTS: Duration = Duration::from_millis(700);
@@ -82,7 +82,7 @@ async fn write_disk(host: &Host<'_>, request: &Value) -> Result<()> {
     };
 
     report(host, "Writing image to disk", "").await?;
-    host.task.wire.write_ignition(&host.guest.mac, ignition);
+    host.task.guest_network.write_ignition(&host.guest.mac, ignition);
     host.guest.send(Command::Install);
     host.guest.until(|state| state.install_succeeded.is_some()).await;
     ensure!(host.guest.state().install_succeeded == Some(true), "failed writing the image to {DISK_PATH}");

@@ -4,6 +4,7 @@
 //! gets a host agent with that ISO's settings.
 
 mod client;
+mod host;
 mod host_agent;
 mod ignition;
 mod image_service;
@@ -14,11 +15,11 @@ mod reclaim;
 use anyhow::Result;
 
 pub(crate) use self::image_service::ImageService;
-use crate::node::Task;
+use crate::runtime::Task;
 
 /// Runs a host agent for each boot of an ISO that `images` has served. It never returns.
 pub(crate) async fn run_host_agents(task: &Task, images: &ImageService) -> Result<()> {
-    let run = |guest: std::sync::Arc<crate::wire::Guest>| {
+    let run = |guest: std::sync::Arc<crate::infra::guest_network::Guest>| {
         let (task, image) = (task.clone(), images.content_of(&guest.boot.tag));
         async move {
             let agent = async {
@@ -34,5 +35,5 @@ pub(crate) async fn run_host_agents(task: &Task, images: &ImageService) -> Resul
             }
         }
     };
-    task.wire.each_boot(run).await
+    task.guest_network.each_boot(run).await
 }

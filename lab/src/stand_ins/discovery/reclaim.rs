@@ -7,12 +7,13 @@ use anyhow::{Context, Result};
 use bootproof_harness::api::builtin::{Secret, secret_text};
 use serde_json::Value;
 
-use super::host_agent::{Host, POLL_EVERY};
+use super::host::Host;
+use super::host_agent::POLL_EVERY;
 use super::ignition::AgentUnit;
 use super::image_service::Content;
+use crate::infra::guest_network::Guest;
 use crate::models::capi::KUBECONFIG_SECRET;
-use crate::node::Task;
-use crate::wire::Guest;
+use crate::runtime::Task;
 
 const NAMESPACE: &str = "assisted-installer";
 
@@ -30,7 +31,7 @@ pub(super) async fn run(task: &Task, guest: &Guest) {
 
 /// Runs the reclaim agent if its DaemonSet exists, and returns whether the DaemonSet existed.
 async fn try_once(task: &Task, guest: &Guest) -> Result<bool> {
-    let Some(node) = task.wire.ignition(&guest.mac) else { return Ok(false) };
+    let Some(node) = task.guest_network.ignition(&guest.mac) else { return Ok(false) };
     let Some(hosted) = task.hosted(&node.control_plane_namespace, KUBECONFIG_SECRET).await? else { return Ok(false) };
     let path = format!("/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/{}-reclaim", node.hostname.replace('.', "-"));
     let Some(daemon_set) = hosted.find_path(&path).await? else { return Ok(false) };
@@ -52,6 +53,6 @@ async fn try_once(task: &Task, guest: &Guest) -> Result<bool> {
     // A hosted cluster of the lab may run no garbage collector, which would remove the DaemonSet with its Node.
     hosted.call_once(http::Method::DELETE, &path, None).await?;
     let content = Content { agent, static_addresses: Default::default() };
-    Host::new(task, guest, &content)?.obey().await?;
+    Host::new(task, guest, &content)?.follow_instructions().await?;
     Ok(true)
 }

@@ -6,8 +6,8 @@ use bootproof_harness::api::kubevirt::VirtualMachineInstance;
 
 use super::volumes;
 use crate::Fault;
-use crate::node::Task;
-use crate::qemu::{Drive, Machine, NO_OVMF};
+use crate::infra::qemu::{Drive, Machine, NO_OVMF};
+use crate::runtime::Task;
 
 pub(super) async fn of(task: &Task, vmi: &VirtualMachineInstance) -> Result<Machine> {
     let domain = &vmi.spec.domain;

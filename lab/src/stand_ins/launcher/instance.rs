@@ -11,10 +11,10 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use serde_json::{Value, json};
 
-use crate::controller::changes_of;
+use crate::infra::qemu::Machine;
 use crate::models::kubevirt::status::{entry, set_condition, set_phase};
-use crate::node::Task;
-use crate::qemu::Machine;
+use crate::runtime::Task;
+use crate::runtime::controller::changes_of;
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 

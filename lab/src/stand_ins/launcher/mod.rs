@@ -18,9 +18,9 @@ use tokio::time::Instant;
 
 use self::instance::Instance;
 use crate::Fault;
+use crate::infra::qemu::{Machine, Monitor, Qemu};
 use crate::models::kubevirt::{ATTACHMENT_POD, RESET_ANNOTATION, TEMPORARY_POD_ANNOTATION};
-use crate::node::{Log, Task};
-use crate::qemu::{Machine, Monitor, Qemu};
+use crate::runtime::{Log, Task};
 
 /// The longest grace period. Upstream's default is 30 s, but a guest with nothing to boot never answers its power
 /// button.
@@ -79,7 +79,7 @@ async fn run_guest(task: &Task, instance: &mut Instance, vmi: &VirtualMachineIns
         tokio::join!(
             copy_lines(console, task.log_of(CONSOLE_CONTAINER)),
             copy_lines(errors, task.log_of("compute")),
-            crate::link::connect(&task.wire, link, &was_reset)
+            crate::infra::link::connect(&task.guest_network, link, &was_reset)
         )
     };
     let life = async {

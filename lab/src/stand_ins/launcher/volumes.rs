@@ -8,9 +8,9 @@ use bootproof_harness::api::builtin::PersistentVolumeClaim;
 use bootproof_harness::api::kubevirt::{VirtualMachineInstance, Volume};
 use serde_json::Value;
 
+use crate::infra::qemu::{Machine, Monitor};
 use crate::models::kubevirt::status::{is_mounted, volume_status};
-use crate::node::{Task, storage};
-use crate::qemu::{Machine, Monitor};
+use crate::runtime::{Task, storage};
 
 /// Whether the guest could use the volume now.
 fn is_available(vmi: &VirtualMachineInstance, volume: &Volume) -> bool {
