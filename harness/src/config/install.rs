@@ -41,6 +41,34 @@ pub struct Install {
     pub mirrors: BTreeMap<String, Vec<String>>,
 }
 
+macro_rules! operators {
+    ($($key:literal => $field:ident,)*) => {
+        impl Install {
+            /// The settings of each operator that OLM installs, with their key under `install`.
+            pub(crate) fn operators(&self) -> Vec<(&'static str, &Operator)> {
+                vec![$(($key, &self.$field),)*]
+            }
+
+            /// The operator's settings that have this key under `install`.
+            pub(crate) fn operator_mut(&mut self, key: &str) -> Option<&mut Operator> {
+                match key {
+                    $($key => Some(&mut self.$field),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+// The checks of config, the pins and the matrix's axes all read this list. A test holds it to the fields of `Install`.
+operators! {
+    "cnv" => cnv,
+    "mce" => mce,
+    "assistedOperator" => assisted_operator,
+    "hive" => hive,
+    "metallb" => metallb,
+}
+
 /// Which way each part is installed. What is left out follows the cluster: OLM where it has OLM.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -191,4 +219,20 @@ pub enum Bundle {
     BridgeCni,
     /// The CRDs that HyperShift takes for granted, for `kind.hostsNetwork`.
     OpenshiftCrds,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn every_operator_field_is_in_the_list_of_operators() {
+        let schema = schemars::schema_for!(Install).to_value();
+        let fields = schema["properties"].as_object().unwrap().iter();
+        let fields = fields.filter(|(_, field)| field["$ref"] == "#/$defs/Operator").map(|(key, _)| key.as_str());
+        let listed: BTreeSet<_> = Install::default().operators().into_iter().map(|(key, _)| key).collect();
+        assert_eq!(listed, fields.collect());
+    }
 }

@@ -164,14 +164,7 @@ impl Config {
         if let Some(name) = install.versions.keys().find(|name| !known.contains(&name.as_str())) {
             return Err(unknown_name("component or bundle", name, &known, "docs/configuration.md"));
         }
-        let operators = [
-            ("cnv", &install.cnv),
-            ("mce", &install.mce),
-            ("assistedOperator", &install.assisted_operator),
-            ("hive", &install.hive),
-            ("metallb", &install.metallb),
-        ];
-        for (key, operator) in operators {
+        for (key, operator) in install.operators() {
             if operator.catalog.is_some() && operator.catalog_image.is_some() {
                 return refuse(format!("`install.{key}` has both `catalog` and `catalogImage`: keep one"));
             }

@@ -62,6 +62,12 @@ pub(super) fn resolve(config: &Config, bundle: Bundle) -> Outcome<Resolved> {
     serde_json::from_str(&text.replace("{version}", &version.escape_default().to_string())).map_err(Failure::error)
 }
 
+/// The sources under `install.manifests`, with their bundles' versions filled in.
+pub(crate) fn configured_sources(config: &Config) -> Vec<Source> {
+    let resolved = config.install.manifests.keys().filter_map(|bundle| resolve(config, *bundle).ok());
+    resolved.flat_map(|resolved| resolved.sources).collect()
+}
+
 /// Applies each source, and waits for its Deployments before the next, which may need their webhooks.
 pub(super) async fn install(cx: &Context, bundle: Bundle) -> Outcome {
     let (resolved, fetched) = (resolve(cx.config(), bundle)?, cx.run.shared());

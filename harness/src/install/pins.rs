@@ -1,12 +1,9 @@
 //! Compares the versions that config pins with those that run, before anything is installed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::parts::Part;
-use super::{BMC_DEPLOYMENT, Install, any, engine, metal3, olm, rollout, sources};
-use crate::api::cdi::Cdi;
-use crate::api::kubevirt::KubeVirt;
-use crate::client::{ApiError, Kube};
+use super::part::Part;
+use super::{Install, olm, sources};
 use crate::config::{Bundle, Config};
 use crate::types::Finding;
 use crate::{Context, Outcome};
@@ -14,22 +11,14 @@ use crate::{Context, Outcome};
 const SUBJECT: &str = "versions";
 
 impl Install {
-    /// The components whose versions this install records, and so checks.
-    fn components(self, config: &Config) -> Vec<&'static str> {
-        let own: &[_] = match self {
-            Self::Virtualization => &["kubevirt", "cdi"],
-            Self::Kubevirtbmc => &["kubevirtbmc"],
-            Self::Metal3 => &["metal3"],
-            Self::Assisted => &["assisted"],
-            Self::Hypershift => &["hypershift", "capi-agent"],
-            _ => &[],
-        };
-        own.iter().copied().chain((!self.packages(config).is_empty()).then_some("olm")).collect()
+    /// The components whose versions this install records and so checks, including OLM if the install uses it.
+    fn checked_components(self, config: &Config) -> Vec<&'static str> {
+        self.components().iter().copied().chain((!self.packages(config).is_empty()).then_some("olm")).collect()
     }
 
     /// The OLM operators among this install's parts.
     fn packages(self, config: &Config) -> Vec<olm::Package> {
-        let parts = self.parts(config, false).unwrap_or_default().into_iter();
+        let parts = self.parts(config).unwrap_or_default().into_iter();
         parts.filter_map(|part| if let Part::Operator(package) = part { Some(package) } else { None }).collect()
     }
 }
@@ -37,7 +26,7 @@ impl Install {
 /// An error for each pin that the cluster contradicts, and a warning for each that the run will never check.
 pub(crate) async fn examine(cx: &Context, planned: &BTreeSet<Install>) -> Outcome<Vec<Finding>> {
     let (kube, config, is_foreign) = (cx.kube(), cx.config(), cx.run.record.is_foreign());
-    let (mut findings, mut applied, mut running) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    let (mut findings, mut applied, mut running) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
     if pins(config).is_empty() {
         return Ok(findings);
     }
@@ -51,7 +40,7 @@ pub(crate) async fn examine(cx: &Context, planned: &BTreeSet<Install>) -> Outcom
             continue;
         }
         if is_foreign || install.bundles(config).next().is_none() {
-            running.extend(install.components(config));
+            running.extend(install.checked_components(config).into_iter().map(|component| (component, install)));
         }
         for package in install.packages(config) {
             let remedy = "upgrade it first, or correct `csv`";
@@ -59,8 +48,13 @@ pub(crate) async fn examine(cx: &Context, planned: &BTreeSet<Install>) -> Outcom
         }
     }
     sources::declare_sources_once(cx).await?;
-    for component in running.into_iter().filter(|component| config.install.versions.contains_key(*component)) {
-        let Some(version) = running_version(kube, component).await? else { continue };
+    running.retain(|component, _| config.install.versions.contains_key(*component));
+    for (component, install) in running {
+        let version = match component {
+            "olm" => olm::version(kube).await?,
+            _ => install.running_version(kube, component).await?,
+        };
+        let Some(version) = version.filter(|version| !version.is_empty()) else { continue };
         findings.push(match sources::other_version(cx, component, &version) {
             Some(other) => Finding::error(SUBJECT, other, sources::REMEDY),
             None => Finding::ok(SUBJECT, format!("{component} runs at its pinned version")),
@@ -76,9 +70,8 @@ pub(crate) async fn examine(cx: &Context, planned: &BTreeSet<Install>) -> Outcom
 /// Every pin, as `NAME VERSION` or as the name of a CSV.
 fn pins(config: &Config) -> Vec<String> {
     let install = &config.install;
-    let operators = [&install.cnv, &install.mce, &install.assisted_operator, &install.hive, &install.metallb];
     let versions = install.versions.iter().map(|(name, version)| format!("{name} {version}"));
-    versions.chain(operators.into_iter().filter_map(|operator| operator.csv.clone())).collect()
+    versions.chain(install.operators().into_iter().filter_map(|(_, operator)| operator.csv.clone())).collect()
 }
 
 /// The pins that have no effect on a run with these installs, which applies these bundles.
@@ -86,28 +79,12 @@ fn unchecked(config: &Config, planned: &BTreeSet<Install>, applied: &BTreeSet<Bu
     let takes_version = |bundle: &&Bundle| {
         config.install.manifests.get(*bundle).is_none_or(|sources| format!("{sources:?}").contains("{version}"))
     };
-    let components = planned.iter().flat_map(|install| install.components(config)).map(str::to_owned);
+    let components = planned.iter().flat_map(|install| install.checked_components(config)).map(str::to_owned);
     let names = components.chain(applied.iter().filter(takes_version).map(ToString::to_string));
     let versions = names.filter_map(|name| Some(format!("{name} {}", config.install.versions.get(&name)?)));
     let packages = planned.iter().flat_map(|install| install.packages(config));
     let checked: Vec<_> = versions.chain(packages.filter_map(|package| package.pinned_csv().cloned())).collect();
     pins(config).into_iter().filter(|pin| !checked.contains(pin)).collect()
-}
-
-/// The version that the component's install will record, if the cluster shows one already.
-async fn running_version(kube: &Kube, component: &str) -> Result<Option<String>, ApiError> {
-    let version = match component {
-        "kubevirt" => any::<KubeVirt>(kube).await?.map(|kubevirt| kubevirt.status.observed_kube_virt_version),
-        "cdi" => any::<Cdi>(kube).await?.map(|cdi| cdi.status.observed_version),
-        "kubevirtbmc" => rollout::version_of(kube, BMC_DEPLOYMENT).await?,
-        "metal3" => rollout::version_of(kube, metal3::DEPLOYMENTS).await?,
-        "assisted" => rollout::version_of(kube, super::assisted::DEPLOYMENTS).await?,
-        "hypershift" => engine::hypershift_version(kube).await?,
-        "capi-agent" => engine::hypershift_version(kube).await?.as_deref().map(engine::provider_version),
-        "olm" => olm::version(kube).await?,
-        _ => None,
-    };
-    Ok(version.filter(|version| !version.is_empty()))
 }
 
 #[cfg(test)]
@@ -137,7 +114,7 @@ mod tests {
     fn a_run_with_hosts_checks_every_component() {
         let config = Config::default();
         let planned = Install::plan(&[Need::Hosts], &config);
-        let checked: BTreeSet<_> = planned.iter().flat_map(|install| install.components(&config)).collect();
+        let checked: BTreeSet<_> = planned.iter().flat_map(|install| install.checked_components(&config)).collect();
         assert_eq!(checked, COMPONENTS.iter().copied().collect());
     }
 }

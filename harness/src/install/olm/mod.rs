@@ -33,24 +33,37 @@ const CONFIGURATION_FAILURES: &[&str] = &[
 ];
 
 /// One Subscription, with every default filled in.
-pub(super) struct Package {
+pub(crate) struct Package {
     pub(super) name: String,
     pub(super) namespace: String,
     config: Operator,
+    has_default_name: bool,
+    is_community: bool,
+    watches_all_namespaces: bool,
 }
 
 impl Package {
+    /// A package of Red Hat's catalog. `name` and `namespace` are the defaults for what `config` leaves out.
     pub(super) fn new(config: &Operator, name: &str, namespace: &str) -> Self {
+        let chosen = config.package.as_deref().unwrap_or(name);
         Self {
-            name: config.package.as_deref().unwrap_or(name).to_owned(),
+            name: chosen.to_owned(),
             namespace: config.namespace.as_deref().unwrap_or(namespace).to_owned(),
             config: config.clone(),
+            has_default_name: chosen == name,
+            is_community: chosen.starts_with("community-"),
+            watches_all_namespaces: false,
         }
     }
 
-    fn is_community(&self) -> bool {
-        self.name.starts_with("community-")
-            || ["assisted-service-operator", "hive-operator"].contains(&self.name.as_str())
+    /// Takes the package from the community catalog, unless config names another package or catalog.
+    pub(super) fn in_community_catalog(self) -> Self {
+        Self { is_community: self.is_community || self.has_default_name, ..self }
+    }
+
+    /// Marks an operator that supports only OLM's AllNamespaces install mode.
+    pub(super) fn for_all_namespaces(self) -> Self {
+        Self { watches_all_namespaces: true, ..self }
     }
 
     /// The package's Namespace, optionally its OperatorGroup, its own CatalogSource if it has one, and its
@@ -59,11 +72,9 @@ impl Package {
         let (name, namespace, (catalog, catalog_namespace)) = (&self.name, &self.namespace, self.catalog());
         let mut objects = render(manifests::NAMESPACE, &json!({"namespace": namespace}))?;
         if with_group {
-            // These operators support only the AllNamespaces install mode.
-            let all_namespaces = ["community-kubevirt-hyperconverged", "metallb-operator"].contains(&name.as_str());
             objects.extend(render(
                 manifests::OPERATOR_GROUP,
-                &json!({"namespace": namespace, "all_namespaces": all_namespaces}),
+                &json!({"namespace": namespace, "all_namespaces": self.watches_all_namespaces}),
             )?);
         }
         if let Some(image) = &self.config.catalog_image {
@@ -119,7 +130,7 @@ impl Package {
             (Some(_), _) => (format!("bootproof-{}", self.name), &self.namespace),
             (None, Some(catalog)) => (catalog.clone(), GLOBAL_CATALOGS),
             (None, None) => {
-                (if self.is_community() { "community-operators" } else { "redhat-operators" }.into(), GLOBAL_CATALOGS)
+                (if self.is_community { "community-operators" } else { "redhat-operators" }.into(), GLOBAL_CATALOGS)
             }
         }
     }

@@ -8,7 +8,8 @@ use serde_json::json;
 use self::approval::Approval;
 pub use self::path::PACKAGE_MANIFEST;
 use self::path::UpgradePath;
-use super::{Install, parts};
+use super::Install;
+use super::installers::{mce, virtualization};
 use crate::api::Kind;
 use crate::api::kubevirt::HyperConverged;
 use crate::api::olm::{ClusterServiceVersion, InstallPlan, Subscription};
@@ -56,9 +57,9 @@ impl Subscribed {
             ));
         }
         let package = if upgrade.operator == Upgradable::Cnv {
-            parts::cnv_package(cx.config())
+            virtualization::package(cx.config())
         } else {
-            parts::engine_package(cx.config())
+            mce::package(cx.config())
         };
         let has_olm = cx.kube().serves(Subscription::RESOURCE.group).await?;
         let subscriptions =

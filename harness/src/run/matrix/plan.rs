@@ -124,14 +124,7 @@ fn set(config: &mut Config, key: &str, value: &str, folder: &Path) -> Result<(),
                 .map_err(|cause: serde::de::value::Error| format!("{key}: {cause}"))?;
         }
         ["install", operator, field] => {
-            let operator = match operator {
-                "cnv" => &mut install.cnv,
-                "mce" => &mut install.mce,
-                "assistedOperator" => &mut install.assisted_operator,
-                "hive" => &mut install.hive,
-                "metallb" => &mut install.metallb,
-                _ => return Err(unknown()),
-            };
+            let operator = install.operator_mut(operator).ok_or_else(unknown)?;
             match field {
                 "csv" => operator.csv = Some(text),
                 "channel" => operator.channel = Some(text),

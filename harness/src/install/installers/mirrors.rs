@@ -5,13 +5,16 @@
 
 use std::collections::BTreeMap;
 
+use async_trait::async_trait;
 use bootproof_fixtures::manifests;
 use serde_json::{Value, json};
 
+use super::Installer;
 use crate::api::platform::{Mirror, MirrorSet};
 use crate::api::{Kind, Resource};
 use crate::client::{ApiError, Kube};
 use crate::config::Config;
+use crate::install::part::Part;
 use crate::manifest::render;
 use crate::types::Finding;
 use crate::{Context, Failure, Outcome};
@@ -30,27 +33,48 @@ const SOURCE_POLICY: &Resource = &Resource {
     ..*MirrorSet::RESOURCE
 };
 
+pub(super) struct Mirrors;
+
+#[async_trait]
+impl Installer for Mirrors {
+    fn name(&self) -> &'static str {
+        "mirrors"
+    }
+
+    fn parts(&self, config: &Config) -> Outcome<Vec<Part>> {
+        Ok(vec![Part::Objects("set the cluster's mirrors", Missing::all(config).objects()?)])
+    }
+
+    async fn is_present(&self, _: &Kube) -> Result<bool, ApiError> {
+        Ok(false)
+    }
+
+    async fn run(&self, cx: &Context) -> Outcome {
+        install(cx).await
+    }
+}
+
 /// For each source, its mirrors.
-type Mirrors = BTreeMap<String, Vec<String>>;
+type MirrorsBySource = BTreeMap<String, Vec<String>>;
 
 /// The mirrors, as a mirror set and a HostedCluster list them.
 pub(crate) fn mirror_list(config: &Config) -> Vec<Value> {
     entries(&config.install.mirrors)
 }
 
-fn entries(mirrors: &Mirrors) -> Vec<Value> {
+fn entries(mirrors: &MirrorsBySource) -> Vec<Value> {
     mirrors.iter().map(|(source, mirrors)| json!({"source": source, "mirrors": mirrors})).collect()
 }
 
 /// The configured mirrors that a cluster lacks.
-pub(super) struct Missing {
-    by_digest: Mirrors,
-    by_tag: Mirrors,
+struct Missing {
+    by_digest: MirrorsBySource,
+    by_tag: MirrorsBySource,
 }
 
 impl Missing {
     /// Every configured mirror, as for a cluster with no mirror set.
-    pub(super) fn all(config: &Config) -> Self {
+    fn all(config: &Config) -> Self {
         Self { by_digest: config.install.mirrors.clone(), by_tag: config.install.mirrors.clone() }
     }
 
@@ -73,7 +97,7 @@ impl Missing {
     }
 
     /// The mirror sets that add the missing mirrors.
-    pub(super) fn objects(&self) -> Outcome<Vec<Value>> {
+    fn objects(&self) -> Outcome<Vec<Value>> {
         render(
             manifests::IMAGE_MIRRORS,
             &json!({"by_digest": entries(&self.by_digest), "by_tag": entries(&self.by_tag)}),
@@ -83,7 +107,7 @@ impl Missing {
     /// The finding for a run that may not add mirrors. Most operators pull by digest, so only those mirrors stop a run.
     fn finding(&self) -> Finding {
         let remedy = "add them, or give `--install` to have a run add and remove them";
-        let lacks = |kind: &Resource, mirrors: &Mirrors| {
+        let lacks = |kind: &Resource, mirrors: &MirrorsBySource| {
             let sources = Vec::from_iter(mirrors.keys().map(String::as_str)).join(", ");
             format!("no {} has the configured mirrors of {sources}", kind.kind)
         };
@@ -108,7 +132,7 @@ async fn read(kube: &Kube, resource: &Resource, field: &str) -> Result<Option<Ve
 }
 
 /// The sources that no entry sends to one of their mirrors. An entry also covers the repositories below its source.
-fn lacking(wanted: &Mirrors, entries: &[Mirror]) -> Mirrors {
+fn lacking(wanted: &MirrorsBySource, entries: &[Mirror]) -> MirrorsBySource {
     let covers = |entry: &Mirror, source: &str, mirrors: &[String]| {
         let below = source.strip_prefix(&entry.source).filter(|rest| rest.is_empty() || rest.starts_with('/'));
         below.is_some_and(|rest| entry.mirrors.iter().any(|mirror| mirrors.contains(&format!("{mirror}{rest}"))))
@@ -134,7 +158,7 @@ pub(crate) async fn examine(cx: &Context) -> Result<Finding, ApiError> {
 }
 
 /// Adds the mirrors where the run may, and fails if pulls by digest still lack one.
-pub(super) async fn install(cx: &Context) -> Outcome {
+async fn install(cx: &Context) -> Outcome {
     const GOAL: &str = "set the cluster's mirrors";
     let (kube, config) = (cx.kube(), cx.config());
     let Some(missing) = Missing::find(kube, config).await? else { return Ok(()) };
@@ -161,7 +185,7 @@ mod tests {
 
     #[test]
     fn a_sites_entry_counts_if_it_leads_to_a_configured_mirror() {
-        let wanted = Mirrors::from([("r.test/team".into(), vec!["m.test/r/team".into(), "spare.test".into()])]);
+        let wanted = MirrorsBySource::from([("r.test/team".into(), vec!["m.test/r/team".into(), "spare.test".into()])]);
         for (source, mirror, counts) in [
             ("r.test/team", "m.test/r/team", true),
             ("r.test", "m.test/r", true),
@@ -177,7 +201,7 @@ mod tests {
     #[test]
     fn only_the_missing_kind_is_added_and_only_missing_digests_stop_a_run() {
         let all = Missing::all(&Config::parse("install: {mirrors: {r.test: [m.test]}}").unwrap());
-        let tags = Missing { by_digest: Mirrors::new(), by_tag: all.by_tag.clone() };
+        let tags = Missing { by_digest: MirrorsBySource::new(), by_tag: all.by_tag.clone() };
         assert_eq!([all.finding().level, tags.finding().level], [Level::Error, Level::Warning]);
         let added = tags.objects().unwrap();
         assert_eq!(added.len(), 1);

@@ -1,18 +1,23 @@
 //! KubeVirt and CDI, under a HyperConverged or on their own.
 
+use async_trait::async_trait;
+use bootproof_fixtures::manifests;
 use serde_json::json;
 
-use super::rollout::watch_operator;
-use super::sources::record_version;
-use super::{Change, any};
+use super::{Installer, is_openshift};
 use crate::api::Kind;
 use crate::api::cdi::Cdi;
 use crate::api::kubevirt::{HyperConverged, KubeVirt};
 use crate::assert::{Check, condition, equal, not_yet};
 use crate::client::{ApiError, Kube};
-use crate::config::{Config, Flow};
+use crate::config::{Bundle, Config, Flow};
+use crate::install::olm::Package;
+use crate::install::part::Part;
+use crate::install::rollout::watch_operator;
+use crate::install::sources::record_version;
+use crate::install::{Change, any, emulation, storage_profile};
 use crate::timeline::View;
-use crate::{Budget, Context, Failure, Outcome};
+use crate::{Budget, Context, Failure, Need, Outcome};
 
 const HOTPLUG: &str = "DeclarativeHotplugVolumes";
 const OLD_HOTPLUG: &str = "HotplugVolumes";
@@ -21,13 +26,74 @@ const REBOOT_POLICY: &str = "RebootPolicy";
 /// HCO then reports its configuration as tainted.
 const PATCH_ANNOTATION: &str = "kubevirt.kubevirt.io/jsonpatch";
 
-pub(super) fn wanted_gates(config: &Config) -> Vec<&'static str> {
+pub(super) struct Virtualization;
+
+#[async_trait]
+impl Installer for Virtualization {
+    fn name(&self) -> &'static str {
+        "virtualization"
+    }
+
+    fn is_needed_for(&self, need: Need, _: &Config) -> bool {
+        matches!(need, Need::Virtualization | Need::Probe | Need::KubevirtPlatform)
+    }
+
+    fn parts(&self, config: &Config) -> Outcome<Vec<Part>> {
+        if is_openshift(config.install.from.virtualization) {
+            let package = package(config);
+            let values =
+                json!({"namespace": package.namespace, "health": config.virt_health.clone().unwrap_or_default()});
+            let operand = Part::from_template("create the HyperConverged", manifests::HYPERCONVERGED, &values)?;
+            return Ok(vec![Part::Operator(package), operand]);
+        }
+        let values = json!({"gates": wanted_gates(config), "emulation": config.install.emulation});
+        let operand = Part::from_template("create the KubeVirt", manifests::KUBEVIRT, &values)?;
+        Ok(vec![Part::Bundle(Bundle::Kubevirt), operand, Part::Bundle(Bundle::Cdi)])
+    }
+
+    async fn is_present(&self, kube: &Kube) -> Result<bool, ApiError> {
+        Ok(any::<KubeVirt>(kube).await?.is_some())
+    }
+
+    async fn await_ready(&self, cx: &Context) -> Outcome {
+        await_operands(cx).await?;
+        emulation::await_devices(cx).await
+    }
+
+    async fn changes(&self, kube: &Kube, config: &Config) -> Result<Vec<Change>, ApiError> {
+        let (gates, profile) = tokio::try_join!(gate_changes(kube, config), storage_profile::changes(kube, config))?;
+        let emulation = emulation::change(kube, config.install.emulation).await?;
+        Ok(gates.into_iter().chain(profile).chain(emulation).collect())
+    }
+
+    fn components(&self) -> &'static [&'static str] {
+        &["kubevirt", "cdi"]
+    }
+
+    async fn running_version(&self, kube: &Kube, component: &str) -> Result<Option<String>, ApiError> {
+        Ok(match component {
+            "cdi" => any::<Cdi>(kube).await?.map(|cdi| cdi.status.observed_version),
+            _ => any::<KubeVirt>(kube).await?.map(|kubevirt| kubevirt.status.observed_kube_virt_version),
+        })
+    }
+}
+
+pub(crate) fn package(config: &Config) -> Package {
+    let package = |namespace| Package::new(&config.install.cnv, "kubevirt-hyperconverged", namespace);
+    // The operator exits in any namespace but the one that its package was built for.
+    match config.install.cnv.package.as_deref() {
+        Some("community-kubevirt-hyperconverged") => package("kubevirt-hyperconverged").for_all_namespaces(),
+        _ => package("openshift-cnv"),
+    }
+}
+
+fn wanted_gates(config: &Config) -> Vec<&'static str> {
     let wants_reboot_policy =
         config.install.reboot_policy_gate.unwrap_or(config.install.assisted.flow == Flow::LiveIso);
     [HOTPLUG].into_iter().chain(wants_reboot_policy.then_some(REBOOT_POLICY)).collect()
 }
 
-pub(super) async fn await_ready(cx: &Context) -> Outcome {
+async fn await_operands(cx: &Context) -> Outcome {
     let hco = any::<HyperConverged>(cx.kube()).await?;
     let namespace = match &hco {
         Some(hco) => hco.namespace().to_owned(),
@@ -50,7 +116,7 @@ pub(super) async fn await_ready(cx: &Context) -> Outcome {
     let (kubevirt, cdi) = cx
         .until("KubeVirt and CDI are ready", Budget::OperandReady, |view| versions_once_ready(view, &namespace))
         .await?;
-    super::storage_profile::await_described(cx).await?;
+    storage_profile::await_described(cx).await?;
     record_version(cx, "kubevirt", &kubevirt)?;
     record_version(cx, "cdi", &cdi)
 }
@@ -96,7 +162,7 @@ pub(crate) async fn cannot_hotplug(kube: &Kube) -> Result<bool, ApiError> {
     })
 }
 
-pub(super) async fn changes(kube: &Kube, config: &Config) -> Result<Vec<Change>, ApiError> {
+async fn gate_changes(kube: &Kube, config: &Config) -> Result<Vec<Change>, ApiError> {
     let Some(kubevirt) = any::<KubeVirt>(kube).await? else { return Ok(Vec::new()) };
     let (gates, wanted) = (&kubevirt.spec.configuration.developer_configuration, wanted_gates(config));
     let lacks_hotplug = !has_gate(&kubevirt, HOTPLUG) || has_gate(&kubevirt, OLD_HOTPLUG);
@@ -107,7 +173,8 @@ pub(super) async fn changes(kube: &Kube, config: &Config) -> Result<Vec<Change>,
             .iter()
             .map(String::as_str)
             .filter(|gate| *gate != OLD_HOTPLUG && !wanted.contains(gate));
-        let patch = json!({"spec": {"configuration": {"developerConfiguration": {"featureGates": others.chain(wanted.iter().copied()).collect::<Vec<_>>()}}}});
+        let gates: Vec<_> = others.chain(wanted.iter().copied()).collect();
+        let patch = json!({"spec": {"configuration": {"developerConfiguration": {"featureGates": gates}}}});
         return Ok(Vec::from_iter(
             (lacks_hotplug || lacks_reboot_policy)
                 .then(|| Change::new("turn on KubeVirt's feature gates", &kubevirt, patch)),

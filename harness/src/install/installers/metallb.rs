@@ -2,22 +2,64 @@
 
 use std::net::Ipv4Addr;
 
+use async_trait::async_trait;
 use bootproof_fixtures::manifests;
 use serde_json::{Value, json};
 
-use super::rollout;
+use super::{Installer, is_openshift};
 use crate::api::Kind;
 use crate::api::builtin::Deployment;
 use crate::api::platform::{AddressPool, ipv4_range, overlap};
 use crate::client::{ApiError, Kube};
-use crate::config::{Config, Publishing};
+use crate::config::{Bundle, Config, Publishing};
+use crate::install::olm::Package;
+use crate::install::part::Part;
+use crate::install::rollout;
 use crate::manifest::render;
-use crate::{Context, Outcome};
+use crate::{Context, Need, Outcome};
 
 const OPERATOR: &str = "metallb-operator-controller-manager";
 
+pub(super) struct Metallb;
+
+#[async_trait]
+impl Installer for Metallb {
+    fn name(&self) -> &'static str {
+        "metallb"
+    }
+
+    fn is_needed_for(&self, need: Need, config: &Config) -> bool {
+        matches!(need, Need::Hosts | Need::Agents | Need::KubevirtPlatform)
+            && !config.install.load_balancer_addresses.is_empty()
+    }
+
+    fn parts(&self, config: &Config) -> Outcome<Vec<Part>> {
+        let package = Package::new(&config.install.metallb, "metallb-operator", "metallb-system").for_all_namespaces();
+        let has_operator = is_openshift(config.install.from.metallb);
+        let pools = objects(config, &package.namespace, has_operator)?;
+        Ok(vec![
+            if has_operator { Part::Operator(package) } else { Part::Bundle(Bundle::Metallb) },
+            Part::Objects("give MetalLB its addresses", pools),
+        ])
+    }
+
+    async fn is_present(&self, kube: &Kube) -> Result<bool, ApiError> {
+        Ok(find(kube).await?.is_some())
+    }
+
+    async fn add_to_existing(&self, cx: &Context) -> Outcome {
+        match find(cx.kube()).await?.filter(|found| found.takes_addresses(cx.config())) {
+            Some(found) => {
+                cx.install("give MetalLB more addresses", objects(cx.config(), &found.namespace, found.has_operator)?)
+                    .await
+            }
+            None => Ok(()),
+        }
+    }
+}
+
 /// The IPAddressPools of the configured addresses, preceded by a MetalLB object if an operator manages MetalLB.
-pub(super) fn objects(config: &Config, namespace: &str, has_operator: bool) -> Outcome<Vec<Value>> {
+fn objects(config: &Config, namespace: &str, has_operator: bool) -> Outcome<Vec<Value>> {
     let values = json!({
         "namespace": namespace, "has_operator": has_operator,
         "api_address": reserved_address(config), "addresses": other_addresses(config),
@@ -49,14 +91,14 @@ fn other_addresses(config: &Config) -> Vec<String> {
 }
 
 /// A MetalLB that runs on the cluster. The CRDs alone prove nothing, since they stay after an uninstall.
-pub(super) struct Found {
+struct Found {
     namespace: String,
     has_operator: bool,
     /// The IPAddressPools, or `None` if this user may not list them.
     pools: Option<Vec<AddressPool>>,
 }
 
-pub(super) async fn find(kube: &Kube) -> Result<Option<Found>, ApiError> {
+async fn find(kube: &Kube) -> Result<Option<Found>, ApiError> {
     if !kube.serves(AddressPool::RESOURCE.group).await? {
         return Ok(None);
     }
@@ -88,16 +130,6 @@ impl Found {
 /// Whether a run on an existing cluster will make pools of the configured addresses.
 pub(crate) async fn gets_addresses(kube: &Kube, config: &Config) -> Result<bool, ApiError> {
     Ok(find(kube).await?.is_none_or(|found| found.takes_addresses(config)))
-}
-
-/// Gives the configured addresses to a MetalLB that was there already.
-pub(super) async fn add_addresses(cx: &Context) -> Outcome {
-    match find(cx.kube()).await?.filter(|found| found.takes_addresses(cx.config())) {
-        Some(found) => {
-            cx.install("give MetalLB more addresses", objects(cx.config(), &found.namespace, found.has_operator)?).await
-        }
-        None => Ok(()),
-    }
 }
 
 #[cfg(test)]

@@ -1,33 +1,74 @@
 //! Metal3: the baremetal-operator and Ironic.
 
+use async_trait::async_trait;
+use bootproof_fixtures::manifests;
 use serde_json::{Value, json};
 
-use super::{Change, any, ironic, rollout};
+use super::{Install, Installer, is_openshift};
 use crate::api::Kind;
 use crate::api::builtin::{ConfigMap, Deployment};
 use crate::api::metal3::Provisioning;
 use crate::client::{ApiError, Kube};
-use crate::{Context, Outcome};
+use crate::config::{Bundle, Config};
+use crate::install::part::Part;
+use crate::install::{Change, any, ironic, rollout};
+use crate::{Context, Need, Outcome};
 
 const UPSTREAM_OPERATOR: &str = "baremetal-operator-controller-manager";
 /// The baremetal-operator, on OpenShift and upstream.
-pub(super) const DEPLOYMENTS: &[&str] = &["metal3-baremetal-operator", UPSTREAM_OPERATOR];
+const DEPLOYMENTS: &[&str] = &["metal3-baremetal-operator", UPSTREAM_OPERATOR];
 /// Unless this is `Never`, as on OpenShift, a live ISO stays the boot device after the host is installed.
 const PERSISTENT_BOOT: &str = "LIVE_ISO_FORCE_PERSISTENT_BOOT_DEVICE";
 
-pub(super) async fn await_ready(cx: &Context) -> Outcome {
-    rollout::await_component(cx, "metal3", DEPLOYMENTS).await?;
-    ironic::await_ready(cx).await?;
-    match rollout::find(cx.kube(), &["metal3", "ironic-service"]).await? {
-        Some((namespace, ironic)) => rollout::await_deployment(cx, &namespace, &ironic).await.map(drop),
-        None => Ok(()),
-    }
-}
+pub(super) struct Metal3;
 
-pub(super) async fn changes(kube: &Kube) -> Result<Vec<Change>, ApiError> {
-    match any::<Provisioning>(kube).await? {
-        Some(provisioning) => Ok(changes_of(&provisioning)),
-        None => Ok(Vec::from_iter(boot_device_change(kube).await?)),
+#[async_trait]
+impl Installer for Metal3 {
+    fn name(&self) -> &'static str {
+        "metal3"
+    }
+
+    fn is_needed_for(&self, need: Need, _: &Config) -> bool {
+        need == Need::Metal3
+    }
+
+    fn dependencies(&self, config: &Config) -> Vec<Install> {
+        if is_openshift(config.install.from.metal3) { Vec::new() } else { vec![Install::CertManager] }
+    }
+
+    fn parts(&self, config: &Config) -> Outcome<Vec<Part>> {
+        Ok(vec![match is_openshift(config.install.from.metal3) {
+            true => Part::from_template("create the Provisioning", manifests::PROVISIONING, &json!({}))?,
+            false => Part::Bundle(Bundle::Metal3),
+        }])
+    }
+
+    async fn is_present(&self, kube: &Kube) -> Result<bool, ApiError> {
+        Ok(rollout::find(kube, DEPLOYMENTS).await?.is_some())
+    }
+
+    async fn await_ready(&self, cx: &Context) -> Outcome {
+        rollout::await_component(cx, "metal3", DEPLOYMENTS).await?;
+        ironic::await_ready(cx).await?;
+        match rollout::find(cx.kube(), &["metal3", "ironic-service"]).await? {
+            Some((namespace, ironic)) => rollout::await_deployment(cx, &namespace, &ironic).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    async fn changes(&self, kube: &Kube, _: &Config) -> Result<Vec<Change>, ApiError> {
+        match any::<Provisioning>(kube).await? {
+            Some(provisioning) => Ok(changes_of(&provisioning)),
+            None => Ok(Vec::from_iter(boot_device_change(kube).await?)),
+        }
+    }
+
+    fn components(&self) -> &'static [&'static str] {
+        &["metal3"]
+    }
+
+    async fn running_version(&self, kube: &Kube, _: &str) -> Result<Option<String>, ApiError> {
+        rollout::version_of(kube, DEPLOYMENTS).await
     }
 }
 
