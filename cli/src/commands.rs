@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use bootproof_harness::Scenario;
 use bootproof_harness::config::{ConfigError, ExistingCluster};
 use bootproof_harness::doctor::Level;
 use bootproof_harness::files::{resolve, shell_word};
 use bootproof_harness::matrix::{Matrix, Sweep};
 use bootproof_harness::runner::{self, Exit, Runner};
 use bootproof_harness::scenario::select;
+use bootproof_harness::{Error, Scenario};
 use bootproof_lab::Fault;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use serde_json::{Value, json};
@@ -91,7 +91,7 @@ enum Command {
     },
 }
 
-pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
+pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
     let matches = crate::terminal::matches(Command::command());
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let (matches, here) = (matches.subcommand().map_or(&matches, |(_, matches)| matches), working_folder(false));
@@ -120,7 +120,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
                     .collect::<Vec<_>>()
                     .join("\n"),
             );
-            Ok(if findings.iter().any(|finding| finding.level == Level::Error) {
+            Ok::<_, Error>(if findings.iter().any(|finding| finding.level == Level::Error) {
                 Exit::Environment
             } else {
                 Exit::Passed
@@ -130,7 +130,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
             let objects =
                 runner(&options)?.render(bundles).await.map_err(|failure| ConfigError(failure.to_string()))?;
             print(&bootproof_harness::render::masked(&objects));
-            Ok(Exit::Passed)
+            Ok::<_, Error>(Exit::Passed)
         }),
         Command::Up(options) => {
             let config = options.config(matches, &here)?;
@@ -172,7 +172,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
             block_on(async {
                 let (grid, exit) = sweep.run(&matrix).await?;
                 print(&grid);
-                Ok(exit)
+                Ok::<_, Error>(exit)
             })
         }
         Command::Diagnose(options) => block_on(crate::diagnose::run(options)),
@@ -183,7 +183,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
             print(&String::from_utf8_lossy(&script));
             Ok(Exit::Passed)
         }
-        Command::Lint { files, json } => crate::lint::run(&files, json),
+        Command::Lint { files, json } => Ok(crate::lint::run(&files, json)?),
         Command::List { json } => {
             let rows = catalog
                 .iter()

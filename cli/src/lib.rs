@@ -16,9 +16,8 @@ use std::process::ExitCode;
 
 pub use bootproof_fixtures as fixtures;
 pub use bootproof_harness as harness;
-use bootproof_harness::Scenario;
-use bootproof_harness::config::ConfigError;
 use bootproof_harness::runner::Exit;
+use bootproof_harness::{Error, Scenario};
 
 /// The `bootproof` command, with `extra` scenarios beside the built-in ones. It must be all that `main` does.
 pub fn main(extra: &[Scenario]) -> ExitCode {
@@ -30,7 +29,7 @@ pub fn test_main(extra: &[Scenario]) -> ExitCode {
     enter(extra, libtest::run)
 }
 
-fn enter(extra: &[Scenario], run: fn(&[Scenario]) -> Result<Exit, ConfigError>) -> ExitCode {
+fn enter(extra: &[Scenario], run: fn(&[Scenario]) -> Result<Exit, Error>) -> ExitCode {
     let filter =
         tracing_subscriber::EnvFilter::try_from_env("BOOTPROOF_LOG").unwrap_or_else(|_| "bootproof=warn".into());
     // The subscriber would report a closed stderr on stderr, and panic.
@@ -44,7 +43,7 @@ fn enter(extra: &[Scenario], run: fn(&[Scenario]) -> Result<Exit, ConfigError>) 
     catalog.sort_by_key(|scenario| scenario.is_last);
     let exit = run(&catalog).unwrap_or_else(|error| {
         terminal::complain(&format!("error: {error}"));
-        Exit::Usage
+        error.exit()
     });
     exit.into()
 }

@@ -3,12 +3,11 @@
 use std::io::Write;
 use std::panic::AssertUnwindSafe;
 
-use bootproof_harness::config::ConfigError;
 use bootproof_harness::redact::Redactor;
 use bootproof_harness::report::Summary;
 use bootproof_harness::runner::{Exit, Runner};
 use bootproof_harness::scenario::select;
-use bootproof_harness::{CaseResult, Scenario};
+use bootproof_harness::{CaseResult, Error, Scenario};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
@@ -28,7 +27,7 @@ struct Options {
     libtest: Arguments,
 }
 
-pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, ConfigError> {
+pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
     let matches = crate::terminal::matches(Options::command());
     let Options { run: options, mut libtest, .. } =
         Options::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());

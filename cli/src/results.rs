@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use bootproof_harness::Error;
 use bootproof_harness::compare::Comparison;
 use bootproof_harness::config::ConfigError;
 use bootproof_harness::out::OutFolder;
@@ -58,9 +59,11 @@ pub(crate) enum Format {
 }
 
 impl Command {
-    pub(crate) fn run(self) -> Result<Exit, ConfigError> {
+    pub(crate) fn run(self) -> Result<Exit, Error> {
         match self {
-            Self::Report { run, out } => publish(&Account::read(&run)?, out.as_ref().unwrap_or(&run)),
+            Self::Report { run, out } => {
+                publish(&Account::read(&run)?, out.as_ref().unwrap_or(&run)).map(|()| Exit::Passed)
+            }
             Self::Compare { bases, candidate, format } => {
                 let comparison = Comparison::of(&bases, &candidate)?;
                 print(&match format {
@@ -78,12 +81,11 @@ impl Command {
                     return Err(ConfigError(format!(
                         "{} holds a run of its own: give `--out` another folder",
                         out.display()
-                    )));
+                    ))
+                    .into());
                 }
                 let account = report::merge_requiring(&shards, require)?;
-                if publish(&account, &out)? != Exit::Passed {
-                    return Ok(Exit::Environment);
-                }
+                publish(&account, &out)?;
                 path_in("GITHUB_STEP_SUMMARY").iter().for_each(|path| report::append(path, &account.markdown()));
                 let decision = account.summary.decision();
                 // The reasons for an exit code belong on stderr too, since stdout may go to a file.
@@ -96,20 +98,13 @@ impl Command {
     }
 }
 
-fn publish(account: &Account, out: &Path) -> Result<Exit, ConfigError> {
+fn publish(account: &Account, out: &Path) -> Result<(), Error> {
     let created = std::fs::create_dir_all(out);
     let _folder = created.is_ok().then(|| OutFolder::for_reports(out, account)).transpose()?;
     let failures = account.summary.cases.iter().filter(|case| case.went_wrong()).map(|case| case.explanation.clone());
     failures.chain(account.summary.closing_lines()).for_each(|line| print(&line));
     // The journal was masked when it was written.
-    if let Err(cause) = created.and_then(|()| account.write(out, &Redactor::default())) {
-        let _ = writeln!(
-            std::io::stderr(),
-            "error: cannot write reports to {}: {cause}; choose another folder with `--out`",
-            out.display()
-        );
-        return Ok(Exit::Environment);
-    }
+    created.and_then(|()| account.write(out, &Redactor::default())).map_err(|cause| Error::unwritable(out, &cause))?;
     print(&format!("reports: {}", out.display()));
-    Ok(Exit::Passed)
+    Ok(())
 }

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use bootproof_harness::cluster::{Existing, Kind, Openshift, Provider};
-use bootproof_harness::config::{ClusterKind, ConfigError};
+use bootproof_harness::Error;
+use bootproof_harness::cluster::{Provider, provider_of};
+use bootproof_harness::config::ClusterKind;
 use bootproof_harness::runner::Exit;
 use bootproof_lab::{Local, WithModels};
 
 pub(crate) fn provider(kind: ClusterKind) -> Arc<dyn Provider> {
-    match kind {
-        ClusterKind::Kind => Arc::new(WithModels::new(Kind)),
-        ClusterKind::Openshift => Arc::new(WithModels::new(Openshift)),
-        ClusterKind::Existing => Arc::new(WithModels::new(Existing)),
-        _ => Arc::new(Local::default()),
+    match provider_of(kind) {
+        Some(cluster) => Arc::new(WithModels::from(cluster)),
+        None => Arc::new(Local::default()),
     }
 }
 
-pub(crate) fn block_on(work: impl Future<Output = Result<Exit, ConfigError>>) -> Result<Exit, ConfigError> {
-    tokio::runtime::Runtime::new().map_err(|cause| ConfigError(format!("cannot start: {cause}")))?.block_on(work)
+pub(crate) fn block_on<E: Into<Error>>(work: impl Future<Output = Result<Exit, E>>) -> Result<Exit, Error> {
+    let runtime =
+        tokio::runtime::Runtime::new().map_err(|cause| Error::Environment(format!("cannot start: {cause}")))?;
+    runtime.block_on(work).map_err(Into::into)
 }

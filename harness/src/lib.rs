@@ -27,6 +27,7 @@ pub use self::fleet::removal;
 use self::k8s::kubeconfig;
 pub use self::k8s::{api, client, download};
 pub use self::report::{compare, out};
+pub use self::run::error::Error;
 use self::run::evidence;
 pub use self::run::{doctor, matrix, render, runner};
 pub use self::scenario::{Context, Scenario};

@@ -37,6 +37,11 @@ fn a_matrix_resumes_and_a_cell_that_cannot_be_set_up_stops_no_other() {
     assert_eq!(xml.matches("<testcase name=\"nodepool-labels [install.assisted.flow=").count(), 3);
     assert!(xml.contains("value=\"model v0.7.0\"") && xml.contains("value=\"model v0.11.0\""));
 
+    std::fs::remove_file(sandbox.path("out/matrix.md")).unwrap();
+    std::fs::create_dir(sandbox.path("out/matrix.md")).unwrap();
+    sandbox.run("matrix matrix.yaml --out out").exits(3).says("cannot write reports to");
+    std::fs::remove_dir(sandbox.path("out/matrix.md")).unwrap();
+
     let kept_with = |key: &str| {
         sandbox.write("key.pub", key);
         sandbox.run("matrix matrix.yaml --out out --deadline 1ms").stderr.matches("kept from an earlier call").count()

@@ -34,8 +34,8 @@ pub use self::state::{State, StateFolder, Undo};
 use crate::Budget;
 pub use crate::config::EarlierCluster;
 use crate::config::{
-    Bundle, Config, ConfigError, ExternalHosts, Name, Network, Publishing, Routes, Size, Sources, Span, Upgrade,
-    VirtHealth,
+    Bundle, ClusterKind, Config, ConfigError, ExternalHosts, Name, Network, Publishing, Routes, Size, Sources, Span,
+    Upgrade, VirtHealth,
 };
 pub use crate::kubeconfig::ApiServer;
 use crate::types::Finding;
@@ -180,11 +180,23 @@ impl Settings {
     }
 }
 
-fn text<'a>(plan: &'a Value, field: &str) -> Result<&'a str, String> {
-    plan[field]
-        .as_str()
-        .filter(|text| !text.is_empty())
-        .ok_or_else(|| format!("the state has no {field}: it was not written by this bootproof"))
+/// The provider of a kind of cluster. The local lab has none here, since the harness does not know the lab.
+pub fn provider_of(kind: ClusterKind) -> Option<Box<dyn Provider>> {
+    match kind {
+        ClusterKind::Local => None,
+        ClusterKind::Kind => Some(Box::new(Kind)),
+        ClusterKind::Openshift => Some(Box::new(Openshift)),
+        ClusterKind::Existing => Some(Box::new(Existing)),
+    }
+}
+
+/// Reads what [`Provider::plan`] returned, as stored in a state folder, into the provider's own type.
+pub fn read_plan<'a, Plan: Deserialize<'a>>(plan: &'a Value) -> Result<Plan, String> {
+    Plan::deserialize(plan).map_err(|cause| format!("the state was not written by this bootproof: {cause}"))
+}
+
+fn unreadable_plan(cause: String) -> Finding {
+    Finding::error("state", cause, "give `--state` another folder")
 }
 
 fn scratch_folder() -> Result<tempfile::TempDir, String> {

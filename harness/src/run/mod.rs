@@ -1,6 +1,7 @@
 //! The commands that use every layer below.
 
 pub mod doctor;
+pub(crate) mod error;
 pub(crate) mod evidence;
 pub mod matrix;
 pub mod render;

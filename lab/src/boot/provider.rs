@@ -3,6 +3,7 @@
 //! The supervisor and each of its children hold a lock on the lab's log. While the log is locked, the recorded process
 //! group is still the lab's and is safe to signal; once the lock is free, nothing of the lab runs.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
@@ -12,7 +13,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use bootproof_harness::cluster::{Booted, Provider};
+use bootproof_harness::cluster::{Booted, Provider, read_plan};
 use bootproof_harness::config::{Accelerator, Config, ConfigError};
 use bootproof_harness::doctor::{Finding, machine};
 use bootproof_harness::scenario::unknown_name;
@@ -61,8 +62,11 @@ impl Provider for Local {
     }
 
     fn check_running(&self, config: &Config, plan: &Value) -> Result<(), ConfigError> {
-        let mut wanted = real::selection::selected(config).into_iter();
-        match wanted.find(|(preset, source)| plan["real"][preset.component] != real::source::identify(preset, source)) {
+        let booted_with = read_plan::<Plan>(plan).map_err(ConfigError)?.real;
+        match real::selection::selected(config)
+            .into_iter()
+            .find(|(preset, source)| booted_with.get(preset.component) != Some(&real::source::identify(preset, source)))
+        {
             Some((preset, source)) => Err(ConfigError(format!(
                 "a lab gets its real programs when it boots, and this one has other programs or other builds than \
                  `--real {}={source}` has now: remove it with `bootproof down`, and give that to `bootproof up`",
@@ -124,11 +128,9 @@ impl Provider for Local {
 
     fn plan(&self, config: &Config, run_id: &str) -> Value {
         let temporary = std::path::absolute(std::env::temp_dir()).unwrap_or_else(|_| "/tmp".into());
-        let mut plan = json!({"data": temporary.join(format!("bootproof-{run_id}"))});
-        for (preset, source) in real::selection::selected(config) {
-            plan["real"][preset.component] = real::source::identify(preset, source);
-        }
-        plan
+        let real = real::selection::selected(config).into_iter();
+        let real = real.map(|(preset, source)| (preset.component.to_string(), real::source::identify(preset, source)));
+        json!(Plan { data: temporary.join(format!("bootproof-{run_id}")), real: real.collect() })
     }
 
     fn boot<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Result<Booted, String>> {
@@ -266,8 +268,18 @@ fn faults(config: &Config) -> Result<Vec<Fault>, ConfigError> {
     config.local.faults.iter().map(parse).collect()
 }
 
+/// What a run stores of its lab before the boot.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Plan {
+    /// The folder with the lab's databases, disks and logs.
+    data: PathBuf,
+    /// For each component with real programs, what identifies their build.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    real: BTreeMap<String, Value>,
+}
+
 fn data_folder(plan: &Value) -> Result<PathBuf> {
-    Ok(plan["data"].as_str().context("the state names no data folder")?.into())
+    Ok(read_plan::<Plan>(plan).map_err(anyhow::Error::msg)?.data)
 }
 
 fn describe(error: anyhow::Error) -> String {

@@ -15,14 +15,20 @@ use crate::options::Host;
 use crate::options::modelled::ModelledComponents;
 
 /// A provider whose cluster gets models if config asks for them.
-pub struct WithModels<P> {
-    cluster: P,
+pub struct WithModels<P: ?Sized> {
+    cluster: Box<P>,
     lab: Local,
 }
 
 impl<P> WithModels<P> {
     /// Wraps `cluster`.
     pub fn new(cluster: P) -> Self {
+        Box::new(cluster).into()
+    }
+}
+
+impl<P: ?Sized> From<Box<P>> for WithModels<P> {
+    fn from(cluster: Box<P>) -> Self {
         Self { cluster, lab: Local::default() }
     }
 }
@@ -31,7 +37,7 @@ fn wants_models(config: &Config) -> bool {
     ModelledComponents::parse(&config.models).is_ok_and(|modelled| modelled > Some(ModelledComponents::None))
 }
 
-impl<P: Provider> Provider for WithModels<P> {
+impl<P: Provider + ?Sized> Provider for WithModels<P> {
     fn check_config(&self, config: &Config, is_running: bool) -> Result<(), ConfigError> {
         ModelledComponents::parse(&config.models)?;
         let refuse = |message: &str| Err(ConfigError(message.into()));

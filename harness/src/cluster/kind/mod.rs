@@ -1,4 +1,4 @@
-//! `--cluster kind`. Its exit codes are not trusted alone: a `--wait` that times out exits 0, and so does deleting nothing.
+//! `--cluster kind`. Results are read back, since kind exits 0 when `--wait` times out and when it deletes nothing.
 
 mod engine;
 mod hosts_network;
@@ -10,16 +10,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use self::hosts_network::GATEWAY;
-use super::{Booted, Provider, Settings, scratch_folder, text};
+use super::{Booted, Provider, Settings, read_plan, scratch_folder, unreadable_plan};
 use crate::api::Kind as _;
 use crate::api::builtin::{Node, node_is_ready};
 use crate::client::Kube;
 use crate::cluster::{Demand, machine};
-use crate::config::{Config, ConfigError, Engine, Route, Routes};
+use crate::config::{Config, ConfigError, Engine, Name, Route, Routes};
 use crate::program::{follow, output};
 use crate::types::Finding;
 
@@ -28,13 +29,23 @@ const NODES_READY_WITHIN: Duration = Duration::from_mins(5);
 /// The provider of kind clusters.
 pub struct Kind;
 
+/// What a run stores of its cluster before the boot.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Plan {
+    name: Name,
+    engine: Engine,
+    #[serde(default)]
+    hosts_network: bool,
+}
+
 impl Provider for Kind {
     fn check_config(&self, config: &Config, _: bool) -> Result<(), ConfigError> {
         if config.kind.hosts_network { hosts_network::check_config(config) } else { Ok(()) }
     }
 
     fn check_running(&self, config: &Config, plan: &Value) -> Result<(), ConfigError> {
-        if config.kind.hosts_network && plan["hostsNetwork"] != true {
+        if config.kind.hosts_network && !read_plan::<Plan>(plan).map_err(ConfigError)?.hosts_network {
             let remedy = "drop it, or remove the cluster with `bootproof down` and boot another";
             return Err(ConfigError(format!("this cluster was booted without `kind.hostsNetwork`: {remedy}")));
         }
@@ -47,16 +58,20 @@ impl Provider for Kind {
         } else {
             Engine::Docker
         };
-        json!({
-            "name": config.kind.name.as_deref().unwrap_or(run_id),
-            "engine": config.kind.engine.unwrap_or(found),
-            "hostsNetwork": config.kind.hosts_network,
+        json!(Plan {
+            name: config.kind.name.clone().unwrap_or_else(|| Name::known(run_id)),
+            engine: config.kind.engine.unwrap_or(found),
+            hosts_network: config.kind.hosts_network,
         })
     }
 
     fn examine<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Vec<Finding>> {
         Box::pin(async move {
-            let engine = plan["engine"].as_str().unwrap_or_default();
+            let plan = &match read_plan::<Plan>(plan) {
+                Ok(plan) => plan,
+                Err(cause) => return vec![unreadable_plan(cause)],
+            };
+            let engine = &plan.engine.to_string();
             let mut findings = vec![
                 machine::program("kind", "see kind.sigs.k8s.io"),
                 machine::program(engine, "install Docker or Podman"),
@@ -66,7 +81,7 @@ impl Provider for Kind {
                     Ok(false) => Finding::ok("cluster name", "it is free"),
                     Ok(true) => Finding::error(
                         "cluster name",
-                        format!("kind has a cluster {} that this run did not create", plan["name"]),
+                        format!("kind has a cluster {:?} that this run did not create", &*plan.name),
                         "choose another `kind.name`, or use it with `--cluster existing`",
                     ),
                     Err(cause) => Finding::error(engine, cause, "start it, and check that this user may use it"),
@@ -86,7 +101,10 @@ impl Provider for Kind {
         demand: &'a Demand,
     ) -> BoxFuture<'a, Vec<Finding>> {
         Box::pin(async move {
-            let engine = plan["engine"].as_str().unwrap_or_default();
+            let engine = &match read_plan::<Plan>(plan) {
+                Ok(plan) => plan.engine.to_string(),
+                Err(cause) => return vec![unreadable_plan(cause)],
+            };
             [engine::examine(engine, config, demand).await, limits::examine(engine, config, demand)].concat()
         })
     }
@@ -98,15 +116,12 @@ impl Provider for Kind {
 
     fn boot<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Result<Booted, String>> {
         Box::pin(async move {
-            let scratch = scratch_folder()?;
+            let (plan, scratch) = (&read_plan::<Plan>(plan)?, scratch_folder()?);
             let (built_in, kubeconfig) = (scratch.path().join("cluster.yaml"), scratch.path().join("kubeconfig"));
             std::fs::write(&built_in, bootproof_fixtures::KIND_CLUSTER).map_err(|cause| cause.to_string())?;
             // Without --kubeconfig kind edits the user's own, and without --retain a failed node takes its logs with it.
-            let mut create = kind(plan)?;
-            create
-                .args(["create", "cluster", "--retain", "--name", text(plan, "name")?])
-                .arg("--kubeconfig")
-                .arg(&kubeconfig);
+            let mut create = kind(plan);
+            create.args(["create", "cluster", "--retain", "--name", &plan.name]).arg("--kubeconfig").arg(&kubeconfig);
             create.arg("--config").arg(config.kind.config.as_ref().unwrap_or(&built_in));
             create.args(super::kind_pins::node_image(config).iter().flat_map(|image| ["--image", image]));
             for variable in ["KIND_EXPERIMENTAL_DOCKER_NETWORK", "KIND_EXPERIMENTAL_PODMAN_NETWORK"] {
@@ -118,7 +133,7 @@ impl Provider for Kind {
             let kube = Kube::from_kubeconfig(&kubeconfig).await.map_err(|error| error.to_string())?;
             await_nodes(&kube).await?;
             let network = match config.kind.hosts_network {
-                true => Some(hosts_network::build(config, text(plan, "engine")?, &kube).await?),
+                true => Some(hosts_network::build(config, &plan.engine.to_string(), &kube).await?),
                 false => None,
             };
             Ok(Booted { kubeconfig, settings: from_manifests(network), gateway: gateway(plan).await })
@@ -127,17 +142,17 @@ impl Provider for Kind {
 
     fn save_logs<'a>(&'a self, plan: &'a Value, folder: &'a Path) -> BoxFuture<'a, Result<(), String>> {
         Box::pin(async move {
-            output(kind(plan)?.args(["export", "logs", "--name", text(plan, "name")?]).arg(folder.join("kind")))
-                .await
-                .map(drop)
+            let plan = &read_plan::<Plan>(plan)?;
+            output(kind(plan).args(["export", "logs", "--name", &plan.name]).arg(folder.join("kind"))).await.map(drop)
         })
     }
 
     fn delete<'a>(&'a self, plan: &'a Value) -> BoxFuture<'a, Result<(), String>> {
         Box::pin(async move {
-            let (name, scratch) = (text(plan, "name")?, scratch_folder()?);
+            let (plan, scratch) = (&read_plan::<Plan>(plan)?, scratch_folder()?);
+            let name = &*plan.name;
             output(
-                kind(plan)?
+                kind(plan)
                     .args(["delete", "cluster", "--name", name])
                     .arg("--kubeconfig")
                     .arg(scratch.path().join("kubeconfig")),
@@ -157,15 +172,14 @@ fn from_manifests(network: Option<Settings>) -> Settings {
     Settings { routes: Routes::all(Route::Manifests), ..network.unwrap_or_default() }
 }
 
-fn kind(plan: &Value) -> Result<Command, String> {
+fn kind(plan: &Plan) -> Command {
     let mut command = Command::new("kind");
-    command.env("KIND_EXPERIMENTAL_PROVIDER", text(plan, "engine")?);
-    Ok(command)
+    command.env("KIND_EXPERIMENTAL_PROVIDER", plan.engine.to_string());
+    command
 }
 
-async fn exists(plan: &Value) -> Result<bool, String> {
-    let name = text(plan, "name")?;
-    Ok(output(kind(plan)?.args(["get", "clusters"])).await?.lines().any(|line| line.trim() == name))
+async fn exists(plan: &Plan) -> Result<bool, String> {
+    Ok(output(kind(plan).args(["get", "clusters"])).await?.lines().any(|line| line.trim() == &*plan.name))
 }
 
 async fn await_nodes(kube: &Kube) -> Result<(), String> {
@@ -184,8 +198,8 @@ async fn await_nodes(kube: &Kube) -> Result<(), String> {
 }
 
 /// The gateway of the nodes' container network, which is this machine.
-async fn gateway(plan: &Value) -> Option<IpAddr> {
-    let (engine, node) = (text(plan, "engine").ok()?, format!("{}-control-plane", text(plan, "name").ok()?));
+async fn gateway(plan: &Plan) -> Option<IpAddr> {
+    let (engine, node) = (&plan.engine.to_string(), format!("{}-control-plane", plan.name));
     let inspect = async |arguments: &[&str]| {
         serde_json::from_str::<Value>(&output(Command::new(engine).args(arguments)).await.ok()?).ok()
     };

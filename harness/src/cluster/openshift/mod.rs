@@ -1,4 +1,6 @@
-//! `--cluster openshift`, through kcli. kcli exits 0 when an app, a DNS record or a deletion fails, so results are read back.
+//! `--cluster openshift`, through kcli.
+//!
+//! Results are read back, since kcli exits 0 when an app, a DNS record or a deletion fails.
 
 mod checks;
 mod parameters;
@@ -7,11 +9,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use self::parameters::{Place, address, parameters, subnet};
-use super::{Booted, Provider, Settings, scratch_folder, text};
+use super::{Booted, Provider, Settings, read_plan, scratch_folder, unreadable_plan};
 use crate::api::Kind;
 use crate::api::platform::ClusterOperator;
 use crate::client::Kube;
@@ -31,6 +34,13 @@ const APPS: [&str; 4] =
 /// The provider of OpenShift clusters on libvirt.
 pub struct Openshift;
 
+/// What a run stores of its cluster before the boot.
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    /// The name of both the cluster and its libvirt network.
+    name: Name,
+}
+
 impl Provider for Openshift {
     fn check_config(&self, config: &Config, is_running: bool) -> Result<(), ConfigError> {
         let refuse = |message: &str| Err(ConfigError(message.into()));
@@ -48,19 +58,23 @@ impl Provider for Openshift {
                 "`openshift.name` also names a network, so kcli allows {LONGEST_NAME} characters: shorten it"
             )),
             Some(key) => refuse(&format!(
-                "`openshift.parameters.{key}` is not allowed: kcli refuses `master`, and the others could replace a cluster that is not this run's"
+                "`openshift.parameters.{key}` is not allowed: kcli refuses `master`, and the others could replace a \
+                 cluster that is not this run's"
             )),
             None => Ok(()),
         }
     }
 
     fn plan(&self, config: &Config, run_id: &str) -> Value {
-        json!({"name": config.openshift.name.as_deref().unwrap_or(run_id)})
+        json!(Plan { name: config.openshift.name.clone().unwrap_or_else(|| Name::known(run_id)) })
     }
 
     fn examine<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Vec<Finding>> {
         Box::pin(async move {
-            checks::prerequisites(config, &parameters(config, plan["name"].as_str().unwrap_or_default())).await
+            match read_plan::<Plan>(plan) {
+                Ok(plan) => checks::prerequisites(config, &parameters(config, &plan.name)).await,
+                Err(cause) => vec![unreadable_plan(cause)],
+            }
         })
     }
 
@@ -102,8 +116,8 @@ impl Provider for Openshift {
 
     fn boot<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Result<Booted, String>> {
         Box::pin(async move {
-            let (name, settings, scratch) = (text(plan, "name")?, self.settings(config), scratch_folder()?);
-            create_network(config, plan, scratch.path()).await?;
+            let (name, settings, scratch) = (&*read_plan::<Plan>(plan)?.name, self.settings(config), scratch_folder()?);
+            create_network(config, name, scratch.path()).await?;
             create_records(&settings.complete(config), name).await?;
 
             let file = scratch.path().join("parameters.yml");
@@ -121,12 +135,13 @@ impl Provider for Openshift {
 
     fn delete<'a>(&'a self, plan: &'a Value) -> BoxFuture<'a, Result<(), String>> {
         Box::pin(async move {
+            let name = &*read_plan::<Plan>(plan)?.name;
             // Deleting the network also deletes its DNS records.
             for what in ["cluster", "network"] {
-                if exists(what, plan).await? {
-                    follow(&mut kcli(&["delete", what, "--yes", text(plan, "name")?])).await?;
-                    if exists(what, plan).await? {
-                        return Err(format!("kcli still lists the {what} {} after deleting it", plan["name"]));
+                if exists(what, name).await? {
+                    follow(&mut kcli(&["delete", what, "--yes", name])).await?;
+                    if exists(what, name).await? {
+                        return Err(format!("kcli still lists the {what} {name:?} after deleting it"));
                     }
                 }
             }
@@ -150,8 +165,8 @@ async fn list(what: &str) -> Result<Value, String> {
         .map_err(|cause| format!("`kcli list {what}` did not print JSON: {cause}"))
 }
 
-async fn exists(what: &str, plan: &Value) -> Result<bool, String> {
-    Ok(list(what).await?.get(text(plan, "name")?).is_some())
+async fn exists(what: &str, name: &str) -> Result<bool, String> {
+    Ok(list(what).await?.get(name).is_some())
 }
 
 fn kubeconfig_path(name: &str) -> PathBuf {
@@ -159,15 +174,15 @@ fn kubeconfig_path(name: &str) -> PathBuf {
 }
 
 /// Creates the libvirt network. kcli runs in the folder `empty`, since it reads any parameter file in its folder.
-async fn create_network(config: &Config, plan: &Value, empty: &Path) -> Result<(), String> {
-    let (name, domain) = (text(plan, "name")?, &config.hosted_cluster.base_domain);
+async fn create_network(config: &Config, name: &str, empty: &Path) -> Result<(), String> {
+    let domain = &config.hosted_cluster.base_domain;
     let mut command = kcli(&["create", "network", "-c", &subnet(config), "--domain", domain]);
     // libvirt would otherwise lease the fixed addresses too.
     for (key, place) in [("dhcp_start", Place::FirstLease), ("dhcp_end", Place::LastLease)] {
         command.args(["-P", &format!("{key}={}", address(config, place))]);
     }
     follow(command.arg(name).current_dir(empty)).await?;
-    match exists("network", plan).await? {
+    match exists("network", name).await? {
         true => Ok(()),
         false => Err(format!("kcli succeeded and made no network {name}: its output says why")),
     }

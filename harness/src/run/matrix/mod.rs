@@ -19,7 +19,7 @@ use crate::report::{Account, Case, Summary, Table, append, junit};
 use crate::runner::{Interrupts, Providers, Runner, say};
 use crate::timeline::{CaseKind, JOURNAL};
 use crate::types::{Exit, Verdict};
-use crate::{Failure, Scenario};
+use crate::{Error, Failure, Scenario};
 
 /// Written into a cell's folder once it has a result that a later call can keep.
 const DONE: &str = "cell.json";
@@ -86,19 +86,16 @@ impl Sweep<'_> {
             (mask(&grid.markdown()) + note + "\n", labels.iter().map(String::as_str).zip(&summaries).collect());
         let written = junit::render(&runs, &Redactor::default())
             .and_then(|xml| write_atomically(&out.join(junit::FILE), &xml, Access::Everyone));
-        written.and_then(|()| write_atomically(&out.join("matrix.md"), &markdown, Access::Everyone)).map_err(
-            |cause| {
-                ConfigError(format!("cannot write to {}: {cause}; choose another folder with `--out`", out.display()))
-            },
-        )?;
+        let written = written.and_then(|()| write_atomically(&out.join("matrix.md"), &markdown, Access::Everyone));
+        // The cells have run, so the grid is still returned.
+        let unwritten = written.err().map(|cause| Error::unwritable(out, &cause));
+        unwritten.iter().for_each(|error| say(&format!("error: {error}")));
         self.config.step_summary.iter().for_each(|path| append(path, &markdown));
         // A failure of the product says more than a cell that could not be set up.
         let worst =
             summaries.iter().map(Summary::verdict).min_by_key(|verdict| (*verdict != Verdict::Failed, *verdict));
-        Ok((
-            grid.plain() + note,
-            signal.unwrap_or_else(|| Exit::judge(worst.unwrap_or(Verdict::Error), self.config.require)),
-        ))
+        let judged = Exit::judge(worst.unwrap_or(Verdict::Error), self.config.require);
+        Ok((grid.plain() + note, signal.or(unwritten.map(|error| error.exit())).unwrap_or(judged)))
     }
 
     async fn run_cell(
@@ -107,7 +104,7 @@ impl Sweep<'_> {
         folder: &Path,
         receipt: &str,
         deadline: Option<Span>,
-    ) -> Result<(Exit, Summary), ConfigError> {
+    ) -> Result<(Exit, Summary), Error> {
         // On a cluster that is up, a cell would report settings that it never ran with.
         if let Some(state) = &self.config.state
             && StateFolder::new(state).read()?.is_some()
@@ -115,7 +112,8 @@ impl Sweep<'_> {
             return Err(ConfigError(format!(
                 "{} names a cluster, and each cell needs its own: remove it with `bootproof down`, or drop `--state`",
                 state.display()
-            )));
+            ))
+            .into());
         }
         let _ = std::fs::remove_file(folder.join(DONE));
         let config =
@@ -127,7 +125,7 @@ impl Sweep<'_> {
         let summary = Account::read(folder)?.summary;
         if summary.verdict() != Verdict::Error && summary.interrupted.is_none() {
             let unwritable =
-                |cause| ConfigError(format!("cannot write to {}: {cause}; free some space", folder.display()));
+                |cause| Error::Environment(format!("cannot write to {}: {cause}; free some space", folder.display()));
             write_atomically(&folder.join(DONE), receipt, Access::Everyone).map_err(unwritable)?;
         }
         Ok((exit, summary))
