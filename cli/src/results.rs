@@ -8,7 +8,7 @@ use bootproof_harness::compare::Comparison;
 use bootproof_harness::config::ConfigError;
 use bootproof_harness::out::OutFolder;
 use bootproof_harness::redact::Redactor;
-use bootproof_harness::report::{self, Account, Verdict};
+use bootproof_harness::report::{self, ReportData, Verdict};
 use bootproof_harness::runner::Exit;
 use clap::{Subcommand, ValueEnum};
 
@@ -62,7 +62,7 @@ impl Command {
     pub(crate) fn run(self) -> Result<Exit, Error> {
         match self {
             Self::Report { run, out } => {
-                publish(&Account::read(&run)?, out.as_ref().unwrap_or(&run)).map(|()| Exit::Passed)
+                publish(&ReportData::read(&run)?, out.as_ref().unwrap_or(&run)).map(|()| Exit::Passed)
             }
             Self::Compare { bases, candidate, format } => {
                 let comparison = Comparison::of(&bases, &candidate)?;
@@ -84,10 +84,10 @@ impl Command {
                     ))
                     .into());
                 }
-                let account = report::merge_requiring(&shards, require)?;
-                publish(&account, &out)?;
-                path_in("GITHUB_STEP_SUMMARY").iter().for_each(|path| report::append(path, &account.markdown()));
-                let decision = account.summary.decision();
+                let data = report::merge_requiring(&shards, require)?;
+                publish(&data, &out)?;
+                path_in("GITHUB_STEP_SUMMARY").iter().for_each(|path| report::append(path, &data.markdown()));
+                let decision = data.summary.decision();
                 // The reasons for an exit code belong on stderr too, since stdout may go to a file.
                 for objection in &decision.objections {
                     let _ = writeln!(std::io::stderr(), "{}", objection.message);
@@ -98,13 +98,13 @@ impl Command {
     }
 }
 
-fn publish(account: &Account, out: &Path) -> Result<(), Error> {
+fn publish(data: &ReportData, out: &Path) -> Result<(), Error> {
     let created = std::fs::create_dir_all(out);
-    let _folder = created.is_ok().then(|| OutFolder::for_reports(out, account)).transpose()?;
-    let failures = account.summary.cases.iter().filter(|case| case.went_wrong()).map(|case| case.explanation.clone());
-    failures.chain(account.summary.closing_lines()).for_each(|line| print(&line));
+    let _folder = created.is_ok().then(|| OutFolder::for_reports(out, data)).transpose()?;
+    let failures = data.summary.cases.iter().filter(|case| case.went_wrong()).map(|case| case.explanation.clone());
+    failures.chain(data.summary.closing_lines()).for_each(|line| print(&line));
     // The journal was masked when it was written.
-    created.and_then(|()| account.write(out, &Redactor::default())).map_err(|cause| Error::unwritable(out, &cause))?;
+    created.and_then(|()| data.write(out, &Redactor::default())).map_err(|cause| Error::unwritable(out, &cause))?;
     print(&format!("reports: {}", out.display()));
     Ok(())
 }

@@ -16,11 +16,11 @@ async fn restart(cx: &Context) -> Outcome {
     let vm = Vm::probe(cx, "restarted", Disk::Blank, Source::Disk).await?;
     let mark = cx.mark().await?;
     vm.start(cx).await?;
-    vm.boots_from(cx, mark, Source::Cd, Instance::New).await?;
+    vm.wait_for_boot(cx, mark, Source::Cd, Instance::New).await?;
 
     let mark = cx.mark().await?;
     vm.restart(cx).await?;
-    vm.boots_from(cx, mark, Source::Cd, Instance::New).await?;
+    vm.wait_for_boot(cx, mark, Source::Cd, Instance::New).await?;
     cx.until("the VM says that it runs", Budget::Api, |view| {
         equal("status", "Running", &vm.object(view)?.status.printable_status)
     })

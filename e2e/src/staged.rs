@@ -12,7 +12,7 @@ use bootproof::harness::{Budget, Context, Failure, Need, Outcome, Scenario, Suit
 
 pub(crate) const SCENARIOS: &[Scenario] = &[
     staged("flaky", |_| Box::pin(async { fail_once() })),
-    staged("flaky-hosts", |cx| Box::pin(async { cx.joined_hosts().await.and_then(|_| fail_once()) }))
+    staged("flaky-hosts", |cx| Box::pin(async { cx.wait_for_joined_hosts().await.and_then(|_| fail_once()) }))
         .needs(&[Need::Hosts]),
     staged("echo", |cx| Box::pin(echo(cx))).needs(&[Need::Hosts]),
     staged("hostless", |cx| Box::pin(hostless(cx))).needs(&[Need::Hosts]),
@@ -37,7 +37,7 @@ async fn released(cx: &Context) -> Outcome {
 
 /// Fails with the text of the file `go`, after putting it on a host, as a careless operator would.
 async fn echo(cx: &Context) -> Outcome {
-    let (_, hosts) = cx.joined_hosts().await?;
+    let (_, hosts) = cx.wait_for_joined_hosts().await?;
     released(cx).await?;
     let text = std::fs::read_to_string("go").map_err(Failure::error)?;
     let note = serde_json::json!({"metadata": {"annotations": text.lines().enumerate().map(|(index, line)| (format!("said-{index}"), line)).collect::<std::collections::BTreeMap<_, _>>()}});
@@ -50,7 +50,7 @@ async fn echo(cx: &Context) -> Outcome {
 
 /// Keeps a hosted cluster with no hosts, so that its control plane's programs start and no guest does.
 async fn hostless(cx: &Context) -> Outcome {
-    cx.hosted_cluster().await?;
+    cx.wait_for_hosted_cluster().await?;
     released(cx).await
 }
 
@@ -75,5 +75,5 @@ async fn forwarded(cx: &Context) -> Outcome {
     let vm = Vm::probe(cx, "forwarded", Disk::Blank, Source::Disk).await?;
     let bmc = Bmc::create(cx, &vm).await?;
     released(cx).await?;
-    bmc.boots_from(cx, Source::Cd).await
+    bmc.power_on_and_wait_for_boot(cx, Source::Cd).await
 }

@@ -4,7 +4,7 @@ use bootproof_harness::api::Kind;
 use bootproof_harness::api::assisted::{Agent, BMH_LABEL, MACHINE_LABEL};
 use bootproof_harness::assert::{Check, condition, equal, not_yet};
 use bootproof_harness::bmc::unmet;
-use bootproof_harness::fleet::{Host, Pool, PoolOf, agent_state, find_agent, unmanaged_host};
+use bootproof_harness::fleet::{Host, Pool, PoolOf, agent_state, create_unmanaged_host, find_agent};
 use bootproof_harness::names::{ROLE_LABEL, UNMANAGED_HOST};
 use bootproof_harness::timeline::View;
 use bootproof_harness::vm::Vm;
@@ -25,13 +25,13 @@ async fn run(cx: &Context) -> Outcome {
         return Err(Failure::skipped(format!("Metal3 cannot boot an ISO through a BMC here: {gap}")));
     }
     let managed = async {
-        let hosts = cx.free_hosts().await?;
+        let hosts = cx.wait_for_free_hosts().await?;
         // A host gets no BareMetalHost where its BMC's virtual media is broken, and that must fail this scenario.
-        try_join_all(hosts.iter().filter(|host| !host.is_managed).map(|host| host.bmc.offers_virtual_media(cx)))
+        try_join_all(hosts.iter().filter(|host| !host.is_managed).map(|host| host.bmc.wait_for_virtual_media(cx)))
             .await?;
         try_join_all(hosts.iter().map(|host| is_approved_through_its_bmc(cx, host))).await
     };
-    let (_, (vm, agent), _) = futures::try_join!(managed, discover_unmanaged(cx), cx.hosted_cluster())?;
+    let (_, (vm, agent), _) = futures::try_join!(managed, discover_unmanaged(cx), cx.wait_for_hosted_cluster())?;
     is_bound_only_once_approved(cx, &vm, &agent).await
 }
 
@@ -57,9 +57,9 @@ async fn is_approved_through_its_bmc(cx: &Context, host: &Host) -> Outcome {
 
 /// Boots a VM that has no BareMetalHost into discovery. Returns the VM and the name of its Agent.
 async fn discover_unmanaged(cx: &Context) -> Outcome<(Vm, String)> {
-    let vm = unmanaged_host(cx).await?;
+    let vm = create_unmanaged_host(cx).await?;
     vm.start(cx).await?;
-    vm.imports(cx).await?;
+    vm.wait_until_imported(cx).await?;
     let known = |view: &View| {
         let agent = find_agent(view, &vm)?;
         equal("Agent", "known-unbound", agent_state(agent, "known-unbound")?).map(|()| agent.name().to_owned())

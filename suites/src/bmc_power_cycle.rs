@@ -23,13 +23,13 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 async fn run(cx: &Context) -> Outcome {
     let vm = Vm::probe(cx, "powered", Disk::Blank, Source::Disk).await?;
     let bmc = Bmc::create(cx, &vm).await?;
-    bmc.reports_power(cx, "Off").await?;
+    bmc.wait_for_power_state(cx, "Off").await?;
     wrong_credentials_change_nothing(cx, &vm, &bmc).await?;
 
     // The control for the step above: the same request, with the right credentials, starts the VM.
     let mark = cx.mark().await?;
     bmc.reset(cx, Reset::On).await?;
-    vm.imports(cx).await?;
+    vm.wait_until_imported(cx).await?;
     boots_anew(cx, mark, &vm, &bmc).await?;
 
     let mark = cx.mark().await?;
@@ -93,14 +93,14 @@ async fn wrong_credentials_change_nothing(cx: &Context, vm: &Vm, bmc: &Bmc) -> O
 }
 
 async fn boots_anew(cx: &Context, mark: Mark, vm: &Vm, bmc: &Bmc) -> Outcome<String> {
-    let vmi = vm.boots_from(cx, mark, Source::Cd, Instance::New).await?;
-    bmc.reports_power(cx, "On").await?;
+    let vmi = vm.wait_for_boot(cx, mark, Source::Cd, Instance::New).await?;
+    bmc.wait_for_power_state(cx, "On").await?;
     Ok(vmi)
 }
 
 async fn is_off(cx: &Context, mark: Mark, vm: &Vm, bmc: &Bmc) -> Outcome {
     cx.eventually(mark, "the VMI of powered is gone", Budget::Power, |view| gone(vm.instance(view))).await?;
-    bmc.reports_power(cx, "Off").await
+    bmc.wait_for_power_state(cx, "Off").await
 }
 
 fn saw_power_button(view: &View, vm: &Vm, vmi: &str) -> Check {

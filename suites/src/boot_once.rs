@@ -28,8 +28,8 @@ async fn run(cx: &Context) -> Outcome {
     for (target, span, boots) in overrides {
         bmc.override_boot(cx, target, span).await?;
         for source in boots {
-            bmc.boots_from(cx, *source).await?;
-            bmc.power_off(cx).await?;
+            bmc.power_on_and_wait_for_boot(cx, *source).await?;
+            bmc.power_off_and_wait(cx).await?;
         }
     }
     Ok(())

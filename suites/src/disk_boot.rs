@@ -17,7 +17,7 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 .needs(&[Need::Hosts]);
 
 async fn run(cx: &Context) -> Outcome {
-    let (hosted, hosts) = futures::try_join!(cx.hosted_cluster(), cx.free_hosts())?;
+    let (hosted, hosts) = futures::try_join!(cx.wait_for_hosted_cluster(), cx.wait_for_free_hosts())?;
     let (host, name) = (&hosts[0], hosts[0].name());
 
     let mark = cx.mark().await?;
@@ -35,7 +35,7 @@ async fn run(cx: &Context) -> Outcome {
         .await?;
 
     let mark = cx.mark().await?;
-    host.survives_power_cycle(cx, &hosted).await?;
+    host.power_cycle_and_wait(cx, &hosted).await?;
     cx.never(mark, &format!("the Agent of {name} never leaves {JOINED}"), |view| {
         equal("Agent", JOINED, host.agent(view)?.state())
     })

@@ -9,7 +9,7 @@ use bootproof_harness::api::hypershift::NODE_POOL_KEY;
 use bootproof_harness::assert::{Because, Check, Unmet, equal, exists, not_yet, stuck};
 use bootproof_harness::diagnosis::Cause;
 use bootproof_harness::fleet::{
-    Hosted, JOINED, Pool, PoolOf, agent_state, early_bound_host, find_agent, lowered_requirements,
+    Hosted, JOINED, Pool, PoolOf, agent_state, create_early_bound_host, find_agent, lowered_requirements,
 };
 use bootproof_harness::timeline::View;
 use bootproof_harness::{Budget, Context, Failure, Need, Outcome, Scenario, Suite};
@@ -29,7 +29,7 @@ async fn run(cx: &Context) -> Outcome {
     let size = lowered_requirements(cx)
         .await?
         .ok_or_else(|| Failure::skipped("this assisted-service has its default hardware requirements"))?;
-    let hosted = cx.hosted_cluster().await?;
+    let hosted = cx.wait_for_hosted_cluster().await?;
     let pool = Pool::create(cx, "token", 0, &[], PoolOf::OwnHosts).await?;
     // The InfraEnv names the ClusterDeployment, which the provider makes some seconds after the cluster is available.
     cx.watch::<ClusterDeployment>(hosted.control_plane()).await?;
@@ -37,10 +37,10 @@ async fn run(cx: &Context) -> Outcome {
         exists(view.get::<ClusterDeployment>(hosted.control_plane(), hosted.name()), hosted.name()).map(drop)
     })
     .await?;
-    let vm = early_bound_host(cx, &hosted, &size).await?;
+    let vm = create_early_bound_host(cx, &hosted, &size).await?;
     let mark = cx.mark().await?;
     vm.start(cx).await?;
-    vm.imports(cx).await?;
+    vm.wait_until_imported(cx).await?;
     let agent = cx
         .until("early registers, bound to the cluster", Budget::Discovery, |view| {
             let agent = find_agent(view, &vm)?;

@@ -9,7 +9,7 @@ use bootproof_harness::api::platform::MirrorSet;
 use bootproof_harness::assert::{Because, Unmet, condition, equal, exists, not_yet};
 use bootproof_harness::config::{ExternalHost, ExternalHosts, Publishing};
 use bootproof_harness::diagnosis::Cause;
-use bootproof_harness::fleet::{ClusterSpec, Hosted, JOINED, Pool, PoolOf, agent_state, external_iso};
+use bootproof_harness::fleet::{ClusterSpec, Hosted, JOINED, Pool, PoolOf, agent_state, create_external_iso};
 use bootproof_harness::names::SCENARIO_LABEL;
 use bootproof_harness::{Budget, Context, Failure, Need, Outcome, Scenario, Suite};
 use futures::future::{join_all, try_join_all};
@@ -33,7 +33,8 @@ async fn run(cx: &Context) -> Outcome {
 }
 
 async fn join(cx: &Context, external: &ExternalHosts) -> Outcome {
-    let (iso, architecture) = (external_iso(cx, external.architecture).await?, external.architecture.to_string());
+    let (iso, architecture) =
+        (create_external_iso(cx, external.architecture).await?, external.architecture.to_string());
     let approved = try_join_all(external.hosts.iter().map(|host| discover_and_approve(cx, host, &iso, &architecture)));
     let (hosted, _) = futures::try_join!(cluster(cx, external), approved)?;
 
@@ -66,7 +67,7 @@ async fn join(cx: &Context, external: &ExternalHosts) -> Outcome {
         .await
     };
     try_join_all(external.hosts.iter().map(joins)).await?;
-    pool.release(cx).await?;
+    pool.release_and_wait(cx).await?;
     try_join_all(external.hosts.iter().map(|host| withdraw_approval(cx, host))).await.map(drop)
 }
 
@@ -81,7 +82,7 @@ async fn withdraw_approval(cx: &Context, host: &ExternalHost) -> Outcome {
 async fn cluster(cx: &Context, external: &ExternalHosts) -> Outcome<Hosted> {
     let spec = ClusterSpec::external(cx, external);
     spec.create(cx).await?;
-    let hosted = spec.available(cx).await?;
+    let hosted = spec.wait_until_available(cx).await?;
     cx.watch::<Service>(hosted.control_plane()).await?;
     let wanted = if external.hosted_cluster.publishing == Publishing::NodePort { "NodePort" } else { "LoadBalancer" };
     cx.until("the API server is published as configured", Budget::Api, |view| {

@@ -8,7 +8,7 @@ use bootproof_harness::api::Kind;
 use bootproof_harness::api::metal3::{BareMetalHost, DETACHED_ANNOTATION, REBOOT_ANNOTATION};
 use bootproof_harness::assert::{Because, Check, equal, exists, not_yet, stuck};
 use bootproof_harness::diagnosis::Cause;
-use bootproof_harness::fleet::live_iso_host;
+use bootproof_harness::fleet::create_live_iso_host;
 use bootproof_harness::install::probe;
 use bootproof_harness::timeline::{Mark, View};
 use bootproof_harness::vm::{Instance, Vm};
@@ -24,26 +24,26 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 .needs(&[Need::Probe, Need::Metal3, Need::VirtualMedia]);
 
 async fn run(cx: &Context) -> Outcome {
-    let vm = &live_iso_host(cx, "managed", &probe::iso_url(cx.config())).await?;
+    let vm = &create_live_iso_host(cx, "managed", &probe::iso_url(cx.config())).await?;
     let provisioned = |view: &View| equal("BareMetalHost", "provisioned", &host(view, vm)?.status.provisioning.state);
     cx.until("Metal3 provisions managed", Budget::Discovery, |view| {
         provisioned(view).and(vm.last_boot(view).map(drop))
     })
     .await?;
-    reports_power(cx, vm, true).await?;
+    wait_for_power_state(cx, vm, true).await?;
 
     let (mark, vmi) = edit(cx, vm, "set managed offline", json!({"spec": {"online": false}})).await?;
     leaves(cx, mark, vm, &vmi, "managed goes off").await?;
-    reports_power(cx, vm, false).await?;
+    wait_for_power_state(cx, vm, false).await?;
 
     let (mark, _) = edit(cx, vm, "set managed online", json!({"spec": {"online": true}})).await?;
-    vm.boots_from(cx, mark, Source::Cd, Instance::New).await?;
-    reports_power(cx, vm, true).await?;
+    vm.wait_for_boot(cx, mark, Source::Cd, Instance::New).await?;
+    wait_for_power_state(cx, vm, true).await?;
 
     let (mark, vmi) = edit(cx, vm, "ask managed to reboot", annotation(REBOOT_ANNOTATION, "".into())).await?;
     leaves(cx, mark, vm, &vmi, "managed goes down for its reboot").await?;
-    vm.boots_from(cx, mark, Source::Cd, Instance::New).await?;
-    reports_power(cx, vm, true).await?;
+    vm.wait_for_boot(cx, mark, Source::Cd, Instance::New).await?;
+    wait_for_power_state(cx, vm, true).await?;
 
     a_detached_host_ignores_both(cx, vm).await
 }
@@ -100,7 +100,7 @@ async fn leaves(cx: &Context, mark: Mark, vm: &Vm, vmi: &str, goal: &str) -> Out
     .await
 }
 
-async fn reports_power(cx: &Context, vm: &Vm, is_on: bool) -> Outcome {
+async fn wait_for_power_state(cx: &Context, vm: &Vm, is_on: bool) -> Outcome {
     let goal = format!("the BareMetalHost of managed reports {}", if is_on { "on" } else { "off" });
     cx.until(&goal, Budget::Power, |view| equal("poweredOn", is_on, host(view, vm)?.status.powered_on)).await
 }

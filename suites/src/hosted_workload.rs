@@ -30,7 +30,7 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 .needs(&[Need::Hosts]);
 
 async fn run(cx: &Context) -> Outcome {
-    let (hosted, hosts) = cx.joined_hosts().await?;
+    let (hosted, hosts) = cx.wait_for_joined_hosts().await?;
     let served =
         || async { hosted.watch::<ClusterOperator>(cx, "").await.map_err(|error| not_yet("ClusterOperators", error)) };
     cx.poll("the hosted cluster serves ClusterOperators", Budget::OperandReady, served).await?;

@@ -34,8 +34,8 @@ async fn first_boot(cx: &Context, name: &str, disk: Disk, first: Source, expecte
     let vm = Vm::disposable_probe(cx, name, disk, first).await?;
     let mark = cx.mark().await?;
     vm.start(cx).await?;
-    vm.imports(cx).await?;
-    vm.boots_from(cx, mark, expected, Instance::New).await?;
+    vm.wait_until_imported(cx).await?;
+    vm.wait_for_boot(cx, mark, expected, Instance::New).await?;
     Ok(vm)
 }
 
@@ -51,9 +51,9 @@ async fn an_edited_order_waits_for_a_new_vmi(cx: &Context, vm: &Vm) -> Outcome {
 
     let mark = cx.mark().await?;
     vm.reset(cx).await?;
-    vm.boots_from(cx, mark, Source::Disk, Instance::Same).await?;
+    vm.wait_for_boot(cx, mark, Source::Disk, Instance::Same).await?;
 
     let mark = cx.mark().await?;
     vm.restart(cx).await?;
-    vm.boots_from(cx, mark, Source::Cd, Instance::New).await.map(drop)
+    vm.wait_for_boot(cx, mark, Source::Cd, Instance::New).await.map(drop)
 }

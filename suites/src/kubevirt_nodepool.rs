@@ -47,7 +47,7 @@ async fn run(cx: &Context) -> Outcome {
             .ok_or_else(|| stuck("an address", "none").because(Cause::NoLoadBalancerAddress))
     })
     .await?;
-    let hosted = spec.available(cx).await?;
+    let hosted = spec.wait_until_available(cx).await?;
 
     let pool = Pool::create_in(cx, &hosted, "vms", REPLICAS, &[], PoolOf::OwnHosts).await?;
     cx.until("two of its VMs are Ready Nodes", Budget::Install, |view| {

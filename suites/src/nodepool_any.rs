@@ -19,7 +19,7 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 
 async fn run(cx: &Context) -> Outcome {
     // Each Agent is still known-unbound here, so the mark comes before its binding.
-    let (hosted, hosts) = futures::try_join!(cx.hosted_cluster(), cx.free_hosts())?;
+    let (hosted, hosts) = futures::try_join!(cx.wait_for_hosted_cluster(), cx.wait_for_free_hosts())?;
     let mark = cx.mark().await?;
     let pool = Pool::create_in(cx, &hosted, "any", hosts.len(), &[], PoolOf::SharedHosts).await?;
     cx.eventually(mark, "the pool takes every host's Agent", Budget::Binding, |view| {

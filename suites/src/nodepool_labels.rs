@@ -22,7 +22,7 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 .needs(&[Need::Hosts]);
 
 async fn run(cx: &Context) -> Outcome {
-    let (hosted, hosts) = futures::try_join!(cx.hosted_cluster(), cx.free_hosts())?;
+    let (hosted, hosts) = futures::try_join!(cx.wait_for_hosted_cluster(), cx.wait_for_free_hosts())?;
 
     // The pool that matches nothing comes first, while every Agent is free to be taken. No role can have a dot in its
     // name.
@@ -50,7 +50,7 @@ async fn a_pool_joins_its_hosts(cx: &Context, hosted: &Hosted, role: &str, hosts
     .await?;
 
     let joins = async |host: &&Host| {
-        host.is_installed(cx).await?;
+        host.wait_until_installed(cx).await?;
         let goal = format!("Node {} is Ready with its labels and provider id", host.name());
         cx.until(&goal, Budget::NodeReady, |view| is_its_node(view, hosted, &pool, host)).await
     };

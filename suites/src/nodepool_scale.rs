@@ -21,7 +21,7 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 .needs(&[Need::Hosts, Need::VirtualMedia]);
 
 async fn run(cx: &Context) -> Outcome {
-    let (hosted, hosts) = futures::try_join!(cx.hosted_cluster(), cx.free_hosts())?;
+    let (hosted, hosts) = futures::try_join!(cx.wait_for_hosted_cluster(), cx.wait_for_free_hosts())?;
     if hosts.iter().any(|host| !host.is_managed) {
         return Err(Failure::skipped(
             "only Metal3 boots a released host into discovery again, and it cannot attach an ISO here",
@@ -44,7 +44,7 @@ async fn run(cx: &Context) -> Outcome {
         gone(hosted.list::<Node>(view).into_iter().filter(|node| node.name() == name))
     })
     .await?;
-    released.is_discovered(cx).await?;
+    released.wait_until_discovered(cx).await?;
     cx.never(mark, "the other Nodes stay Ready", |view| {
         hosts
             .iter()
@@ -62,7 +62,7 @@ async fn grows_to_all(cx: &Context, hosted: &Hosted, pool: &Pool, hosts: &[Host]
         equal("Agents:", hosts.len(), pool.agents(view).len())
     })
     .await?;
-    try_join_all(hosts.iter().map(|host| host.is_installed(cx))).await?;
+    try_join_all(hosts.iter().map(|host| host.wait_until_installed(cx))).await?;
     cx.until("the pool is ready, with every host as a Node", Budget::NodeReady, |view| {
         hosts.iter().try_for_each(|host| hosted.ready_node(view, host.name()).map(drop))?;
         pool.is_ready(view)

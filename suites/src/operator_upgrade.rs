@@ -25,7 +25,7 @@ async fn run(cx: &Context) -> Outcome {
 }
 
 async fn upgrade(cx: &Context, operator: &Subscribed) -> Outcome {
-    let (hosted, hosts) = cx.joined_hosts().await?;
+    let (hosted, hosts) = cx.wait_for_joined_hosts().await?;
     let mark = cx.mark().await?;
     for number in 1.. {
         let has_arrived = operator.hop(cx, number).await?;
@@ -36,10 +36,10 @@ async fn upgrade(cx: &Context, operator: &Subscribed) -> Outcome {
                 .because(Cause::UpgradeDisrupted)
         })
         .await?;
-        try_join_all(hosts.iter().map(|host| host.bmc.reports_power(cx, "On"))).await?;
+        try_join_all(hosts.iter().map(|host| host.bmc.wait_for_power_state(cx, "On"))).await?;
         if has_arrived {
             break;
         }
     }
-    hosts[0].survives_power_cycle(cx, &hosted).await
+    hosts[0].power_cycle_and_wait(cx, &hosted).await
 }

@@ -24,7 +24,7 @@ async fn run(cx: &Context) -> Outcome {
         .as_ref()
         .ok_or_else(|| Failure::skipped("config has no `network.staticPool`"))?;
     let address = |name: &str| cx.static_address(name).map(|address| address.to_string()).unwrap_or_default();
-    for host in cx.hosts().await? {
+    for host in cx.wait_for_hosts().await? {
         cx.until(&format!("the Agent of {} has its static address", host.name()), Budget::Discovery, |view| {
             let cards = host.agent(view)?.status.inventory.interfaces.iter();
             let own = cards
@@ -36,7 +36,7 @@ async fn run(cx: &Context) -> Outcome {
         .await?;
     }
 
-    let (hosted, hosts) = cx.joined_hosts().await?;
+    let (hosted, hosts) = cx.wait_for_joined_hosts().await?;
     for name in hosts.iter().map(|host| host.name()) {
         cx.until(&format!("Node {name} has the same address"), Budget::NodeReady, |view| {
             let found: Vec<_> = node_internal_addresses(hosted.ready_node(view, name)?)

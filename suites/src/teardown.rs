@@ -19,27 +19,27 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 
 async fn run(cx: &Context) -> Outcome {
     there_is_something_to_remove(cx).await?;
-    removal::node_pools(cx).await?;
-    removal::hosted_cluster(cx).await?;
-    removal::bare_metal_hosts(cx).await?;
-    removal::agents(cx).await?;
-    removal::virtual_machines(cx).await?;
-    removal::namespaces(cx).await?;
-    removal::nothing_is_left(cx).await
+    removal::delete_node_pools_and_wait(cx).await?;
+    removal::delete_hosted_cluster_and_wait(cx).await?;
+    removal::delete_bare_metal_hosts_and_wait(cx).await?;
+    removal::delete_agents_and_wait(cx).await?;
+    removal::delete_virtual_machines_and_wait(cx).await?;
+    removal::delete_namespaces_and_wait(cx).await?;
+    removal::wait_until_nothing_is_left(cx).await
 }
 
 /// Makes sure that a host has joined, whether or not an earlier scenario left one: removing nothing proves nothing.
 async fn there_is_something_to_remove(cx: &Context) -> Outcome {
-    let (_, hosts) = futures::try_join!(cx.hosted_cluster(), cx.hosts())?;
+    let (_, hosts) = futures::try_join!(cx.wait_for_hosted_cluster(), cx.wait_for_hosts())?;
     cx.mark().await?;
     let has_joined = cx.look(|view| {
         let is_a_host = |node: &&Node| node_is_ready(node) && hosts.iter().any(|host| host.name() == node.name());
         view.list_hosted::<Node>("").iter().any(is_a_host)
     });
     if !has_joined {
-        let host = &cx.free_hosts().await?[0];
+        let host = &cx.wait_for_free_hosts().await?[0];
         Pool::create(cx, "one", 1, &[host.selector()], PoolOf::SharedHosts).await?;
-        host.is_installed(cx).await?;
+        host.wait_until_installed(cx).await?;
     }
     // The ManagedCluster import runs on a timer, and could otherwise come after the check that nothing is left.
     if cx.look(|view| view.watches::<ManagedCluster>("")) && has_multicluster_engine(cx).await? {

@@ -6,7 +6,7 @@ use bootproof_fixtures::probe::{Firmware, Source};
 use bootproof_harness::assert::{Because, Unmet, equal};
 use bootproof_harness::bmc::Bmc;
 use bootproof_harness::diagnosis::Cause;
-use bootproof_harness::fleet::{Pool, PoolOf, uefi_host};
+use bootproof_harness::fleet::{Pool, PoolOf, create_uefi_host};
 use bootproof_harness::vm::{Disk, Vm};
 use bootproof_harness::{Budget, Context, Failure, Need, Outcome, Scenario, Suite};
 
@@ -24,9 +24,9 @@ async fn run(cx: &Context) -> Outcome {
     }
     the_probe_boots_under_uefi(cx).await?;
 
-    let (hosted, host) = futures::try_join!(cx.hosted_cluster(), uefi_host(cx))?;
+    let (hosted, host) = futures::try_join!(cx.wait_for_hosted_cluster(), create_uefi_host(cx))?;
     Pool::create(cx, "own", 1, &[], PoolOf::OwnHosts).await?;
-    host.is_installed(cx).await?;
+    host.wait_until_installed(cx).await?;
     cx.until("Node uefi is Ready", Budget::NodeReady, |view| {
         equal("the VM has UEFI:", true, host.vm.object(view)?.spec.template.spec.is_uefi())?;
         hosted.ready_node(view, host.name()).map(drop)
@@ -39,14 +39,14 @@ async fn the_probe_boots_under_uefi(cx: &Context) -> Outcome {
     let (uefi, bios) =
         futures::try_join!(Vm::uefi_probe(cx, "ovmf", Disk::Blank), Vm::probe(cx, "bios", Disk::Blank, Source::Disk))?;
     let (bmc, _) = futures::try_join!(reports_mode(cx, &uefi, "UEFI"), reports_mode(cx, &bios, "Legacy"))?;
-    bmc.boots_from(cx, Source::Cd).await?;
+    bmc.power_on_and_wait_for_boot(cx, Source::Cd).await?;
     cx.until("the guest of ovmf was started by UEFI", Budget::Api, |view| {
         equal("firmware", Firmware::Uefi, uefi.last_boot(view)?.firmware)
             .map_err(Unmet::into_hopeless)
             .because(Cause::WrongFirmware)
     })
     .await?;
-    bmc.power_off(cx).await
+    bmc.power_off_and_wait(cx).await
 }
 
 async fn reports_mode(cx: &Context, vm: &Vm, mode: &str) -> Outcome<Bmc> {

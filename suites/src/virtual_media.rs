@@ -24,11 +24,11 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 async fn run(cx: &Context) -> Outcome {
     let vm = Vm::with_empty_tray(cx, "media").await?;
     let bmc = Bmc::create(cx, &vm).await?;
-    bmc.offers_virtual_media(cx).await?;
+    bmc.wait_for_virtual_media(cx).await?;
     cx.watch::<PersistentVolume>("").await?;
     for tag in probe::TAGS {
         boots_inserted(cx, &vm, &bmc, tag).await?;
-        bmc.power_off(cx).await?;
+        bmc.power_off_and_wait(cx).await?;
         eject_leaves_nothing(cx, &vm, &bmc, tag).await?;
     }
     Ok(())
@@ -42,7 +42,7 @@ async fn boots_inserted(cx: &Context, vm: &Vm, bmc: &Bmc, tag: &str) -> Outcome 
     .await?;
     bmc.override_boot(cx, BootTarget::Cd, BootOverride::Continuous).await?;
     tray_reads(cx, bmc, true).await?;
-    bmc.boots_from(cx, Source::Cd).await?;
+    bmc.power_on_and_wait_for_boot(cx, Source::Cd).await?;
     cx.until(&format!("the guest of media is {tag}.iso"), Budget::Api, |view| {
         equal("the image", tag, &vm.last_boot(view)?.tag).map_err(Unmet::into_hopeless).because(Cause::BmcMediaIgnored)
     })

@@ -34,8 +34,8 @@ pub use self::state::{State, StateFolder, Undo};
 use crate::Budget;
 pub use crate::config::EarlierCluster;
 use crate::config::{
-    Bundle, ClusterKind, Config, ConfigError, ExternalHosts, Name, Network, Publishing, Routes, Size, Sources, Span,
-    Upgrade, VirtHealth,
+    Bundle, ClusterKind, Config, ConfigError, ExternalHosts, InstallMethods, Name, Network, Publishing, Size, Sources,
+    Span, Upgrade, VirtHealth,
 };
 pub use crate::kubeconfig::ApiServer;
 use crate::types::Finding;
@@ -120,7 +120,7 @@ pub struct Settings {
     /// The default for `budgets`.
     pub budgets: BTreeMap<Budget, Span>,
     /// The default for `install.from`.
-    pub routes: Routes,
+    pub routes: InstallMethods,
     /// The default for `install.manifests`.
     pub manifests: BTreeMap<Bundle, Sources>,
     /// The default for `install.loadBalancerAddresses`.

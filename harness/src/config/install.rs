@@ -12,7 +12,7 @@ use super::{Name, Sources};
 #[non_exhaustive]
 pub struct Install {
     /// Which way each part is installed.
-    pub from: Routes,
+    pub from: InstallMethods,
     /// OpenShift Virtualization.
     pub cnv: Operator,
     /// The multicluster engine, which brings assisted-service and HyperShift.
@@ -74,18 +74,18 @@ operators! {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 #[allow(missing_docs)]
-pub struct Routes {
-    pub virtualization: Option<Route>,
-    pub metal3: Option<Route>,
-    pub assisted: Option<Route>,
-    pub hypershift: Option<Route>,
-    pub metallb: Option<Route>,
+pub struct InstallMethods {
+    pub virtualization: Option<InstallMethod>,
+    pub metal3: Option<InstallMethod>,
+    pub assisted: Option<InstallMethod>,
+    pub hypershift: Option<InstallMethod>,
+    pub metallb: Option<InstallMethod>,
 }
 
 /// A way to install.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Route {
+pub enum InstallMethod {
     /// As on OpenShift: CNV, a Provisioning, the multicluster engine or the MetalLB operator.
     Openshift,
     /// The community operators, through OLM. Only assisted-service has this.
@@ -94,8 +94,8 @@ pub enum Route {
     Manifests,
 }
 
-impl Routes {
-    /// These routes, with `defaults` for the rest.
+impl InstallMethods {
+    /// Fills in the methods that are not set from `defaults`.
     #[must_use]
     pub fn or(self, defaults: Self) -> Self {
         Self {
@@ -107,10 +107,10 @@ impl Routes {
         }
     }
 
-    /// Routes that install every part by `route`.
-    pub fn all(route: Route) -> Self {
-        let route = Some(route);
-        Self { virtualization: route, metal3: route, assisted: route, hypershift: route, metallb: route }
+    /// Installs every part by the same method.
+    pub fn all(method: InstallMethod) -> Self {
+        let method = Some(method);
+        Self { virtualization: method, metal3: method, assisted: method, hypershift: method, metallb: method }
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Bundle, Config, ConfigError, FORMAT, Route, Source, unknown_name};
+use super::{Bundle, Config, ConfigError, FORMAT, InstallMethod, Source, unknown_name};
 use crate::files::{read_text, resolve};
 use crate::names::{COMPONENTS, OWN_HOSTS};
 use crate::redact::Redactor;
@@ -154,7 +154,7 @@ impl Config {
     fn check_install(&self) -> Result<(), ConfigError> {
         let (install, refuse) = (&self.install, |message: String| Err(ConfigError(message)));
         let from = install.from;
-        if [from.virtualization, from.metal3, from.hypershift, from.metallb].contains(&Some(Route::Community)) {
+        if [from.virtualization, from.metal3, from.hypershift, from.metallb].contains(&Some(InstallMethod::Community)) {
             return refuse(
                 "only `install.from.assisted` can be `community`; for community CNV, set `install.cnv.package`".into(),
             );

@@ -37,7 +37,10 @@ pub use self::error::{ConfigError, unknown_name};
 pub use self::extended::{
     Architecture, Expectation, ExternalBmc, ExternalHost, ExternalHosts, Upgradable, Upgrade, VirtHealth,
 };
-pub use self::install::{Assisted, Bundle, Flow, Install, Operator, OsImage, Route, Routes};
+pub use self::install::{Assisted, Bundle, Flow, Install, InstallMethod, InstallMethods, Operator, OsImage};
+// These two are re-exports and not type aliases, since `use Route::Manifests` does not work through an alias.
+#[deprecated = "renamed to `InstallMethod` and `InstallMethods`"]
+pub use self::install::{InstallMethod as Route, InstallMethods as Routes};
 pub(crate) use self::load::FILE_LIMIT;
 pub use self::network::{HostedCluster, Network, Publishing, StaticPool};
 pub(crate) use self::pinned::pinned;

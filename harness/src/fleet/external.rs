@@ -11,7 +11,7 @@ use crate::timeline::{Subject, View};
 use crate::{Budget, Context, Failure, Outcome, program};
 
 /// Creates an InfraEnv whose Agents carry the scenario's label, and returns the URL of its ISO.
-pub async fn external_iso(cx: &Context, architecture: Architecture) -> Outcome<String> {
+pub async fn create_external_iso(cx: &Context, architecture: Architecture) -> Outcome<String> {
     cx.agent_namespaces().await?;
     infra_env::create(
         cx,

@@ -65,7 +65,7 @@ impl Host {
     }
 
     /// Waits until the host's Agent has installed and joined the cluster.
-    pub async fn is_installed(&self, cx: &Context) -> Outcome {
+    pub async fn wait_until_installed(&self, cx: &Context) -> Outcome {
         let joined = |view: &View| equal("Agent", JOINED, agent_state(self.agent(view)?, JOINED)?);
         cx.until(&format!("{} installs and joins", self.name()), Budget::Install, joined).await
     }
@@ -75,7 +75,7 @@ impl Host {
     }
 
     /// Waits until the host's Agent can be bound and, with a BareMetalHost, is approved. Returns the Agent's name.
-    pub async fn is_discovered(&self, cx: &Context) -> Outcome<String> {
+    pub async fn wait_until_discovered(&self, cx: &Context) -> Outcome<String> {
         cx.until(&format!("{} becomes an unbound Agent", self.name()), Budget::Discovery, |view| {
             self.vm.imported(view).or_else(|import| if import.is_trouble() { Err(import) } else { Ok(()) })?;
             let status = self.is_managed.then(|| self.bare_metal_host(view)).transpose()?.map(|host| &host.status);
@@ -95,14 +95,14 @@ impl Host {
     }
 
     /// Creates the host's BareMetalHost once its BMC offers virtual media, and waits until the host is discovered.
-    pub(super) async fn enrol(&self, cx: &Context, infra_env: &str, is_uefi: bool) -> Outcome {
+    pub(super) async fn enrol_and_wait(&self, cx: &Context, infra_env: &str, is_uefi: bool) -> Outcome {
         let spec = BareMetal { labels: self.labels.clone(), infra_env: Some(infra_env), is_uefi, image: None };
         create_bare_metal_host(cx, &self.vm, &self.bmc, &spec).await?;
-        self.is_discovered(cx).await.map(drop)
+        self.wait_until_discovered(cx).await.map(drop)
     }
 
     /// Switches the host off and on through its BMC, and waits until its Node is back with a new boot id.
-    pub async fn survives_power_cycle(&self, cx: &Context, hosted: &Hosted) -> Outcome {
+    pub async fn power_cycle_and_wait(&self, cx: &Context, hosted: &Hosted) -> Outcome {
         let name = self.name();
         let running = |view: &View| {
             let boot_id = node_boot_id(hosted.ready_node(view, name)?).to_owned();
@@ -119,7 +119,7 @@ impl Host {
         let mark = cx.mark().await?;
         let (first_boot_id, first_vmi) =
             cx.until(&format!("note the boot id of {name}"), Budget::NodeReady, running).await?;
-        self.bmc.power_off(cx).await?;
+        self.bmc.power_off_and_wait(cx).await?;
         self.bmc.reset(cx, Reset::On).await?;
         cx.eventually(mark, &format!("Node {name} comes back with a new boot id"), Budget::NodeReady, |view| {
             agent_state(self.agent(view)?, JOINED)?;
@@ -134,7 +134,7 @@ impl Host {
     /// Powers the host on, waits for its Agent, and approves and labels the Agent, as a BareMetalHost would have done.
     async fn power_on_and_approve(&self, cx: &Context) -> Outcome {
         self.bmc.reset(cx, Reset::On).await?;
-        let agent = self.is_discovered(cx).await?;
+        let agent = self.wait_until_discovered(cx).await?;
         let spec = json!({"approved": true, "hostname": self.name(), "nodeLabels": self.labels});
         let approval = json!({"metadata": {"labels": self.labels}, "spec": spec});
         let approve = cx.kube().patch::<Agent>(&self.vm.namespace, &agent, approval);
@@ -143,7 +143,7 @@ impl Host {
 }
 
 pub(super) async fn create_bare_metal_host(cx: &Context, vm: &Vm, bmc: &Bmc, spec: &BareMetal<'_>) -> Outcome {
-    let objects = cx.objects().bare_metal_host(vm, spec, &bmc.offers_virtual_media(cx).await?, bmc.credentials())?;
+    let objects = cx.objects().bare_metal_host(vm, spec, &bmc.wait_for_virtual_media(cx).await?, bmc.credentials())?;
     cx.create_objects(&format!("create BareMetalHost {}", vm.label(cx)), objects).await
 }
 
@@ -197,7 +197,7 @@ pub(super) async fn create_all(cx: &Context) -> Outcome<Vec<Host>> {
     let create = async |(vm, labels): (Vm, Labels)| {
         vm.create(cx, &shape).await?;
         let host = Host { bmc: Arc::new(Bmc::create(cx, &vm).await?), vm, labels, is_managed };
-        if is_managed { host.enrol(cx, INFRA_ENV, false).await } else { host.power_on_and_approve(cx).await }
+        if is_managed { host.enrol_and_wait(cx, INFRA_ENV, false).await } else { host.power_on_and_approve(cx).await }
             .map(|()| host)
     };
     try_join_all(hosts.into_iter().map(create)).await

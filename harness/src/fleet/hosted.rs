@@ -115,7 +115,7 @@ impl ClusterSpec {
     }
 
     /// Waits until the cluster's control plane is available, and puts the cluster's Nodes on the timeline.
-    pub async fn available(self, cx: &Context) -> Outcome<Hosted> {
+    pub async fn wait_until_available(self, cx: &Context) -> Outcome<Hosted> {
         let names = cx.names();
         let available = |view: &View| {
             let cluster = self.object(cx, view)?;

@@ -3,6 +3,7 @@
 pub(crate) mod access;
 mod addresses;
 mod agent;
+mod deprecated;
 mod external;
 mod external_bmc;
 mod host;
@@ -20,14 +21,18 @@ use serde_json::json;
 use tokio::sync::{Mutex, OnceCell};
 
 pub use self::agent::{INSTALL_STAGES, JOINED, agent_state, find_agent};
-pub use self::external::external_iso;
+#[allow(deprecated)]
+pub use self::deprecated::{early_bound_host, external_iso, live_iso_host, uefi_host, unmanaged_host};
+pub use self::external::create_external_iso;
 pub(crate) use self::external_bmc::ExternalBmcs;
 pub use self::host::Host;
 pub(crate) use self::hosted::watch_machines;
 pub use self::hosted::{ClusterSpec, Hosted};
 pub(crate) use self::objects::{PLACEHOLDER, example_objects};
-pub use self::own_hosts::{early_bound_host, live_iso_host, lowered_requirements, uefi_host, unmanaged_host};
-pub(crate) use self::pool::release;
+pub use self::own_hosts::{
+    create_early_bound_host, create_live_iso_host, create_uefi_host, create_unmanaged_host, lowered_requirements,
+};
+pub(crate) use self::pool::release_pools_and_wait;
 pub use self::pool::{Pool, PoolOf};
 pub(crate) use self::reclaim::abandon;
 use crate::api::Kind;
@@ -91,12 +96,12 @@ impl<T: Clone> Made<T> {
 
 impl Context {
     /// The run's hosted cluster, with an available control plane. Needs [`crate::Need::Hosts`].
-    pub async fn hosted_cluster(&self) -> Outcome<Hosted> {
+    pub async fn wait_for_hosted_cluster(&self) -> Outcome<Hosted> {
         self.fleet_namespaces().await?;
         let spec = ClusterSpec::shared(self.config(), self.names());
         let create = async {
             spec.create(self).await?;
-            spec.available(self).await
+            spec.wait_until_available(self).await
         };
         let hosted =
             self.run.shared::<Fleet>().hosted.get(self, "the hosted cluster", Abandoned::IsResumed, create).await?;
@@ -107,21 +112,21 @@ impl Context {
     /// The run's hosts, each an approved, unbound Agent that carries this scenario's label. Needs [`crate::Need::Hosts`].
     ///
     /// Any NodePools that an earlier scenario made of these hosts are removed first.
-    pub async fn free_hosts(&self) -> Outcome<Vec<Host>> {
-        let mut hosts = self.hosts().await?;
+    pub async fn wait_for_free_hosts(&self) -> Outcome<Vec<Host>> {
+        let mut hosts = self.wait_for_hosts().await?;
         let earlier_pools: Vec<_> = self.look(|view| {
             let pools = view.list::<NodePool>(&self.names().clusters).into_iter();
             pools.filter(|pool| pool::takes_shared_hosts(pool)).map(|pool| pool.name().to_owned()).collect()
         });
         if !earlier_pools.is_empty() {
-            release(self, &earlier_pools).await?;
+            release_pools_and_wait(self, &earlier_pools).await?;
             if hosts.iter().all(|host| host.is_managed) {
-                try_join_all(hosts.iter().map(|host| host.is_discovered(self))).await?;
+                try_join_all(hosts.iter().map(|host| host.wait_until_discovered(self))).await?;
             } else {
                 // Without Metal3 nothing boots the hosts into discovery again, so they are recreated.
-                removal::hosts_only(self).await?;
+                removal::delete_hosts_only_and_wait(self).await?;
                 *self.run.shared::<Fleet>().hosts.0.lock().await = None;
-                hosts = self.hosts().await?;
+                hosts = self.wait_for_hosts().await?;
             }
         }
         let lend = async |host: &Host| {
@@ -135,17 +140,17 @@ impl Context {
     }
 
     /// The run's hosted cluster, and all its hosts as Ready Nodes. Joins the hosts unless an earlier scenario has.
-    pub async fn joined_hosts(&self) -> Outcome<(Hosted, Vec<Host>)> {
-        let (hosted, mut hosts) = tokio::try_join!(self.hosted_cluster(), self.hosts())?;
+    pub async fn wait_for_joined_hosts(&self) -> Outcome<(Hosted, Vec<Host>)> {
+        let (hosted, mut hosts) = tokio::try_join!(self.wait_for_hosted_cluster(), self.wait_for_hosts())?;
         self.mark().await?;
         let has_joined = |view: &View, host: &Host| {
             hosted.ready_node(view, host.name()).is_ok() && host.agent(view).is_ok_and(|agent| agent.state() == JOINED)
         };
         if !self.look(|view| hosts.iter().all(|host| has_joined(view, host))) {
-            hosts = self.free_hosts().await?;
+            hosts = self.wait_for_free_hosts().await?;
             Pool::create(self, "all", hosts.len(), &[], PoolOf::SharedHosts).await?;
             let joins = async |host: &Host| {
-                host.is_installed(self).await?;
+                host.wait_until_installed(self).await?;
                 self.until(&format!("Node {} is Ready", host.name()), Budget::NodeReady, |view| {
                     hosted.ready_node(view, host.name()).map(drop)
                 })
@@ -157,7 +162,7 @@ impl Context {
     }
 
     /// The run's hosts, as earlier scenarios left them. Needs [`crate::Need::Hosts`].
-    pub async fn hosts(&self) -> Outcome<Vec<Host>> {
+    pub async fn wait_for_hosts(&self) -> Outcome<Vec<Host>> {
         self.fleet_namespaces().await?;
         let hosts =
             self.run.shared::<Fleet>().hosts.get(self, "the hosts", Abandoned::IsLost, host::create_all(self)).await?;

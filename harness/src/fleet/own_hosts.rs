@@ -22,12 +22,12 @@ use crate::{Context, Failure, Outcome};
 ///
 /// The host cannot share the other hosts' InfraEnv: in the converged flow that ISO registers only through Metal3. The
 /// host's Agent carries the scenario's label, and the role [`UNMANAGED_HOST`].
-pub async fn unmanaged_host(cx: &Context) -> Outcome<Vm> {
+pub async fn create_unmanaged_host(cx: &Context) -> Outcome<Vm> {
     with_attached_iso(cx, &InfraEnvSpec::of_scenario(cx, UNMANAGED_HOST), &cx.config().host_size).await
 }
 
-/// Like [`unmanaged_host`], for a host of `size` named `early`, whose InfraEnv binds it to `cluster` from the start.
-pub async fn early_bound_host(cx: &Context, cluster: &Hosted, size: &HostSize) -> Outcome<Vm> {
+/// Like [`create_unmanaged_host`], for a host of `size` named `early`, whose InfraEnv binds it to `cluster` from the start.
+pub async fn create_early_bound_host(cx: &Context, cluster: &Hosted, size: &HostSize) -> Outcome<Vm> {
     let spec = InfraEnvSpec {
         cluster: Some((cluster.control_plane(), cluster.name())),
         ..InfraEnvSpec::of_scenario(cx, "early")
@@ -45,18 +45,18 @@ async fn with_attached_iso(cx: &Context, spec: &InfraEnvSpec<'_>, size: &HostSiz
 }
 
 /// Creates a UEFI host under a BareMetalHost, with `uefi` as its name and role, and waits for its Agent.
-pub async fn uefi_host(cx: &Context) -> Outcome<Host> {
+pub async fn create_uefi_host(cx: &Context) -> Outcome<Host> {
     cx.fleet_namespaces().await?;
     watch_metal3(cx).await?;
     let (spec, vm) = (InfraEnvSpec::of_scenario(cx, "uefi"), cx.objects().own_vm("uefi"));
     infra_env::create(cx, &spec, &[&vm]).await?;
     vm.create(cx, &Shape { firmware: Firmware::Uefi, ..managed_shape(cx).await? }).await?;
     let host = Host { bmc: Arc::new(Bmc::create(cx, &vm).await?), vm, labels: spec.agent_labels, is_managed: true };
-    host.enrol(cx, spec.name, true).await.map(|()| host)
+    host.enrol_and_wait(cx, spec.name, true).await.map(|()| host)
 }
 
 /// Creates a small VM under a BareMetalHost that boots `iso`, with no InfraEnv. Needs [`crate::Need::Metal3`].
-pub async fn live_iso_host(cx: &Context, label: &str, iso: &str) -> Outcome<Vm> {
+pub async fn create_live_iso_host(cx: &Context, label: &str, iso: &str) -> Outcome<Vm> {
     if let Some(gap) = cx.metal3_gap().await? {
         return Err(Failure::skipped(gap));
     }

@@ -79,8 +79,8 @@ impl Pool {
     }
 
     /// Scales the pool to zero, waits until its Agents are unbound, and deletes the pool.
-    pub async fn release(self, cx: &Context) -> Outcome {
-        release(cx, &[self.name]).await
+    pub async fn release_and_wait(self, cx: &Context) -> Outcome {
+        release_pools_and_wait(cx, &[self.name]).await
     }
 
     /// The NodePool.
@@ -171,7 +171,7 @@ pub(super) fn takes_shared_hosts(pool: &NodePool) -> bool {
 }
 
 /// Scales pools to zero, waits until their Machines are gone and their Agents unbound, and deletes them.
-pub(crate) async fn release(cx: &Context, names: &[String]) -> Outcome {
+pub(crate) async fn release_pools_and_wait(cx: &Context, names: &[String]) -> Outcome {
     let find = async |name: &String| {
         // The pool is read as JSON, so that it is removed even if one of its fields has changed its type.
         let path = format!("{}/{name}", NodePool::RESOURCE.path(&cx.names().clusters));

@@ -18,31 +18,32 @@ use crate::api::{self, Kind, Resource};
 use crate::assert::{gone, not_yet, stuck};
 use crate::budget::Budget;
 use crate::client::ApiError;
-use crate::fleet::{abandon, release};
+use crate::fleet::{abandon, release_pools_and_wait};
 use crate::names::RUN_LABEL;
 use crate::timeline::View;
 use crate::types::Cause;
+use crate::util::renamed::renamed;
 use crate::{Context, Outcome};
 
 /// Every stage, in the safe order.
-pub async fn everything(cx: &Context) -> Outcome {
-    node_pools(cx).await?;
-    hosted_cluster(cx).await?;
-    bare_metal_hosts(cx).await?;
-    agents(cx).await?;
-    virtual_machines(cx).await?;
-    namespaces(cx).await
+pub async fn delete_everything_and_wait(cx: &Context) -> Outcome {
+    delete_node_pools_and_wait(cx).await?;
+    delete_hosted_cluster_and_wait(cx).await?;
+    delete_bare_metal_hosts_and_wait(cx).await?;
+    delete_agents_and_wait(cx).await?;
+    delete_virtual_machines_and_wait(cx).await?;
+    delete_namespaces_and_wait(cx).await
 }
 
 /// Scales every pool to zero, waits for the Agents to be unbound, and deletes the pools.
-pub async fn node_pools(cx: &Context) -> Outcome {
+pub async fn delete_node_pools_and_wait(cx: &Context) -> Outcome {
     let pools = names_of::<NodePool>(cx, &cx.names().clusters).await?;
     if pools.is_empty() {
         return Ok(());
     }
     let namespace = &cx.names().hosts;
     if names_of::<Agent>(cx, namespace).await?.is_empty() {
-        return release(cx, &pools).await;
+        return release_pools_and_wait(cx, &pools).await;
     }
     // An Agent pending user action counts as installing, and assisted-service refuses to unbind it for an hour.
     let waiting: Vec<_> = cx.look(|view| {
@@ -53,21 +54,21 @@ pub async fn node_pools(cx: &Context) -> Outcome {
     for agent in waiting {
         abandon(cx, &agent).await?;
     }
-    release(cx, &pools).await
+    release_pools_and_wait(cx, &pools).await
 }
 
 /// Deletes the ManagedCluster and the HostedCluster, and waits until neither needs the hosts any more.
-pub async fn hosted_cluster(cx: &Context) -> Outcome {
+pub async fn delete_hosted_cluster_and_wait(cx: &Context) -> Outcome {
     let names = cx.names();
     cx.stop_watching_hosted();
     // The multicluster engine detaches a cluster through its API server, so this comes first.
     let imported = names_of::<ManagedCluster>(cx, "").await?;
-    remove::<ManagedCluster>(cx, "", "the ManagedCluster is gone").await?;
+    delete_and_wait::<ManagedCluster>(cx, "", "the ManagedCluster is gone").await?;
     if request_deletion::<HostedCluster>(cx, &names.clusters).await? == 0 {
         return Ok(());
     }
     cx.watch::<Namespace>("").await?;
-    // HyperShift deletes the control plane's namespace last. `namespaces` waits for that with the run's others.
+    // HyperShift deletes the control plane's namespace last. The last stage waits for it with the run's others.
     cx.until("the hosted control plane is gone", Budget::Removal, |view| {
         let needs_hosts = |cluster: &&HostedCluster| {
             view.get::<Namespace>("", &control_plane_namespace(&names.clusters, cluster.name()))
@@ -89,12 +90,15 @@ pub async fn hosted_cluster(cx: &Context) -> Outcome {
 }
 
 /// Deletes the BareMetalHosts while their BMCs still answer, since Metal3 powers each host off first.
-pub async fn bare_metal_hosts(cx: &Context) -> Outcome {
-    tokio::try_join!(hosts_in(cx, &cx.names().hosts, "the"), hosts_in(cx, &cx.config().probe.namespace, "the probe's"))
-        .map(drop)
+pub async fn delete_bare_metal_hosts_and_wait(cx: &Context) -> Outcome {
+    tokio::try_join!(
+        delete_hosts_in(cx, &cx.names().hosts, "the"),
+        delete_hosts_in(cx, &cx.config().probe.namespace, "the probe's")
+    )
+    .map(drop)
 }
 
-async fn hosts_in(cx: &Context, namespace: &str, whose: &str) -> Outcome {
+async fn delete_hosts_in(cx: &Context, namespace: &str, whose: &str) -> Outcome {
     if request_deletion::<BareMetalHost>(cx, namespace).await? == 0 {
         return Ok(());
     }
@@ -113,40 +117,43 @@ async fn hosts_in(cx: &Context, namespace: &str, whose: &str) -> Outcome {
 }
 
 /// Deletes the Agents, and then their InfraEnvs.
-pub async fn agents(cx: &Context) -> Outcome {
-    remove::<Agent>(cx, &cx.names().hosts, "the Agents are gone").await?;
-    remove::<InfraEnv>(cx, &cx.names().hosts, "the InfraEnvs are gone").await
+pub async fn delete_agents_and_wait(cx: &Context) -> Outcome {
+    delete_and_wait::<Agent>(cx, &cx.names().hosts, "the Agents are gone").await?;
+    delete_and_wait::<InfraEnv>(cx, &cx.names().hosts, "the InfraEnvs are gone").await
 }
 
 /// Deletes the BMCs, then the VMs, then their volumes, those of inserted media included.
-pub async fn virtual_machines(cx: &Context) -> Outcome {
-    tokio::try_join!(vms_in(cx, &cx.names().hosts, "hosts'"), vms_in(cx, &cx.config().probe.namespace, "probe's"))
-        .map(drop)
+pub async fn delete_virtual_machines_and_wait(cx: &Context) -> Outcome {
+    tokio::try_join!(
+        delete_vms_in(cx, &cx.names().hosts, "hosts'"),
+        delete_vms_in(cx, &cx.config().probe.namespace, "probe's")
+    )
+    .map(drop)
 }
 
 /// Removes hosts that have no BareMetalHost, and leaves their cluster and their InfraEnv.
-pub(crate) async fn hosts_only(cx: &Context) -> Outcome {
-    vms_in(cx, &cx.names().hosts, "hosts'").await?;
-    remove::<Agent>(cx, &cx.names().hosts, "the Agents are gone").await
+pub(crate) async fn delete_hosts_only_and_wait(cx: &Context) -> Outcome {
+    delete_vms_in(cx, &cx.names().hosts, "hosts'").await?;
+    delete_and_wait::<Agent>(cx, &cx.names().hosts, "the Agents are gone").await
 }
 
-async fn vms_in(cx: &Context, namespace: &str, whose: &str) -> Outcome {
-    remove::<VirtualMachineBmc>(cx, namespace, &format!("the {whose} BMCs are gone")).await?;
-    remove::<VirtualMachine>(cx, namespace, &format!("the {whose} VMs are gone")).await?;
+async fn delete_vms_in(cx: &Context, namespace: &str, whose: &str) -> Outcome {
+    delete_and_wait::<VirtualMachineBmc>(cx, namespace, &format!("the {whose} BMCs are gone")).await?;
+    delete_and_wait::<VirtualMachine>(cx, namespace, &format!("the {whose} VMs are gone")).await?;
     // Kubernetes keeps a claim until the pod that uses it has gone.
     let [instances, volumes] = ["VMIs", "DataVolumes"].map(|kind| format!("the {whose} {kind} are gone"));
     tokio::try_join!(
-        await_gone::<VirtualMachineInstance>(cx, namespace, &instances),
-        remove::<DataVolume>(cx, namespace, &volumes)
+        wait_until_gone::<VirtualMachineInstance>(cx, namespace, &instances),
+        delete_and_wait::<DataVolume>(cx, namespace, &volumes)
     )?;
-    await_gone::<Pod>(cx, namespace, &format!("the {whose} pods are gone")).await?;
-    await_gone::<PersistentVolumeClaim>(cx, namespace, &format!("the {whose} claims are gone")).await
+    wait_until_gone::<Pod>(cx, namespace, &format!("the {whose} pods are gone")).await?;
+    wait_until_gone::<PersistentVolumeClaim>(cx, namespace, &format!("the {whose} claims are gone")).await
 }
 
 /// Deletes the run's namespaces, and its Secrets and ConfigMaps in the probe's namespace.
-pub async fn namespaces(cx: &Context) -> Outcome {
-    remove::<Secret>(cx, &cx.config().probe.namespace, "the probe's Secrets are gone").await?;
-    remove::<ConfigMap>(cx, &cx.config().probe.namespace, "the claims on addresses are gone").await?;
+pub async fn delete_namespaces_and_wait(cx: &Context) -> Outcome {
+    delete_and_wait::<Secret>(cx, &cx.config().probe.namespace, "the probe's Secrets are gone").await?;
+    delete_and_wait::<ConfigMap>(cx, &cx.config().probe.namespace, "the claims on addresses are gone").await?;
     cx.stop_watching_secrets();
     // Delete only our own two namespaces. Operators must delete those that they made, or a leak would go unnoticed.
     for namespace in cx.kube().list::<Namespace>("", &format!("{RUN_LABEL}={}", cx.names().id)).await? {
@@ -154,12 +161,12 @@ pub async fn namespaces(cx: &Context) -> Outcome {
             cx.kube().delete::<Namespace>("", namespace.name()).await?;
         }
     }
-    await_gone::<HostedCluster>(cx, &cx.names().clusters, "the HostedCluster is gone").await?;
-    await_gone::<Namespace>(cx, "", "the namespaces are gone").await
+    wait_until_gone::<HostedCluster>(cx, &cx.names().clusters, "the HostedCluster is gone").await?;
+    wait_until_gone::<Namespace>(cx, "", "the namespaces are gone").await
 }
 
 /// Checks by fresh reads that nothing of the run is left. Volumes get the grace period to follow their claims.
-pub async fn nothing_is_left(cx: &Context) -> Outcome {
+pub async fn wait_until_nothing_is_left(cx: &Context) -> Outcome {
     let attempt = || async {
         // PersistentVolumes are deleted last, so checking them first ends most tries after one list call.
         for (resources, cause) in
@@ -248,16 +255,27 @@ async fn request_deletion<K: Kind>(cx: &Context, namespace: &str) -> Outcome<usi
     Ok(try_join_all(names.iter().map(|name| cx.kube().delete::<K>(namespace, name))).await?.len())
 }
 
-async fn remove<K: Kind>(cx: &Context, namespace: &str, goal: &str) -> Outcome {
+async fn delete_and_wait<K: Kind>(cx: &Context, namespace: &str, goal: &str) -> Outcome {
     if request_deletion::<K>(cx, namespace).await? == 0 {
         return Ok(());
     }
     cx.until(goal, Budget::Removal, |view| gone(owned::<K>(cx, view, namespace))).await
 }
 
-async fn await_gone<K: Kind>(cx: &Context, namespace: &str, goal: &str) -> Outcome {
+async fn wait_until_gone<K: Kind>(cx: &Context, namespace: &str, goal: &str) -> Outcome {
     if names_of::<K>(cx, namespace).await?.is_empty() {
         return Ok(());
     }
     cx.until(goal, Budget::Removal, |view| gone(owned::<K>(cx, view, namespace))).await
+}
+
+renamed! {
+    everything => delete_everything_and_wait, (cx: &Context) -> Outcome;
+    node_pools => delete_node_pools_and_wait, (cx: &Context) -> Outcome;
+    hosted_cluster => delete_hosted_cluster_and_wait, (cx: &Context) -> Outcome;
+    bare_metal_hosts => delete_bare_metal_hosts_and_wait, (cx: &Context) -> Outcome;
+    agents => delete_agents_and_wait, (cx: &Context) -> Outcome;
+    virtual_machines => delete_virtual_machines_and_wait, (cx: &Context) -> Outcome;
+    namespaces => delete_namespaces_and_wait, (cx: &Context) -> Outcome;
+    nothing_is_left => wait_until_nothing_is_left, (cx: &Context) -> Outcome;
 }

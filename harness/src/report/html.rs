@@ -5,7 +5,7 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::lanes::Track;
-use super::{Account, Case, Verdict, change};
+use super::{Case, ReportData, Verdict, change};
 use crate::CaseResult;
 use crate::redact::Redactor;
 use crate::timeline::{CaseKind, Subject, is_named_in};
@@ -34,8 +34,8 @@ impl Scale {
     }
 }
 
-pub(super) fn render(account: &Account, redactor: &Redactor) -> io::Result<String> {
-    let (summary, mut engine) = (&account.summary, minijinja::Environment::new());
+pub(super) fn render(data: &ReportData, redactor: &Redactor) -> io::Result<String> {
+    let (summary, mut engine) = (&data.summary, minijinja::Environment::new());
     engine.set_auto_escape_callback(|_| minijinja::AutoEscape::Html);
     engine.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
     engine.add_template("lane", LANE).map_err(io::Error::other)?;
@@ -48,7 +48,7 @@ pub(super) fn render(account: &Account, redactor: &Redactor) -> io::Result<Strin
             .flat_map(|case| &case.failure)
             .any(|failure| is_named_in(failure, host))
     };
-    let mut hosts = account.lanes.by_host();
+    let mut hosts = data.lanes.by_host();
     hosts.sort_by_key(|(host, _)| !is_blamed(host));
     // Start the axis after the set-up, which on a real cluster takes longer than all else and involves no host.
     let marks = hosts
@@ -73,7 +73,7 @@ pub(super) fn render(account: &Account, redactor: &Redactor) -> io::Result<Strin
         lanes += &template.render(minijinja::value::Serde(lane)).map_err(io::Error::other)?;
     }
 
-    let describe = |case| describe(case, account, scale);
+    let describe = |case| describe(case, data, scale);
     let mut page = json!({
         "verdict": summary.verdict(), "meaning": meaning(summary.verdict()), "tally": summary.tally(), "info": summary.info,
         "started": summary.info.started.strftime("%Y-%m-%d %H:%M UTC").to_string(), "time": brief_seconds(summary.seconds),
@@ -98,13 +98,13 @@ fn meaning(verdict: Verdict) -> &'static str {
     }
 }
 
-fn describe(case: &Case, account: &Account, scale: Scale) -> Value {
+fn describe(case: &Case, data: &ReportData, scale: Scale) -> Value {
     let steps = case.steps.iter().map(|step| {
         let share = percent(step.seconds, step.budget_seconds);
         let is_tight = step.is_near_budget();
         json!({"name": step.name, "used": brief_seconds(step.seconds), "limit": brief_seconds(step.budget_seconds), "budget": step.budget, "passed": step.passed, "share": share, "is_tight": is_tight})
     });
-    let planned = account.summary.info.scenarios.iter().find(|planned| planned.name == case.name);
+    let planned = data.summary.info.scenarios.iter().find(|planned| planned.name == case.name);
     json!({
         "name": case.name, "result": case.result(), "remark": case.remark(), "time": brief_seconds(case.seconds),
         "claim": planned.map(|planned| &planned.claim), "failure": case.failure, "diagnosis": case.diagnosis, "explanation": case.explanation,

@@ -3,40 +3,41 @@
 use std::path::PathBuf;
 
 use super::summarizer::sort_cases;
-use super::{Account, Summary, Verdict};
+use super::{ReportData, Summary, Verdict};
 use crate::config::{ConfigError, Shard};
 use crate::timeline::{CaseKind, Component, NOT_USED};
 
 /// Merges the folders of all the shards. The shards must have run the same selection on the same versions.
 ///
 /// The merged run must reach the verdict that was required of its shards.
-pub fn merge(folders: &[PathBuf]) -> Result<Account, ConfigError> {
+pub fn merge(folders: &[PathBuf]) -> Result<ReportData, ConfigError> {
     merge_requiring(folders, None)
 }
 
 /// Like [`merge`], but the merged run must reach `required`. What each shard had to reach by itself still counts.
-pub fn merge_requiring(folders: &[PathBuf], required: Option<Verdict>) -> Result<Account, ConfigError> {
+pub fn merge_requiring(folders: &[PathBuf], required: Option<Verdict>) -> Result<ReportData, ConfigError> {
     let mut parts = Vec::new();
     for folder in folders {
-        let account = Account::read(folder)?;
-        let shard = account.summary.info.shard.ok_or_else(|| {
+        let data = ReportData::read(folder)?;
+        let shard = data.summary.info.shard.ok_or_else(|| {
             ConfigError(format!("{} is not a shard: give the folders of runs with `--shard`", folder.display()))
         })?;
-        parts.push(Part { shard, folder, account });
+        parts.push(Part { shard, folder, data });
     }
     parts.sort_by_key(|part| part.shard.index);
     check(&parts).map_err(ConfigError)?;
 
-    let mut accounts = parts.into_iter().map(|Part { shard, mut account, .. }| {
-        let own = account.summary.cases.iter_mut().filter(|case| case.kind != CaseKind::Scenario);
+    let mut shard_reports = parts.into_iter().map(|Part { shard, mut data, .. }| {
+        let own = data.summary.cases.iter_mut().filter(|case| case.kind != CaseKind::Scenario);
         own.for_each(|case| case.name = format!("{} (shard {shard})", case.name));
-        account
+        data
     });
-    let mut whole =
-        accounts.next().ok_or_else(|| ConfigError("there is nothing to merge: give each shard's folder".into()))?;
-    for account in accounts {
-        absorb(&mut whole.summary, account.summary);
-        whole.lanes.absorb(account.lanes);
+    let mut whole = shard_reports
+        .next()
+        .ok_or_else(|| ConfigError("there is nothing to merge: give each shard's folder".into()))?;
+    for data in shard_reports {
+        absorb(&mut whole.summary, data.summary);
+        whole.lanes.absorb(data.lanes);
     }
     whole.summary.info.shard = None;
     // `merge` itself got no signal.
@@ -50,13 +51,12 @@ pub fn merge_requiring(folders: &[PathBuf], required: Option<Verdict>) -> Result
 struct Part<'a> {
     shard: Shard,
     folder: &'a PathBuf,
-    account: Account,
+    data: ReportData,
 }
 
 impl Part<'_> {
     fn whole_selection(&self) -> Vec<&str> {
-        let planned =
-            self.account.summary.info.scenarios.iter().filter(|planned| planned.selected || planned.elsewhere);
+        let planned = self.data.summary.info.scenarios.iter().filter(|planned| planned.selected || planned.elsewhere);
         planned.map(|planned| planned.name.as_str()).collect()
     }
 }
@@ -70,7 +70,7 @@ fn check(parts: &[Part]) -> Result<(), String> {
                     "{both} are shards of different runs: give every shard the same scenarios and the same N"
                 ));
             }
-            let releases = [other, part].map(|part| part.account.summary.observed.hosted_release.as_ref());
+            let releases = [other, part].map(|part| part.data.summary.observed.hosted_release.as_ref());
             if let [Some(one), Some(another)] = releases
                 && one != another
             {
@@ -82,11 +82,11 @@ fn check(parts: &[Part]) -> Result<(), String> {
                 return Err(format!("{both} are both shard {}: give one of them", part.shard));
             }
             for (one, another) in part
-                .account
+                .data
                 .summary
                 .components
                 .iter()
-                .flat_map(|one| other.account.summary.components.iter().map(move |another| (one, another)))
+                .flat_map(|one| other.data.summary.components.iter().map(move |another| (one, another)))
             {
                 // A model is declared before its version is observed, and only the shards that install it observe one.
                 let differs = one.source != another.source

@@ -1,8 +1,8 @@
 //! Turns a timeline into a verdict, and into what people and CI systems read.
 
-mod account;
 mod change;
 pub mod compare;
+mod data;
 mod decision;
 mod explain;
 mod files;
@@ -22,7 +22,7 @@ mod summary;
 mod tests;
 mod text;
 
-pub use self::account::Account;
+pub use self::data::ReportData;
 pub use self::decision::{Decision, Objection};
 pub use self::merge::{merge, merge_requiring};
 pub use self::observed::Observed;
@@ -33,6 +33,10 @@ pub use self::summary::{Case, Step, Summary};
 pub(crate) use self::text::{Table, markdown, model_warning};
 pub use self::text::{align, append};
 pub use crate::types::Verdict;
+
+/// The former name of [`ReportData`].
+#[deprecated = "renamed to `ReportData`"]
+pub type Account = ReportData;
 
 /// The JSON Schemas of `run.json`, of a line of `events.jsonl` and of the config, each with its file's name.
 pub fn schemas() -> [(&'static str, serde_json::Value); 3] {

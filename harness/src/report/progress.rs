@@ -126,8 +126,10 @@ impl Progress {
                 } else {
                     case.result().to_string()
                 };
-                let account = if case.failure.is_some() { format!("\n{}", case.explanation) } else { String::new() };
-                self.print(entry.at, &format!("{}: {result} in {}{account}", case.name, brief_seconds(case.seconds)));
+                let explanation =
+                    if case.failure.is_some() { format!("\n{}", case.explanation) } else { String::new() };
+                let time = brief_seconds(case.seconds);
+                self.print(entry.at, &format!("{}: {result} in {time}{explanation}", case.name));
             }
             // The API server gives a watch on Events no bookmarks, so a quiet one expires every few minutes.
             Event::Gap { watch, cause } if watch.kind != "Event" => {

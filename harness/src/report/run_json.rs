@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::signature::Signature;
-use super::{Account, Case, Objection, Observed, Step, Summary, Verdict};
+use super::{Case, Objection, Observed, ReportData, Step, Summary, Verdict};
 use crate::CaseResult;
 use crate::config::{ConfigError, Shard};
 use crate::files::{check_format, read_text};
@@ -129,8 +129,8 @@ impl RunFile {
     /// Reads a `run.json`, or the one in a run's folder. For a killed run, the folder's journal is read instead.
     pub(crate) fn read(path: &Path) -> Result<Self, ConfigError> {
         let run = Self::read_file(path)?;
-        let account = (run.unfinished && path.is_dir()).then(|| Account::read(path).ok()).flatten();
-        Ok(account.map_or(run, |account| Self::of(&account.summary)))
+        let data = (run.unfinished && path.is_dir()).then(|| ReportData::read(path).ok()).flatten();
+        Ok(data.map_or(run, |data| Self::of(&data.summary)))
     }
 
     fn read_file(path: &Path) -> Result<Self, ConfigError> {

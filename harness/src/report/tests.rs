@@ -152,16 +152,16 @@ fn saved(timeline: &Timeline) -> tempfile::TempDir {
 
 /// Checks that each report has the decision, and `words` if that is red. Returns the verdict and the exit code.
 #[track_caller]
-fn agreed(account: &Account, words: &str) -> (Verdict, u8) {
-    let (folder, decision) = (tempfile::tempdir().unwrap(), account.summary.decision());
-    account.write(folder.path(), &Redactor::default()).unwrap();
-    let [xml, json, page] = Account::FILES.map(|name| std::fs::read_to_string(folder.path().join(name)).unwrap());
+fn agreed(data: &ReportData, words: &str) -> (Verdict, u8) {
+    let (folder, decision) = (tempfile::tempdir().unwrap(), data.summary.decision());
+    data.write(folder.path(), &Redactor::default()).unwrap();
+    let [xml, json, page] = ReportData::files().map(|name| std::fs::read_to_string(folder.path().join(name)).unwrap());
     let (run, code): (serde_json::Value, _) = (serde_json::from_str(&json).unwrap(), decision.exit as u8);
     assert_eq!((&run["verdict"], &run["exit_code"]), (&decision.verdict.to_string().into(), &code.into()));
     assert_eq!(xml.contains("<failure") || xml.contains("<error"), code != 0, "{xml}");
     let is_red = ["failed", "error"].iter().any(|class| page.contains(&format!("bootproof: <span class=\"{class}\"")));
     assert_eq!(is_red, code != 0);
-    for report in [xml, json, page, account.markdown(), account.summary.closing_lines().concat()] {
+    for report in [xml, json, page, data.markdown(), data.summary.closing_lines().concat()] {
         assert!(report.contains(words), "{words:?} is not in {report}");
     }
     (decision.verdict, code)
@@ -170,8 +170,8 @@ fn agreed(account: &Account, words: &str) -> (Verdict, u8) {
 /// Checks as `agreed` does, both for the reports that a run writes and for those that `report` rebuilds.
 #[track_caller]
 fn agreed_on(timeline: &Timeline, words: &str) -> (Verdict, u8) {
-    let rebuilt = agreed(&Account::read(saved(timeline).path()).unwrap(), words);
-    assert_eq!(agreed(&Account::of(&timeline.history()), words), rebuilt);
+    let rebuilt = agreed(&ReportData::read(saved(timeline).path()).unwrap(), words);
+    assert_eq!(agreed(&ReportData::of(&timeline.history()), words), rebuilt);
     rebuilt
 }
 
@@ -211,9 +211,9 @@ fn what_no_case_carries_is_red_in_every_report() {
 
     let stopped = ended(run_with(&[Some(Failure::not_run("a known failure broke its hosts"))], |_| ()));
     assert_eq!(agreed_on(&stopped, "these were not run: iso-boot"), (Verdict::Error, 3));
-    let mut account = Account::of(&after(&[]).history());
-    account.summary.unwritten = Some("the disk is full".into());
-    assert_eq!(agreed(&account, "the disk is full"), (Verdict::Error, 3));
+    let mut data = ReportData::of(&after(&[]).history());
+    data.summary.unwritten = Some("the disk is full".into());
+    assert_eq!(agreed(&data, "the disk is full"), (Verdict::Error, 3));
 }
 
 #[test]

@@ -4,4 +4,5 @@ pub(crate) mod duration;
 pub mod files;
 pub(crate) mod program;
 pub mod redact;
+pub(crate) mod renamed;
 pub(crate) mod yaml;

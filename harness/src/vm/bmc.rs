@@ -112,7 +112,7 @@ impl Bmc {
     }
 
     /// Follows the links that Ironic will follow to the CD tray's actions. Returns the system's path.
-    pub async fn offers_virtual_media(&self, cx: &Context) -> Outcome<String> {
+    pub async fn wait_for_virtual_media(&self, cx: &Context) -> Outcome<String> {
         const WANTED: &str = "a CD tray with insert and eject targets";
         let usable = || async {
             let system = self.system().await?;
@@ -128,10 +128,10 @@ impl Bmc {
     }
 
     /// Switches the VM off, and waits until its VMI is gone and its status says so.
-    pub async fn power_off(&self, cx: &Context) -> Outcome {
+    pub async fn power_off_and_wait(&self, cx: &Context) -> Outcome {
         let mark = cx.mark().await?;
         self.reset(cx, Reset::ForceOff).await?;
-        self.vm.stops(cx, mark).await?;
+        self.vm.wait_until_stopped(cx, mark).await?;
         // KubeVirtBMC does not retry a write of the VM that conflicts with this last change to its status.
         cx.eventually(mark, &format!("{} has no VMI in its status", self.vm.label(cx)), Budget::Power, |view| {
             equal("the reason of Ready", "VMINotExists", self.vm.object(view)?.status.conditions.reason("Ready"))
@@ -140,11 +140,11 @@ impl Bmc {
     }
 
     /// Switches a probe VM on, and waits for its boot from `source`.
-    pub async fn boots_from(&self, cx: &Context, source: Source) -> Outcome {
+    pub async fn power_on_and_wait_for_boot(&self, cx: &Context, source: Source) -> Outcome {
         let mark = cx.mark().await?;
         self.reset(cx, Reset::On).await?;
-        self.vm.imports(cx).await?;
-        self.vm.boots_from(cx, mark, source, Instance::New).await.map(drop)
+        self.vm.wait_until_imported(cx).await?;
+        self.vm.wait_for_boot(cx, mark, source, Instance::New).await.map(drop)
     }
 
     /// Makes a call that needs the system, as a step of its own.
@@ -172,7 +172,7 @@ impl Bmc {
     }
 
     /// Waits until `PowerState` is `state`.
-    pub async fn reports_power(&self, cx: &Context, state: &str) -> Outcome {
+    pub async fn wait_for_power_state(&self, cx: &Context, state: &str) -> Outcome {
         let attempt = || async { equal("PowerState", state, &self.system().await?.power_state) };
         self.steps(cx).poll(&format!("the BMC of {} reports {state}", self.vm.label(cx)), Budget::Power, attempt).await
     }

@@ -3,6 +3,7 @@
 mod actions;
 pub mod bmc;
 pub mod bmc_gaps;
+mod deprecated;
 mod gap;
 pub(crate) mod placement;
 pub(crate) mod probe_iso;

@@ -18,7 +18,7 @@ const IMPORT_RESTARTS: u32 = 3;
 
 impl Vm {
     /// Waits for a moment after `mark` at which the VM has no VMI.
-    pub async fn stops(&self, cx: &Context, mark: Mark) -> Outcome {
+    pub async fn wait_until_stopped(&self, cx: &Context, mark: Mark) -> Outcome {
         cx.eventually(mark, &format!("the VMI of {} is gone", self.label(cx)), Budget::Power, |view| {
             gone(self.instance(view))
         })
@@ -61,7 +61,7 @@ impl Vm {
     }
 
     /// Waits for the VM's volumes. Call this after the start: `WaitForFirstConsumer` storage imports nothing before.
-    pub async fn imports(&self, cx: &Context) -> Outcome {
+    pub async fn wait_until_imported(&self, cx: &Context) -> Outcome {
         cx.until(&format!("the volumes of {} are imported", self.label(cx)), Budget::Import, |view| self.imported(view))
             .await
     }
@@ -82,7 +82,7 @@ impl Vm {
     }
 
     /// Waits for the first boot after `mark`, which must be from `source` and in the right VMI. Returns the VMI's UID.
-    pub async fn boots_from(&self, cx: &Context, mark: Mark, source: Source, instance: Instance) -> Outcome<String> {
+    pub async fn wait_for_boot(&self, cx: &Context, mark: Mark, source: Source, instance: Instance) -> Outcome<String> {
         let (earlier_boots, earlier_vmis, vmi_at_mark) = {
             let history = cx.timeline().history();
             let before = history.view_at(mark);

@@ -10,7 +10,7 @@ use bootproof_harness::api::builtin::{ConfigMap, Namespace, Secret, StorageClass
 use bootproof_harness::api::olm::CatalogSource;
 use bootproof_harness::api::platform::ClusterOperator;
 use bootproof_harness::cluster::Settings;
-use bootproof_harness::config::{Bundle, Route, Size, Source, Span};
+use bootproof_harness::config::{Bundle, InstallMethod, Size, Source, Span};
 use bootproof_harness::names::{PROGRAMS_ANNOTATION, SOURCES_CONFIG_MAP};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
@@ -141,7 +141,7 @@ async fn cluster_operator(lab: &Lab, name: &str) -> Result<()> {
 /// The install methods and the bundles with which the harness installs the models.
 pub(crate) fn installs(modelled: ModelledComponents) -> Settings {
     let mut settings = Settings::default();
-    let route = |reach| (modelled >= reach).then_some(Route::Openshift);
+    let route = |reach| (modelled >= reach).then_some(InstallMethod::Openshift);
     let routes = &mut settings.routes;
     (routes.virtualization, routes.metal3) =
         (route(ModelledComponents::Virtualization), route(ModelledComponents::Metal3));
@@ -164,7 +164,7 @@ fn settings(lab: &Lab) -> Settings {
     // The probe server's pod is a model, which only a model of CDI can reach.
     (settings.probe_size, settings.probe_node) = (Some(Size::mib(2)), Some(NODE_NAME.into()));
     if modelled >= ModelledComponents::Metal3 && lab.has_obstacle(Obstacle::NoOpenshift) {
-        settings.routes.metal3 = Some(Route::Manifests);
+        settings.routes.metal3 = Some(InstallMethod::Manifests);
         settings.manifests.insert(Bundle::Metal3, vec![Source::Objects(metal3::standalone::bundle())]);
         settings.manifests.insert(Bundle::Multus, Vec::new());
     }

@@ -143,7 +143,7 @@ async fn fleeting(cx: &Context) -> Outcome {
 
 /// Waits for a minute for what does not come, with every watch of a joined fleet open.
 async fn idle(cx: &Context) -> Outcome {
-    cx.joined_hosts().await?;
+    cx.wait_for_joined_hosts().await?;
     cx.watch::<ConfigMap>("default").await?;
     eprintln!("{IDLE_MARK}");
     let wait = cx.until("it comes", Budget::Install, |view| {

@@ -20,7 +20,7 @@ use crate::api::Kind as _;
 use crate::api::builtin::{Node, node_is_ready};
 use crate::client::Kube;
 use crate::cluster::{Demand, machine};
-use crate::config::{Config, ConfigError, Engine, Name, Route, Routes};
+use crate::config::{Config, ConfigError, Engine, InstallMethod, InstallMethods, Name};
 use crate::program::{follow, output};
 use crate::types::Finding;
 
@@ -169,7 +169,7 @@ impl Provider for Kind {
 
 /// The settings of the hosts' network, if there is one, on a cluster that has no OLM.
 fn from_manifests(network: Option<Settings>) -> Settings {
-    Settings { routes: Routes::all(Route::Manifests), ..network.unwrap_or_default() }
+    Settings { routes: InstallMethods::all(InstallMethod::Manifests), ..network.unwrap_or_default() }
 }
 
 fn kind(plan: &Plan) -> Command {

@@ -19,7 +19,7 @@ use crate::api::Kind;
 use crate::api::platform::ClusterOperator;
 use crate::client::Kube;
 use crate::cluster::{Demand, load_balancer};
-use crate::config::{Config, ConfigError, Name, Network, Route, Routes, StaticPool};
+use crate::config::{Config, ConfigError, InstallMethod, InstallMethods, Name, Network, StaticPool};
 use crate::program::{follow, output};
 use crate::types::Finding;
 
@@ -100,7 +100,7 @@ impl Provider for Openshift {
             gateway: at(Place::Gateway),
         };
         Settings {
-            routes: Routes::all(Route::Openshift),
+            routes: InstallMethods::all(InstallMethod::Openshift),
             network: Network {
                 attachment: None,
                 bridge: Some("br-ex".into()),

@@ -8,7 +8,7 @@ use super::{Install, Installer, is_openshift, kind_addons, mce};
 use crate::api::assisted::AgentServiceConfig;
 use crate::assert::{condition, exists};
 use crate::client::{ApiError, Kube};
-use crate::config::{Bundle, Config, Flow, Route};
+use crate::config::{Bundle, Config, Flow, InstallMethod};
 use crate::install::olm::Package;
 use crate::install::part::Part;
 use crate::install::{Change, any, ironic, os_images, rollout};
@@ -31,9 +31,9 @@ impl Installer for Assisted {
 
     fn dependencies(&self, config: &Config) -> Vec<Install> {
         let provider = match config.install.from.assisted {
-            None | Some(Route::Openshift) => Install::Mce,
-            Some(Route::Community) => Install::Hive,
-            Some(Route::Manifests) => Install::CertManager,
+            None | Some(InstallMethod::Openshift) => Install::Mce,
+            Some(InstallMethod::Community) => Install::Hive,
+            Some(InstallMethod::Manifests) => Install::CertManager,
         };
         // assisted-service chooses its flow once, from the Metal3 that it finds when it starts.
         [Install::Metal3, provider].into_iter().chain(kind_addons::if_needed(config)).collect()
@@ -41,9 +41,9 @@ impl Installer for Assisted {
 
     fn parts(&self, config: &Config) -> Outcome<Vec<Part>> {
         let operator = match config.install.from.assisted {
-            None | Some(Route::Openshift) => None,
-            Some(Route::Community) => Some(Part::Operator(package(config))),
-            Some(Route::Manifests) => Some(Part::Bundle(Bundle::Assisted)),
+            None | Some(InstallMethod::Openshift) => None,
+            Some(InstallMethod::Community) => Some(Part::Operator(package(config))),
+            Some(InstallMethod::Manifests) => Some(Part::Bundle(Bundle::Assisted)),
         };
         let values = values(config, &namespace(config));
         let service = Part::from_template("create the AgentServiceConfig", manifests::AGENT_SERVICE_CONFIG, &values)?;

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::Change;
 use super::part::Part;
 use crate::client::{ApiError, Kube};
-use crate::config::{Config, Route};
+use crate::config::{Config, InstallMethod};
 use crate::{Context, Failure, Need, Outcome};
 
 pub(super) mod assisted;
@@ -161,6 +161,6 @@ pub(crate) trait Installer: Sync {
 }
 
 /// Whether a part is installed as on OpenShift, which is the default when `install.from` leaves it out.
-fn is_openshift(method: Option<Route>) -> bool {
-    matches!(method, None | Some(Route::Openshift))
+fn is_openshift(method: Option<InstallMethod>) -> bool {
+    matches!(method, None | Some(InstallMethod::Openshift))
 }

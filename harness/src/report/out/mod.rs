@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::config::ConfigError;
-use crate::report::{Account, junit};
+use crate::report::{ReportData, junit};
 use crate::timeline::{JOURNAL, id_in_journal};
 
 pub(crate) const GRID: &str = "matrix.md";
@@ -26,7 +26,7 @@ impl OutFolder {
     /// Takes a folder for a run, removes what an earlier run wrote there, and creates the journal.
     pub(crate) fn for_run(path: &Path) -> Result<(Self, File), ConfigError> {
         let folder = Self::lock(path)?;
-        let mut earlier = folder.own_files(&Account::FILES)?;
+        let mut earlier = folder.own_files(&ReportData::files())?;
         let evidence = evidence::Found::in_folder(path).map_err(|cause| unusable(path, cause))?;
         if let Some(file) = evidence.in_the_way.first() {
             return Err(not_ours(file));
@@ -46,14 +46,14 @@ impl OutFolder {
     }
 
     /// Takes a folder for the reports of `account`. In the folder of that same run, damaged reports are replaced too.
-    pub fn for_reports(path: &Path, account: &Account) -> Result<Self, ConfigError> {
+    pub fn for_reports(path: &Path, data: &ReportData) -> Result<Self, ConfigError> {
         let folder = Self::lock(path)?;
         match id_in_journal(&path.join(JOURNAL)) {
-            Some(id) if id == account.summary.info.id => Ok(folder),
+            Some(id) if id == data.summary.info.id => Ok(folder),
             Some(_) => {
                 Err(ConfigError(format!("{} holds a run of its own: give `--out` another folder", path.display())))
             }
-            None => folder.own_files(&Account::FILES).map(|_| folder),
+            None => folder.own_files(&ReportData::files()).map(|_| folder),
         }
     }
 

@@ -26,7 +26,7 @@ fn refusal(out: &TempDir) -> Option<String> {
 }
 
 /// The folder of a failed run. Without `has_listed` the journal lists no evidence, as after a kill or in release 0.1.
-fn after_a_run(id: &str, has_listed: bool) -> (TempDir, Account) {
+fn after_a_run(id: &str, has_listed: bool) -> (TempDir, ReportData) {
     let (out, timeline) = (TempDir::new().unwrap(), Timeline::default());
     let (_folder, mut journal) = OutFolder::for_run(out.path()).unwrap();
     timeline.record(Event::RunStarted(RunInfo { format: FORMAT, id: id.into(), ..RunInfo::default() }));
@@ -38,9 +38,9 @@ fn after_a_run(id: &str, has_listed: bool) -> (TempDir, Account) {
     for entry in timeline.history().entries() {
         writeln!(journal, "{}", serde_json::to_string(entry).unwrap()).unwrap();
     }
-    let account = Account::read(out.path()).unwrap();
-    account.write(out.path(), &Redactor::default()).unwrap();
-    (out, account)
+    let data = ReportData::read(out.path()).unwrap();
+    data.write(out.path(), &Redactor::default()).unwrap();
+    (out, data)
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn a_run_removes_all_that_the_earlier_one_wrote_and_nothing_else() {
         mine.iter().for_each(|name| write(&out, name, "mine"));
         assert_eq!(refusal(&out), None);
         assert_eq!(mine.map(|name| read(&out, name).unwrap()), ["mine"; 4]);
-        for name in EVIDENCE.iter().chain(&Account::FILES).chain(&["evidence/cluster", "evidence/iso-boot/logs"]) {
+        for name in EVIDENCE.iter().chain(&ReportData::files()).chain(&["evidence/cluster", "evidence/iso-boot/logs"]) {
             assert!(!out.path().join(name).exists(), "{name}");
         }
         assert_eq!(read(&out, JOURNAL).unwrap(), "");
@@ -61,12 +61,12 @@ fn a_run_removes_all_that_the_earlier_one_wrote_and_nothing_else() {
 #[test]
 fn a_file_of_the_users_that_a_run_could_overwrite_stops_it_before_anything_is_removed() {
     let added = ["evidence/cluster/notes.txt", "evidence/disk-boot/events.log"];
-    for name in Account::FILES.into_iter().chain([JOURNAL, EVIDENCE[0]]).chain(added) {
+    for name in ReportData::files().into_iter().chain([JOURNAL, EVIDENCE[0]]).chain(added) {
         let (out, _) = after_a_run("bp-1", true);
         write(&out, name, "{\"mine\": true}\n");
         assert!(refusal(&out).unwrap().contains("is in the way"), "{name}");
         assert_eq!(read(&out, name).unwrap(), "{\"mine\": true}\n");
-        assert!(EVIDENCE.iter().chain(&Account::FILES).all(|name| read(&out, name).is_some()), "{name}");
+        assert!(EVIDENCE.iter().chain(&ReportData::files()).all(|name| read(&out, name).is_some()), "{name}");
     }
 }
 
@@ -90,8 +90,8 @@ fn a_retry_moves_only_evidence_aside() {
 
 #[test]
 fn one_command_has_a_folder_at_a_time() {
-    let (out, account) = after_a_run("bp-1", true);
-    let first = OutFolder::for_reports(out.path(), &account).unwrap();
+    let (out, data) = after_a_run("bp-1", true);
+    let first = OutFolder::for_reports(out.path(), &data).unwrap();
     assert!(refusal(&out).unwrap().contains("another bootproof command is writing"));
     assert!(OutFolder::for_matrix(out.path()).is_err() && read(&out, junit::FILE).is_some());
     drop(first);
@@ -100,10 +100,10 @@ fn one_command_has_a_folder_at_a_time() {
 
 #[test]
 fn rebuilt_reports_replace_neither_another_runs_nor_the_users() {
-    let ((own, account), (other, _)) = (after_a_run("bp-1", true), after_a_run("bp-2", true));
+    let ((own, data), (other, _)) = (after_a_run("bp-1", true), after_a_run("bp-2", true));
     let users = TempDir::new().unwrap();
     [&own, &users].iter().for_each(|out| write(out, junit::FILE, "<testsuites name=\"pytest\"/>"));
-    let refusal = |out: &TempDir| OutFolder::for_reports(out.path(), &account).err().map(|error| error.0);
+    let refusal = |out: &TempDir| OutFolder::for_reports(out.path(), &data).err().map(|error| error.0);
     assert_eq!(refusal(&own), None);
     assert!(refusal(&other).unwrap().contains("holds a run of its own"));
     assert!(refusal(&users).unwrap().contains("junit.xml is in the way"));

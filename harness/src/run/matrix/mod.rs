@@ -15,7 +15,7 @@ use crate::cluster::StateFolder;
 use crate::config::{Config, ConfigError, Span};
 use crate::files::{Access, read_text, write_atomically};
 use crate::redact::{Redactor, mask};
-use crate::report::{Account, Case, Summary, Table, append, junit};
+use crate::report::{Case, ReportData, Summary, Table, append, junit};
 use crate::runner::{Interrupts, Providers, Runner, say};
 use crate::timeline::{CaseKind, JOURNAL};
 use crate::types::{Exit, Verdict};
@@ -122,7 +122,7 @@ impl Sweep<'_> {
             .run()
             .await?;
         // Read the summary from the journal, in which the secrets are masked.
-        let summary = Account::read(folder)?.summary;
+        let summary = ReportData::read(folder)?.summary;
         if summary.verdict() != Verdict::Error && summary.interrupted.is_none() {
             let unwritable =
                 |cause| Error::Environment(format!("cannot write to {}: {cause}; free some space", folder.display()));
@@ -134,7 +134,7 @@ impl Sweep<'_> {
     fn kept(&self, folder: &Path, receipt: &str) -> Option<Summary> {
         let is_done =
             !self.is_fresh && folder.join(JOURNAL).exists() && read_text(&folder.join(DONE), 1 << 20).ok()? == receipt;
-        is_done.then(|| Some(Account::read(folder).ok()?.summary))?
+        is_done.then(|| Some(ReportData::read(folder).ok()?.summary))?
     }
 
     /// What must be unchanged for a cell's result to be kept: the settings, the scenarios and the input files.

@@ -98,8 +98,8 @@ impl Runner {
 fn remove_objects(cx: &Context) -> BoxFuture<'_, Outcome> {
     Box::pin(async {
         let removed = async {
-            removal::everything(cx).await?;
-            removal::nothing_is_left(cx).await
+            removal::delete_everything_and_wait(cx).await?;
+            removal::wait_until_nothing_is_left(cx).await
         };
         if let Err(failure) = removed.await {
             for what in removal::leftovers(cx).await? {

@@ -11,7 +11,7 @@ use super::output::say;
 use crate::assert::Asserter;
 use crate::client::Kube;
 use crate::cluster::{Booted, Choice, FolderLock, Provider, Record, Role, Settings, State, StateFolder};
-use crate::config::{ClusterKind, Config, ConfigError, Keep, Route, Routes};
+use crate::config::{ClusterKind, Config, ConfigError, InstallMethod, InstallMethods, Keep};
 use crate::files::shell_word;
 use crate::kubeconfig::{ApiServer, Login, Origin};
 use crate::redact::Redactor;
@@ -231,7 +231,8 @@ async fn with_routes(kube: &Kube, mut settings: Settings) -> Outcome<Settings> {
     // Without a retry, so that a cluster that is not there is reported at once.
     kube.call_once(http::Method::GET, "/version", None).await?;
     let has_olm = kube.serves("operators.coreos.com").await?;
-    settings.routes = settings.routes.or(Routes::all(if has_olm { Route::Openshift } else { Route::Manifests }));
+    let method = if has_olm { InstallMethod::Openshift } else { InstallMethod::Manifests };
+    settings.routes = settings.routes.or(InstallMethods::all(method));
     Ok(settings)
 }
 

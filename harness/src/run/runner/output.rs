@@ -9,7 +9,7 @@ use crate::config::{Config, ConfigError};
 use crate::out::{self, OutFolder};
 use crate::redact::Redactor;
 pub(crate) use crate::report::say;
-use crate::report::{self, Account, Decision, show_end, show_progress};
+use crate::report::{self, Decision, ReportData, show_end, show_progress};
 use crate::timeline::{Event, RunInfo, Timeline, write_journal};
 
 pub(super) struct Output {
@@ -55,8 +55,8 @@ impl Output {
     /// Writes the reports of a run that has not ended. They are red, so that a kill cannot leave green ones.
     pub(super) fn write_unfinished_reports(&self) {
         let Some(folder) = self.folder() else { return };
-        let account = Account::of(&self.timeline.history());
-        if let Err(cause) = account.write(folder, &self.redactor) {
+        let data = ReportData::of(&self.timeline.history());
+        if let Err(cause) = data.write(folder, &self.redactor) {
             say(&format!("error: {}", unwritten(folder, &cause)));
         }
     }
@@ -67,23 +67,23 @@ impl Output {
             self.timeline.record(event);
         }
         self.timeline.record(Event::RunEnded);
-        let mut account = Account::of(&self.timeline.history());
+        let mut data = ReportData::of(&self.timeline.history());
         if let (Some(journal), Some(folder)) = (self.journal.take(), self.folder()) {
             let journal = journal.await.unwrap_or_else(|panic| Err(io::Error::other(panic)));
-            if let Err(cause) = journal.and_then(|()| account.write(folder, &self.redactor)) {
+            if let Err(cause) = journal.and_then(|()| data.write(folder, &self.redactor)) {
                 // Reports that were already written may be green, so remove them and try to write ones that show the
                 // error.
-                Account::FILES.iter().for_each(|name| drop(std::fs::remove_file(folder.join(name))));
-                account.summary.unwritten = Some(unwritten(folder, &cause));
-                let _ = account.write(folder, &self.redactor);
+                ReportData::files().iter().for_each(|name| drop(std::fs::remove_file(folder.join(name))));
+                data.summary.unwritten = Some(unwritten(folder, &cause));
+                let _ = data.write(folder, &self.redactor);
             }
         }
         let _ = self.progress.await;
-        show_end(&account.summary, &self.redactor);
+        show_end(&data.summary, &self.redactor);
         if let Some(path) = &self.step_summary {
-            report::append(path, &self.redactor.apply(&account.markdown()));
+            report::append(path, &self.redactor.apply(&data.markdown()));
         }
-        account.summary.decision()
+        data.summary.decision()
     }
 }
 

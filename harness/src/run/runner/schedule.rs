@@ -112,7 +112,9 @@ pub(super) async fn retry(run: &mut Arc<Run>, selected: &[Scenario]) {
             return;
         }
         let name = format!("remove objects before retry {round}");
-        if case_on_cluster(run, &name, CaseKind::Cleanup, |cx| Box::pin(removal::everything(cx))).await.is_err() {
+        let removed =
+            case_on_cluster(run, &name, CaseKind::Cleanup, |cx| Box::pin(removal::delete_everything_and_wait(cx)));
+        if removed.await.is_err() {
             return;
         }
         if let Some(folder) = &run.out {

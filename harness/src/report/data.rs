@@ -9,13 +9,13 @@ use crate::config::ConfigError;
 use crate::timeline::{History, JOURNAL, read_journal};
 
 /// A run's summary, and what happened to each of its hosts.
-pub struct Account {
+pub struct ReportData {
     /// The run's results.
     pub summary: Summary,
     pub(super) lanes: Lanes,
 }
 
-impl Account {
+impl ReportData {
     pub(crate) fn of(history: &History) -> Self {
         let (mut summarizer, mut lanes) = (Summarizer::default(), Lanes::default());
         for entry in history.entries() {
