@@ -15,7 +15,8 @@ use serde_json::json;
 pub(crate) const SCENARIO: Scenario = Scenario::new(
     "agent-approval",
     Suite::Core,
-    "A host under a BareMetalHost boots the discovery ISO through its BMC and becomes an approved Agent; one without is not bound until it is approved.",
+    "A host under a BareMetalHost boots the discovery ISO through its BMC and becomes an approved Agent; one \
+     without is not bound until it is approved.",
     |cx| Box::pin(run(cx)),
 )
 .needs(&[Need::Hosts, Need::ExtraHost, Need::VirtualMedia]);
@@ -29,13 +30,13 @@ async fn run(cx: &Context) -> Outcome {
         // A host gets no BareMetalHost where its BMC's virtual media is broken, and that must fail this scenario.
         try_join_all(hosts.iter().filter(|host| !host.is_managed).map(|host| host.bmc.wait_for_virtual_media(cx)))
             .await?;
-        try_join_all(hosts.iter().map(|host| is_approved_through_its_bmc(cx, host))).await
+        try_join_all(hosts.iter().map(|host| wait_for_approval_through_bmc(cx, host))).await
     };
     let (_, (vm, agent), _) = futures::try_join!(managed, discover_unmanaged(cx), cx.wait_for_hosted_cluster())?;
-    is_bound_only_once_approved(cx, &vm, &agent).await
+    check_that_binding_needs_approval(cx, &vm, &agent).await
 }
 
-async fn is_approved_through_its_bmc(cx: &Context, host: &Host) -> Outcome {
+async fn wait_for_approval_through_bmc(cx: &Context, host: &Host) -> Outcome {
     let name = host.name();
     // The Agent was found by the host's MAC, which its own inventory reports.
     cx.until(&format!("the Agent of {name} has its hostname and bmh label"), Budget::Api, |view| {
@@ -68,7 +69,7 @@ async fn discover_unmanaged(cx: &Context) -> Outcome<(Vm, String)> {
     Ok((vm, agent))
 }
 
-async fn is_bound_only_once_approved(cx: &Context, vm: &Vm, agent: &str) -> Outcome {
+async fn check_that_binding_needs_approval(cx: &Context, vm: &Vm, agent: &str) -> Outcome {
     let waits_for_approval = |view: &View| -> Check {
         let agent = find_agent(view, vm)?;
         equal("approved", false, agent.spec.approved)?;
@@ -79,7 +80,7 @@ async fn is_bound_only_once_approved(cx: &Context, vm: &Vm, agent: &str) -> Outc
     };
     let mark = cx.mark().await?;
     let pool = Pool::create(cx, "own", 1, &[(ROLE_LABEL, UNMANAGED_HOST)], PoolOf::OwnHosts).await?;
-    // Start the `never` window only once the provider has looked for an Agent, while only the approval is missing.
+    // Wait until the provider has looked for an Agent. From then on, only the missing approval prevents a binding.
     cx.eventually(mark, "the pool's Machine finds no suitable Agent", Budget::Binding, |view| {
         waits_for_approval(view).map_err(|unmet| unmet.into_hopeless())?;
         pool.finds_no_agent(view)

@@ -15,7 +15,8 @@ use bootproof_harness::{Budget, Context, Failure, Need, Outcome, Scenario, Suite
 pub(crate) const SCENARIO: Scenario = Scenario::new(
     "bmc-power-cycle",
     Suite::Core,
-    "Redfish On, ForceOff, GracefulShutdown, ForceRestart and a quick off-then-on each do what they say, and wrong credentials change nothing.",
+    "Redfish On, ForceOff, GracefulShutdown, ForceRestart and a quick off-then-on each do what they say, and \
+     wrong credentials change nothing.",
     |cx| Box::pin(run(cx)),
 )
 .needs(&[Need::Probe, Need::Bmc]);
@@ -24,25 +25,25 @@ async fn run(cx: &Context) -> Outcome {
     let vm = Vm::probe(cx, "powered", Disk::Blank, Source::Disk).await?;
     let bmc = Bmc::create(cx, &vm).await?;
     bmc.wait_for_power_state(cx, "Off").await?;
-    wrong_credentials_change_nothing(cx, &vm, &bmc).await?;
+    check_that_wrong_credentials_change_nothing(cx, &vm, &bmc).await?;
 
     // The control for the step above: the same request, with the right credentials, starts the VM.
     let mark = cx.mark().await?;
     bmc.reset(cx, Reset::On).await?;
     vm.wait_until_imported(cx).await?;
-    boots_anew(cx, mark, &vm, &bmc).await?;
+    wait_for_new_boot(cx, mark, &vm, &bmc).await?;
 
     let mark = cx.mark().await?;
     bmc.reset(cx, Reset::ForceRestart).await?;
-    let forced_off = boots_anew(cx, mark, &vm, &bmc).await?;
+    let forced_off = wait_for_new_boot(cx, mark, &vm, &bmc).await?;
 
     let mark = cx.mark().await?;
     bmc.reset(cx, Reset::ForceOff).await?;
-    is_off(cx, mark, &vm, &bmc).await?;
+    wait_until_off(cx, mark, &vm, &bmc).await?;
 
     let (before_off, mark) = (mark, cx.mark().await?);
     bmc.reset(cx, Reset::On).await?;
-    boots_anew(cx, mark, &vm, &bmc).await?;
+    wait_for_new_boot(cx, mark, &vm, &bmc).await?;
     // The control for this check is GracefulShutdown below, which must press the power button.
     vm.wait_for_whole_console(cx, before_off).await?;
     cx.until("ForceOff did not press the power button of powered", Budget::Api, |view| {
@@ -57,7 +58,7 @@ async fn run(cx: &Context) -> Outcome {
     let mark = cx.mark().await?;
     bmc.reset(cx, Reset::ForceOff).await?;
     bmc.reset(cx, Reset::On).await?;
-    let vmi = boots_anew(cx, mark, &vm, &bmc).await?;
+    let vmi = wait_for_new_boot(cx, mark, &vm, &bmc).await?;
 
     let mark = cx.mark().await?;
     bmc.reset(cx, Reset::GracefulShutdown).await?;
@@ -65,10 +66,10 @@ async fn run(cx: &Context) -> Outcome {
         saw_power_button(view, &vm, &vmi)
     })
     .await?;
-    is_off(cx, mark, &vm, &bmc).await
+    wait_until_off(cx, mark, &vm, &bmc).await
 }
 
-async fn wrong_credentials_change_nothing(cx: &Context, vm: &Vm, bmc: &Bmc) -> Outcome {
+async fn check_that_wrong_credentials_change_nothing(cx: &Context, vm: &Vm, bmc: &Bmc) -> Outcome {
     let system = cx.poll("read the system of powered", Budget::Api, || bmc.system()).await?;
     let wrong = Credentials { password: "not-the-password".into(), ..bmc.credentials().clone() };
     let mark = cx.mark().await?;
@@ -92,13 +93,13 @@ async fn wrong_credentials_change_nothing(cx: &Context, vm: &Vm, bmc: &Bmc) -> O
     .await
 }
 
-async fn boots_anew(cx: &Context, mark: Mark, vm: &Vm, bmc: &Bmc) -> Outcome<String> {
+async fn wait_for_new_boot(cx: &Context, mark: Mark, vm: &Vm, bmc: &Bmc) -> Outcome<String> {
     let vmi = vm.wait_for_boot(cx, mark, Source::Cd, Instance::New).await?;
     bmc.wait_for_power_state(cx, "On").await?;
     Ok(vmi)
 }
 
-async fn is_off(cx: &Context, mark: Mark, vm: &Vm, bmc: &Bmc) -> Outcome {
+async fn wait_until_off(cx: &Context, mark: Mark, vm: &Vm, bmc: &Bmc) -> Outcome {
     cx.eventually(mark, "the VMI of powered is gone", Budget::Power, |view| gone(vm.instance(view))).await?;
     bmc.wait_for_power_state(cx, "Off").await
 }

@@ -11,7 +11,8 @@ use bootproof_harness::{Budget, Context, Need, Outcome, Scenario, Suite};
 pub(crate) const SCENARIO: Scenario = Scenario::new(
     "disk-boot",
     Suite::Core,
-    "An Agent passes its install states in order, reboots into its disk and joins, and its Node comes back after a power cycle.",
+    "An Agent passes its install states in order, reboots into its disk and joins, and its Node comes back after \
+     a power cycle.",
     |cx| Box::pin(run(cx)),
 )
 .needs(&[Need::Hosts]);

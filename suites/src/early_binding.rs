@@ -20,7 +20,8 @@ const TOKEN_SECRET: &str = "early-token";
 pub(crate) const SCENARIO: Scenario = Scenario::new(
     "early-binding",
     Suite::Extended,
-    "An InfraEnv with clusterRef adds a worker that no NodePool has a Machine for, under lowered hardware requirements.",
+    "An InfraEnv with clusterRef adds a worker that no NodePool has a Machine for, under lowered hardware \
+     requirements.",
     |cx| Box::pin(run(cx)),
 )
 .needs(&[Need::Hosts, Need::ExtraHost, Need::LoweredRequirements]);
@@ -50,7 +51,7 @@ async fn run(cx: &Context) -> Outcome {
         })
         .await?;
 
-    let mut spec = ignition_access(cx, &hosted, &pool).await?;
+    let mut spec = copy_ignition_token(cx, &hosted, &pool).await?;
     (spec["approved"], spec["role"], spec["hostname"]) = (true.into(), "worker".into(), vm.name.as_str().into());
     cx.act(
         "approve the Agent of early",
@@ -88,7 +89,7 @@ fn hardware_is_enough(agent: &Agent) -> Check {
 }
 
 /// Does what the agent provider would: takes the pool's token, and returns the Agent's fields that use it.
-async fn ignition_access(cx: &Context, hosted: &Hosted, pool: &Pool) -> Outcome<Value> {
+async fn copy_ignition_token(cx: &Context, hosted: &Hosted, pool: &Pool) -> Outcome<Value> {
     let key = format!("{}/{}", cx.names().clusters, pool.name);
     let read = || async {
         let secrets = hosted_secrets(cx, hosted).await?;
@@ -114,9 +115,11 @@ async fn ignition_access(cx: &Context, hosted: &Hosted, pool: &Pool) -> Outcome<
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": reference, "stringData": {"ignition-token": token}});
     cx.create_objects("copy the token beside the Agent", vec![secret]).await?;
     let machine_config_pool = source["source"].as_str().and_then(|url| url.rsplit('/').next());
-    Ok(
-        json!({"machineConfigPool": machine_config_pool, "ignitionEndpointTokenReference": reference, "ignitionEndpointHTTPHeaders": headers}),
-    )
+    Ok(json!({
+        "machineConfigPool": machine_config_pool,
+        "ignitionEndpointTokenReference": reference,
+        "ignitionEndpointHTTPHeaders": headers,
+    }))
 }
 
 /// Lists the control plane's Secrets from the API server, because the timeline does not record a Secret's data.

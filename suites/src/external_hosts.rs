@@ -18,7 +18,8 @@ use serde_json::json;
 pub(crate) const SCENARIO: Scenario = Scenario::new(
     "external-hosts",
     Suite::Extended,
-    "Machines that are not KubeVirt VMs boot the ISO, are approved by hand with a hostname and an install disk, and join under their own architecture.",
+    "Machines that are not KubeVirt VMs boot the ISO, are approved by hand with a hostname and an install disk, \
+     and join under their own architecture.",
     |cx| Box::pin(run(cx)),
 )
 .needs(&[Need::Agents]);
@@ -36,7 +37,7 @@ async fn join(cx: &Context, external: &ExternalHosts) -> Outcome {
     let (iso, architecture) =
         (create_external_iso(cx, external.architecture).await?, external.architecture.to_string());
     let approved = try_join_all(external.hosts.iter().map(|host| discover_and_approve(cx, host, &iso, &architecture)));
-    let (hosted, _) = futures::try_join!(cluster(cx, external), approved)?;
+    let (hosted, _) = futures::try_join!(create_cluster_and_wait(cx, external), approved)?;
 
     let selector = [(SCENARIO_LABEL, cx.name()), (ARCHITECTURE_LABEL, &architecture)];
     let pool = Pool::create_in(cx, &hosted, "own", external.hosts.len(), &selector, PoolOf::OwnHosts).await?;
@@ -79,7 +80,7 @@ async fn withdraw_approval(cx: &Context, host: &ExternalHost) -> Outcome {
     cx.act(&format!("withdraw the approval of {}", host.name), Budget::Api, patch).await.map(drop)
 }
 
-async fn cluster(cx: &Context, external: &ExternalHosts) -> Outcome<Hosted> {
+async fn create_cluster_and_wait(cx: &Context, external: &ExternalHosts) -> Outcome<Hosted> {
     let spec = ClusterSpec::external(cx, external);
     spec.create(cx).await?;
     let hosted = spec.wait_until_available(cx).await?;

@@ -33,7 +33,7 @@ async fn run(cx: &Context) -> Outcome {
     wait_for_power_state(cx, vm, true).await?;
 
     let (mark, vmi) = edit(cx, vm, "set managed offline", json!({"spec": {"online": false}})).await?;
-    leaves(cx, mark, vm, &vmi, "managed goes off").await?;
+    wait_until_vmi_ends(cx, mark, vm, &vmi, "managed goes off").await?;
     wait_for_power_state(cx, vm, false).await?;
 
     let (mark, _) = edit(cx, vm, "set managed online", json!({"spec": {"online": true}})).await?;
@@ -41,17 +41,17 @@ async fn run(cx: &Context) -> Outcome {
     wait_for_power_state(cx, vm, true).await?;
 
     let (mark, vmi) = edit(cx, vm, "ask managed to reboot", annotation(REBOOT_ANNOTATION, "".into())).await?;
-    leaves(cx, mark, vm, &vmi, "managed goes down for its reboot").await?;
+    wait_until_vmi_ends(cx, mark, vm, &vmi, "managed goes down for its reboot").await?;
     vm.wait_for_boot(cx, mark, Source::Cd, Instance::New).await?;
     wait_for_power_state(cx, vm, true).await?;
 
-    a_detached_host_ignores_both(cx, vm).await
+    check_that_detached_host_is_left_alone(cx, vm).await
 }
 
-/// Checks that a detached host ignores `online` and the reboot annotation. The control is that each has just ended a
-/// VMI of this host. Reattaching the host cannot be the control: the baremetal-operator then registers it without its
-/// live ISO, and Ironic refuses to adopt it.
-async fn a_detached_host_ignores_both(cx: &Context, vm: &Vm) -> Outcome {
+/// Checks that a detached host ignores `online` and the reboot annotation. The control is that both
+/// have just ended a VMI of this host. Reattaching the host cannot be the control: the baremetal-operator then
+/// registers it without its live ISO, and Ironic refuses to adopt it.
+async fn check_that_detached_host_is_left_alone(cx: &Context, vm: &Vm) -> Outcome {
     edit(cx, vm, "detach managed", annotation(DETACHED_ANNOTATION, "".into())).await?;
     cx.until("managed is detached", Budget::Power, |view| {
         equal("BareMetalHost", "detached", &host(view, vm)?.status.operational_status)
@@ -61,7 +61,7 @@ async fn a_detached_host_ignores_both(cx: &Context, vm: &Vm) -> Outcome {
     both["spec"] = json!({"online": false});
     let (mark, vmi) = edit(cx, vm, "set managed offline and ask it to reboot", both).await?;
     cx.never(mark, "managed runs on while it is detached", |view| {
-        runs(view, vm, &vmi).because(Cause::DetachedHostManaged)
+        vmi_is_running(view, vm, &vmi).because(Cause::DetachedHostManaged)
     })
     .await
 }
@@ -70,7 +70,7 @@ fn annotation(key: &str, value: Value) -> Value {
     json!({"metadata": {"annotations": {key: value}}})
 }
 
-/// Returns a mark from before the edit, and the UID of the VMI at that time.
+/// Patches the BareMetalHost. Returns a mark from before the edit, and the UID of the VMI at that time.
 async fn edit(cx: &Context, vm: &Vm, goal: &str, patch: Value) -> Outcome<(Mark, String)> {
     let mark = cx.mark().await?;
     let vmi = cx.look(|view| vm.instance(view).map(|vmi| vmi.uid().to_owned())).unwrap_or_default();
@@ -87,12 +87,12 @@ fn host<'a>(view: &View<'a>, vm: &Vm) -> Check<&'a BareMetalHost> {
     }
 }
 
-fn runs(view: &View, vm: &Vm, vmi: &str) -> Check {
+fn vmi_is_running(view: &View, vm: &Vm, vmi: &str) -> Check {
     equal("the same VMI running:", true, vm.instance(view).is_some_and(|now| now.uid() == vmi && !now.is_deleting()))
 }
 
-async fn leaves(cx: &Context, mark: Mark, vm: &Vm, vmi: &str, goal: &str) -> Outcome {
-    cx.eventually(mark, goal, Budget::Power, |view| match (runs(view, vm, vmi), host(view, vm)?) {
+async fn wait_until_vmi_ends(cx: &Context, mark: Mark, vm: &Vm, vmi: &str, goal: &str) -> Outcome {
+    cx.eventually(mark, goal, Budget::Power, |view| match (vmi_is_running(view, vm, vmi), host(view, vm)?) {
         (Ok(()), _) => Err(not_yet("that VMI ending", "it still runs, and the BareMetalHost has no error")
             .because(Cause::HostPowerIgnored)),
         (Err(_), _) => Ok(()),

@@ -12,25 +12,26 @@ use bootproof_harness::{Budget, Context, Need, Outcome, Scenario, Suite};
 pub(crate) const SCENARIO: Scenario = Scenario::new(
     "iso-boot",
     Suite::Core,
-    "The firmware obeys bootOrder, a blank disk falls through to the ISO, and an edited order applies only to a new VMI.",
+    "The firmware obeys bootOrder, a blank disk falls through to the ISO, and an edited order applies only to a \
+     new VMI.",
     |cx| Box::pin(run(cx)),
 )
 .needs(&[Need::Probe]);
 
 async fn run(cx: &Context) -> Outcome {
-    let blank_disk = first_boot(cx, "blank-disk", Disk::Blank, Source::Disk, Source::Cd);
+    let blank_disk = check_first_boot(cx, "blank-disk", Disk::Blank, Source::Disk, Source::Cd);
     // The control: with both devices bootable, no lucky default can pass both orders.
-    let cd_first = first_boot(cx, "cd-first", Disk::Bootable, Source::Cd, Source::Cd);
+    let cd_first = check_first_boot(cx, "cd-first", Disk::Bootable, Source::Cd, Source::Cd);
     let disk_first = async {
-        let vm = first_boot(cx, "disk-first", Disk::Bootable, Source::Disk, Source::Disk).await?;
-        an_edited_order_waits_for_a_new_vmi(cx, &vm).await.map(|()| vm)
+        let vm = check_first_boot(cx, "disk-first", Disk::Bootable, Source::Disk, Source::Disk).await?;
+        check_that_edited_order_needs_new_vmi(cx, &vm).await.map(|()| vm)
     };
     // `disk_first` takes the longest, so it starts first.
     let vms = futures::try_join!(disk_first, blank_disk, cd_first)?;
     futures::try_join!(vms.0.discard(cx), vms.1.discard(cx), vms.2.discard(cx)).map(drop)
 }
 
-async fn first_boot(cx: &Context, name: &str, disk: Disk, first: Source, expected: Source) -> Outcome<Vm> {
+async fn check_first_boot(cx: &Context, name: &str, disk: Disk, first: Source, expected: Source) -> Outcome<Vm> {
     let vm = Vm::disposable_probe(cx, name, disk, first).await?;
     let mark = cx.mark().await?;
     vm.start(cx).await?;
@@ -39,7 +40,7 @@ async fn first_boot(cx: &Context, name: &str, disk: Disk, first: Source, expecte
     Ok(vm)
 }
 
-async fn an_edited_order_waits_for_a_new_vmi(cx: &Context, vm: &Vm) -> Outcome {
+async fn check_that_edited_order_needs_new_vmi(cx: &Context, vm: &Vm) -> Outcome {
     let mark = cx.mark().await?;
     vm.set_first(cx, Source::Cd).await?;
     cx.eventually(mark, "disk-first asks for a restart, and its VMI keeps the old order", Budget::Api, |view| {

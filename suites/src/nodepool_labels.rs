@@ -16,7 +16,8 @@ use futures::future::try_join_all;
 pub(crate) const SCENARIO: Scenario = Scenario::new(
     "nodepool-labels",
     Suite::Core,
-    "Each NodePool gets exactly the Agents that it selects, one that matches nothing gets none, and the Nodes are Ready with their labels.",
+    "Each NodePool gets exactly the Agents that it selects, one that matches nothing gets none, and the Nodes \
+     are Ready with their labels.",
     |cx| Box::pin(run(cx)),
 )
 .needs(&[Need::Hosts]);
@@ -38,10 +39,12 @@ async fn run(cx: &Context) -> Outcome {
 
     let mut roles = BTreeMap::<_, Vec<_>>::new();
     hosts.iter().for_each(|host| roles.entry(host.role()).or_default().push(host));
-    try_join_all(roles.iter().map(|(role, hosts)| a_pool_joins_its_hosts(cx, &hosted, role, hosts))).await.map(drop)
+    try_join_all(roles.iter().map(|(role, hosts)| check_that_pool_joins_its_hosts(cx, &hosted, role, hosts)))
+        .await
+        .map(drop)
 }
 
-async fn a_pool_joins_its_hosts(cx: &Context, hosted: &Hosted, role: &str, hosts: &[&Host]) -> Outcome {
+async fn check_that_pool_joins_its_hosts(cx: &Context, hosted: &Hosted, role: &str, hosts: &[&Host]) -> Outcome {
     let mark = cx.mark().await?;
     let pool = Pool::create(cx, role, hosts.len(), &[(ROLE_LABEL, role)], PoolOf::SharedHosts).await?;
     cx.eventually(mark, &format!("the {role} pool takes exactly the {role} Agents"), Budget::Binding, |view| {

@@ -28,7 +28,7 @@ async fn run(cx: &Context) -> Outcome {
         ));
     }
     let pool = Pool::create(cx, "scaled", 0, &[], PoolOf::SharedHosts).await?;
-    grows_to_all(cx, &hosted, &pool, &hosts).await?;
+    scale_to_all_and_wait(cx, &hosted, &pool, &hosts).await?;
 
     let mark = cx.mark().await?;
     pool.scale(cx, hosts.len() - 1).await?;
@@ -53,10 +53,10 @@ async fn run(cx: &Context) -> Outcome {
     })
     .await?;
 
-    grows_to_all(cx, &hosted, &pool, &hosts).await
+    scale_to_all_and_wait(cx, &hosted, &pool, &hosts).await
 }
 
-async fn grows_to_all(cx: &Context, hosted: &Hosted, pool: &Pool, hosts: &[Host]) -> Outcome {
+async fn scale_to_all_and_wait(cx: &Context, hosted: &Hosted, pool: &Pool, hosts: &[Host]) -> Outcome {
     pool.scale(cx, hosts.len()).await?;
     cx.until("the pool has every host's Agent", Budget::Binding, |view| {
         equal("Agents:", hosts.len(), pool.agents(view).len())

@@ -18,7 +18,7 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 .last();
 
 async fn run(cx: &Context) -> Outcome {
-    there_is_something_to_remove(cx).await?;
+    wait_for_a_joined_host(cx).await?;
     removal::delete_node_pools_and_wait(cx).await?;
     removal::delete_hosted_cluster_and_wait(cx).await?;
     removal::delete_bare_metal_hosts_and_wait(cx).await?;
@@ -28,8 +28,8 @@ async fn run(cx: &Context) -> Outcome {
     removal::wait_until_nothing_is_left(cx).await
 }
 
-/// Makes sure that a host has joined, whether or not an earlier scenario left one: removing nothing proves nothing.
-async fn there_is_something_to_remove(cx: &Context) -> Outcome {
+/// Joins a host unless an earlier scenario left one joined. Without one, the removal would test too little.
+async fn wait_for_a_joined_host(cx: &Context) -> Outcome {
     let (_, hosts) = futures::try_join!(cx.wait_for_hosted_cluster(), cx.wait_for_hosts())?;
     cx.mark().await?;
     let has_joined = cx.look(|view| {

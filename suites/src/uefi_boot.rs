@@ -13,7 +13,8 @@ use bootproof_harness::{Budget, Context, Failure, Need, Outcome, Scenario, Suite
 pub(crate) const SCENARIO: Scenario = Scenario::new(
     "uefi-boot",
     Suite::Extended,
-    "Under UEFI a blank disk falls through to the ISO, a host installs and boots its disk, and the BMC reports the true boot mode.",
+    "Under UEFI a blank disk falls through to the ISO, a host installs and boots its disk, and the BMC reports \
+     the true boot mode.",
     |cx| Box::pin(run(cx)),
 )
 .needs(&[Need::Probe, Need::Hosts, Need::ExtraHost, Need::VirtualMedia]);
@@ -22,7 +23,7 @@ async fn run(cx: &Context) -> Outcome {
     if let Some(gap) = cx.virtual_media_gap().await? {
         return Err(Failure::skipped(format!("Metal3 cannot boot an ISO through a BMC here: {gap}")));
     }
-    the_probe_boots_under_uefi(cx).await?;
+    check_that_probe_boots_under_uefi(cx).await?;
 
     let (hosted, host) = futures::try_join!(cx.wait_for_hosted_cluster(), create_uefi_host(cx))?;
     Pool::create(cx, "own", 1, &[], PoolOf::OwnHosts).await?;
@@ -34,11 +35,14 @@ async fn run(cx: &Context) -> Outcome {
     .await
 }
 
-async fn the_probe_boots_under_uefi(cx: &Context) -> Outcome {
+async fn check_that_probe_boots_under_uefi(cx: &Context) -> Outcome {
     // The control: a BMC that always says UEFI must not pass.
     let (uefi, bios) =
         futures::try_join!(Vm::uefi_probe(cx, "ovmf", Disk::Blank), Vm::probe(cx, "bios", Disk::Blank, Source::Disk))?;
-    let (bmc, _) = futures::try_join!(reports_mode(cx, &uefi, "UEFI"), reports_mode(cx, &bios, "Legacy"))?;
+    let (bmc, _) = futures::try_join!(
+        create_bmc_and_check_mode(cx, &uefi, "UEFI"),
+        create_bmc_and_check_mode(cx, &bios, "Legacy")
+    )?;
     bmc.power_on_and_wait_for_boot(cx, Source::Cd).await?;
     cx.until("the guest of ovmf was started by UEFI", Budget::Api, |view| {
         equal("firmware", Firmware::Uefi, uefi.last_boot(view)?.firmware)
@@ -49,7 +53,7 @@ async fn the_probe_boots_under_uefi(cx: &Context) -> Outcome {
     bmc.power_off_and_wait(cx).await
 }
 
-async fn reports_mode(cx: &Context, vm: &Vm, mode: &str) -> Outcome<Bmc> {
+async fn create_bmc_and_check_mode(cx: &Context, vm: &Vm, mode: &str) -> Outcome<Bmc> {
     let bmc = Bmc::create(cx, vm).await?;
     let reports = || async {
         equal("boot mode", mode, &bmc.system().await?.boot_mode)

@@ -18,7 +18,8 @@ use serde_json::{Value, json};
 pub(crate) const SCENARIO: Scenario = Scenario::new(
     "virt-health",
     Suite::Extended,
-    "HyperConverged is healthy, its pods run where config selects, storage has one default, CDI has its memory, a shared volume binds, and config's conditions hold.",
+    "HyperConverged is healthy, its pods run where config selects, storage has one default, CDI has its memory, \
+     a shared volume binds, and config's conditions hold.",
     |cx| Box::pin(run(cx)),
 )
 .needs(&[Need::Probe]);
@@ -31,7 +32,7 @@ async fn run(cx: &Context) -> Outcome {
     cx.watch_all(namespace, &[HyperConverged::RESOURCE, Pod::RESOURCE]).await?;
     cx.watch_all("", &[Node::RESOURCE, StorageClass::RESOURCE, CdiConfig::RESOURCE]).await?;
 
-    holds(cx, "HyperConverged is healthy", Cause::VirtUnhealthy, |view| {
+    wait_for(cx, "HyperConverged is healthy", Cause::VirtUnhealthy, |view| {
         let hco = exists(view.get::<HyperConverged>(namespace, hco.name()), hco.name())?;
         condition(hco, &hco.status.conditions, "Degraded", false)?;
         equal("systemHealthStatus", "healthy", &hco.status.system_health_status)
@@ -42,16 +43,16 @@ async fn run(cx: &Context) -> Outcome {
         ("virt-controller", &expected.infra_nodes),
         ("virt-handler", &expected.workload_nodes),
     ] {
-        holds(cx, &format!("{name} runs on the selected nodes"), Cause::PlacementIgnored, |view| {
+        wait_for(cx, &format!("{name} runs on the selected nodes"), Cause::PlacementIgnored, |view| {
             is_placed(view, namespace, name, nodes)
         })
         .await?;
     }
-    holds(cx, "one StorageClass is the default for virtualization", Cause::DefaultStorageAmbiguous, has_one_default)
+    wait_for(cx, "one StorageClass is the default for virtualization", Cause::DefaultStorageAmbiguous, has_one_default)
         .await?;
     let asked = hco.spec.resource_requirements.storage_workloads.limits.get("memory").and_then(|memory| memory.bytes());
     if let Some(bytes) = expected.cdi_memory.map(Size::bytes).or(asked) {
-        holds(cx, "CDI has the configured memory", Cause::VirtUnhealthy, |view| {
+        wait_for(cx, "CDI has the configured memory", Cause::VirtUnhealthy, |view| {
             let limits =
                 &exists(view.get::<CdiConfig>("", "config"), "config")?.status.default_pod_resource_requirements.limits;
             equal("a limit in bytes of", bytes, limits.get("memory").and_then(|memory| memory.bytes()).unwrap_or(0))
@@ -59,7 +60,7 @@ async fn run(cx: &Context) -> Outcome {
         .await?;
     }
     if let Some(size) = expected.shared_volume {
-        a_shared_volume_binds(cx, size).await?;
+        check_that_shared_volume_binds(cx, size).await?;
     }
     for expectation in &expected.conditions {
         let goal = format!("{} {} is as config expects", expectation.kind, expectation.name);
@@ -71,8 +72,8 @@ async fn run(cx: &Context) -> Outcome {
     Ok(())
 }
 
-/// Waits for `check` to pass. The install has ended, so whatever is still wrong gets only the grace period.
-async fn holds(cx: &Context, goal: &str, cause: Cause, check: impl Fn(&View) -> Check) -> Outcome {
+/// Waits for `check` to pass, but only for the grace period, since the install has ended already.
+async fn wait_for(cx: &Context, goal: &str, cause: Cause, check: impl Fn(&View) -> Check) -> Outcome {
     cx.until(goal, Budget::OperandReady, |view| check(view).map_err(Unmet::into_stuck).because(cause)).await
 }
 
@@ -113,11 +114,18 @@ fn has_one_default(view: &View) -> Check {
 
 /// Checks that a ReadWriteMany volume binds. A first `ProvisioningFailed` Event is quoted but is not a failure: Azure
 /// NetApp Files outlasts the provisioner's deadline.
-async fn a_shared_volume_binds(cx: &Context, size: Size) -> Outcome {
+async fn check_that_shared_volume_binds(cx: &Context, size: Size) -> Outcome {
     let (namespace, name) = (&*cx.config().probe.namespace, format!("{}-shared", cx.names().id));
     cx.watch_all(namespace, &[PersistentVolumeClaim::RESOURCE, Event::RESOURCE]).await?;
-    let metadata = json!({"namespace": namespace, "name": name, "annotations": {"cdi.kubevirt.io/storage.bind.immediate.requested": ""}});
-    let spec = json!({"source": {"blank": {}}, "storage": {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": size}}}});
+    let metadata = json!({
+        "namespace": namespace,
+        "name": name,
+        "annotations": {"cdi.kubevirt.io/storage.bind.immediate.requested": ""},
+    });
+    let spec = json!({
+        "source": {"blank": {}},
+        "storage": {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": size}}},
+    });
     cx.create_objects(
         "create a shared volume",
         vec![
@@ -140,7 +148,11 @@ async fn a_shared_volume_binds(cx: &Context, size: Size) -> Outcome {
 }
 
 async fn is_met(cx: &Context, expected: &Expectation) -> Check {
-    let reference = json!({"apiVersion": expected.api_version, "kind": expected.kind, "metadata": {"namespace": expected.namespace, "name": expected.name}});
+    let reference = json!({
+        "apiVersion": expected.api_version,
+        "kind": expected.kind,
+        "metadata": {"namespace": expected.namespace, "name": expected.name},
+    });
     let read = async { cx.kube().get_path(&cx.kube().path_of(&reference).await?).await };
     let object = read.await.map_err(|error| stuck("that object", error.message))?;
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);

@@ -1,6 +1,7 @@
 //! Redfish virtual media puts the right image in the drive, and takes it out again.
 //!
-//! `Inserted` is true before the import has begun, so it is never believed alone. The two images have different tags.
+//! The BMC reports `Inserted` before the import has begun, so the evidence is the guest's console. The two images
+//! print different tags there.
 
 use bootproof_fixtures::probe::Source;
 use bootproof_harness::api::builtin::{PersistentVolume, PersistentVolumeClaim, volume_claim};
@@ -27,21 +28,21 @@ async fn run(cx: &Context) -> Outcome {
     bmc.wait_for_virtual_media(cx).await?;
     cx.watch::<PersistentVolume>("").await?;
     for tag in probe::TAGS {
-        boots_inserted(cx, &vm, &bmc, tag).await?;
+        insert_and_check_boot(cx, &vm, &bmc, tag).await?;
         bmc.power_off_and_wait(cx).await?;
-        eject_leaves_nothing(cx, &vm, &bmc, tag).await?;
+        eject_and_check_removal(cx, &vm, &bmc, tag).await?;
     }
     Ok(())
 }
 
-async fn boots_inserted(cx: &Context, vm: &Vm, bmc: &Bmc, tag: &str) -> Outcome {
+async fn insert_and_check_boot(cx: &Context, vm: &Vm, bmc: &Bmc, tag: &str) -> Outcome {
     let url = probe::url_of(cx.config(), tag);
     bmc.call(cx, &format!("insert {tag}.iso into media"), async |client, system| {
         client.insert(&client.tray(system).await?, &url).await
     })
     .await?;
     bmc.override_boot(cx, BootTarget::Cd, BootOverride::Continuous).await?;
-    tray_reads(cx, bmc, true).await?;
+    wait_for_tray(cx, bmc, true).await?;
     bmc.power_on_and_wait_for_boot(cx, Source::Cd).await?;
     cx.until(&format!("the guest of media is {tag}.iso"), Budget::Api, |view| {
         equal("the image", tag, &vm.last_boot(view)?.tag).map_err(Unmet::into_hopeless).because(Cause::BmcMediaIgnored)
@@ -49,9 +50,9 @@ async fn boots_inserted(cx: &Context, vm: &Vm, bmc: &Bmc, tag: &str) -> Outcome 
     .await
 }
 
-async fn eject_leaves_nothing(cx: &Context, vm: &Vm, bmc: &Bmc, tag: &str) -> Outcome {
+async fn eject_and_check_removal(cx: &Context, vm: &Vm, bmc: &Bmc, tag: &str) -> Outcome {
     bmc.eject(cx, &format!("eject {tag}.iso from media")).await?;
-    tray_reads(cx, bmc, false).await?;
+    wait_for_tray(cx, bmc, false).await?;
     cx.mark().await?;
     // KubeVirtBMC names the DataVolume, and so its claim, after the VM.
     cx.until(&format!("no volume of {tag}.iso is left"), Budget::Removal, |view| {
@@ -66,7 +67,7 @@ async fn eject_leaves_nothing(cx: &Context, vm: &Vm, bmc: &Bmc, tag: &str) -> Ou
     .await
 }
 
-async fn tray_reads(cx: &Context, bmc: &Bmc, is_inserted: bool) -> Outcome {
+async fn wait_for_tray(cx: &Context, bmc: &Bmc, is_inserted: bool) -> Outcome {
     cx.poll(
         &format!("the tray of media reads {}", if is_inserted { "inserted" } else { "empty" }),
         Budget::Api,

@@ -63,6 +63,23 @@ impl Asserter {
     }
 
     /// Waits until a change after `mark` meets the predicate, however briefly. The state at the mark does not count.
+    ///
+    /// # Examples
+    ///
+    /// Take the mark, then act, then wait. The wait replays the timeline from the mark, so it sees the moment without
+    /// a VMI even if the next VMI is running already.
+    ///
+    /// ```
+    /// use bootproof_harness::assert::gone;
+    /// use bootproof_harness::vm::Vm;
+    /// use bootproof_harness::{Budget, Context, Outcome};
+    ///
+    /// async fn check_that_restart_ends_vmi(cx: &Context, vm: &Vm) -> Outcome {
+    ///     let mark = cx.mark().await?;
+    ///     vm.restart(cx).await?;
+    ///     cx.eventually(mark, "the old VMI is gone", Budget::Power, |view| gone(vm.instance(view))).await
+    /// }
+    /// ```
     pub async fn eventually<T>(
         &self,
         mark: Mark,

@@ -1,7 +1,7 @@
-//! Gives the run's user the Secrets of the run's own namespaces, where it may not read those of every namespace.
+//! Gives a user who may not read every Secret access to the Secrets in the run's own namespaces.
 //!
-//! Those namespaces are named at run time, so no RoleBinding can be made for them in advance. Instead, the user may bind
-//! one ClusterRole. `ci/kubernetes/rbac.yaml` defines it, and says where it may be bound.
+//! Those namespaces are named at run time, so no RoleBinding can be made for them in advance. Instead, the user may
+//! bind one ClusterRole. `ci/kubernetes/rbac.yaml` defines it, and says where it may be bound.
 
 use std::time::Duration;
 

@@ -41,7 +41,11 @@ impl Context {
                 )));
             }
             let claim = async |(host, address): (&&str, Ipv4Addr)| {
-                let metadata = json!({"namespace": namespace, "name": format!("address-{address}"), "labels": {CLAIM_LABEL: address, RUN_LABEL: self.names().id}});
+                let metadata = json!({
+                    "namespace": namespace,
+                    "name": format!("address-{address}"),
+                    "labels": {CLAIM_LABEL: address, RUN_LABEL: self.names().id},
+                });
                 match self.kube().create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})).await
                 {
                     // Another run claimed this address first.

@@ -1,4 +1,4 @@
-//! Reading an Agent.
+//! Finds a host's Agent, and tells from its status whether the install is in trouble.
 
 use crate::api::assisted::Agent;
 use crate::assert::{Check, Stage, hopeless, not_yet, stuck};
@@ -9,7 +9,8 @@ use crate::vm::Vm;
 /// The state of an Agent whose host has joined.
 pub const JOINED: &str = "added-to-existing-cluster";
 
-/// The states of a day-2 install. The Agent's controller copies them from a database, so it can miss the short ones.
+/// The states of an Agent that joins an existing cluster. The Agent's controller copies them from a database, so it can
+/// miss the short ones.
 pub const INSTALL_STAGES: &[Stage] = &[
     Stage::required(&["binding"]),
     Stage::optional(&["discovering", "insufficient", "pending-for-input", "known"]),
@@ -35,7 +36,8 @@ pub(super) fn with_mac<'a>(view: &View<'a>, namespace: &str, mac: &str) -> Check
         .ok_or_else(|| not_yet(format!("an Agent with MAC {mac}"), "none"))
 }
 
-/// The Agent's state, unless it is in trouble on the way to `wanted`.
+/// Returns the Agent's state, or `stuck` or `hopeless` if its status shows an error. `wanted` is the state that the
+/// caller waits for, and is used only in the message.
 pub fn agent_state<'a>(agent: &'a Agent, wanted: &str) -> Check<&'a str> {
     let (state, wanted) = (agent.state(), format!("Agent {wanted}"));
     let explained = || format!("{state}: {}", agent.status.debug_info.state_info);

@@ -1,4 +1,4 @@
-//! Machines outside the cluster, which config says how to boot.
+//! Boots and shuts down machines outside the cluster, by the command or the BMC that config gives for each.
 
 use tokio::process::Command;
 
@@ -10,7 +10,7 @@ use crate::config::{Architecture, ExternalHost};
 use crate::timeline::{Subject, View};
 use crate::{Budget, Context, Failure, Outcome, program};
 
-/// Creates an InfraEnv whose Agents carry the scenario's label, and returns the URL of its ISO.
+/// Creates an InfraEnv whose Agents carry the scenario's label, waits for its ISO, and returns the URL.
 pub async fn create_external_iso(cx: &Context, architecture: Architecture) -> Outcome<String> {
     cx.agent_namespaces().await?;
     infra_env::create(

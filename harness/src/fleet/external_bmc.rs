@@ -43,7 +43,7 @@ impl ExternalBmcs {
 pub(super) struct Connection {
     host: String,
     client: redfish::Client,
-    /// Whether the boot override holds until it is taken back.
+    /// Whether the boot override is `Continuous`, and so must be cleared before the host can boot its disk.
     has_lasting_override: AtomicBool,
 }
 
@@ -54,7 +54,7 @@ impl Connection {
             timeline.record(Event::Redfish(RedfishCall { namespace: namespace.clone(), vm: vm.clone(), exchange }));
         };
         let address = bmc.address.parse().map_err(Failure::error)?;
-        let client = redfish::Client::with_trust(&address, account(cx, bmc)?, Auth::Auto, bmc.insecure)
+        let client = redfish::Client::with_trust(&address, credentials(cx, bmc)?, Auth::Auto, bmc.insecure)
             .map_err(Failure::error)?
             .tolerant()
             // The client gives up before the step's budget ends, so that the error can quote the BMC.
@@ -123,7 +123,7 @@ async fn step(cx: &Context, goal: String, calls: impl Future<Output = Result<(),
     outcome.map_err(|failure| failure.because(Cause::ExternalBmcFailed))
 }
 
-fn account(cx: &Context, bmc: &ExternalBmc) -> Outcome<Credentials> {
+fn credentials(cx: &Context, bmc: &ExternalBmc) -> Outcome<Credentials> {
     let from_file = bmc.password_file.as_deref().map(|path| crate::files::read_text(path, 1 << 20));
     let password = match from_file.transpose().map_err(Failure::error)? {
         Some(text) => text.trim_end_matches(['\r', '\n']).to_owned(),

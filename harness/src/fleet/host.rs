@@ -154,14 +154,14 @@ pub(super) async fn watch_metal3(cx: &Context) -> Outcome {
 }
 
 impl Context {
-    /// Why Metal3 cannot attach an ISO through a BMC on this cluster, if it cannot. This probes the cluster, and does
-    /// not go by versions.
+    /// Returns the reason why Metal3 cannot attach an ISO through a BMC on this cluster, or `None` if it can. The
+    /// answer comes from dry runs and settings, and not from version numbers.
     pub async fn virtual_media_gap(&self) -> Outcome<Option<String>> {
         self.fleet_namespaces().await?;
         self.probe_virtual_media(&self.names().hosts).await
     }
 
-    /// As [`Context::virtual_media_gap`], with a dry run in a namespace that exists. It creates nothing.
+    /// Answers as [`Context::virtual_media_gap`] does, but creates nothing. `namespace` must exist.
     pub(crate) async fn probe_virtual_media(&self, namespace: &str) -> Outcome<Option<String>> {
         let vm = Vm { namespace: namespace.to_owned(), ..self.objects().own_vm(UNMANAGED_HOST) };
         let no_tray = vm.why_no_virtual_media(self, &self.objects().shape(None)).await?;

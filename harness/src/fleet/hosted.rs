@@ -34,7 +34,7 @@ const NO_LOAD_BALANCER: &str = "load balancer is not provisioned";
 /// How long a hosted API server gets to answer at its own address.
 const DIRECT_LIMIT: Duration = Duration::from_secs(10);
 
-/// What a hosted cluster is made from.
+/// The name and settings from which a HostedCluster is created.
 #[derive(Clone, Debug)]
 pub struct ClusterSpec {
     pub(super) name: String,
@@ -50,7 +50,7 @@ impl ClusterSpec {
         Self::new(names, &names.hosted_cluster, config.hosted_cluster.clone())
     }
 
-    /// The cluster of the external hosts.
+    /// Describes the hosted cluster that the external hosts join.
     pub fn external(cx: &Context, external: &ExternalHosts) -> Self {
         let config = external.hosted_cluster.clone();
         let name = config.name.as_ref().map_or_else(|| format!("{}-external", cx.names().id), ToString::to_string);
@@ -61,7 +61,8 @@ impl ClusterSpec {
         }
     }
 
-    /// A cluster on the KubeVirt platform. With no base domain, HyperShift puts it under the management cluster's.
+    /// Describes a cluster on the KubeVirt platform. It has no base domain, so HyperShift uses a subdomain of the
+    /// management cluster's.
     pub fn kubevirt(cx: &Context) -> Self {
         let config = config::HostedCluster {
             base_domain: String::new(),
@@ -172,6 +173,7 @@ impl ClusterSpec {
 pub struct Hosted {
     kube: Kube,
     spec: ClusterSpec,
+    /// The namespace under which the timeline records this cluster's cluster-scoped objects.
     place: String,
 }
 

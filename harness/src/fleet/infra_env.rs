@@ -13,7 +13,7 @@ use crate::types::Cause;
 use crate::vm::Vm;
 use crate::{Context, Outcome, pull_secret};
 
-/// The parts in which InfraEnvs differ.
+/// The settings that differ from one InfraEnv of a run to another.
 #[derive(Default)]
 pub(super) struct InfraEnvSpec<'a> {
     pub(super) name: &'a str,
@@ -39,7 +39,7 @@ impl<'a> InfraEnvSpec<'a> {
     }
 }
 
-/// Creates an InfraEnv beside the hosts, with the static addresses of `vms`, and returns the URL of its ISO.
+/// Creates an InfraEnv in the hosts' namespace with the static addresses of `vms`, and waits for the URL of its ISO.
 pub(super) async fn create(cx: &Context, spec: &InfraEnvSpec<'_>, vms: &[&Vm]) -> Outcome<String> {
     let (namespace, name) = (&cx.names().hosts, spec.name);
     cx.watch::<InfraEnv>(namespace).await?;
@@ -47,17 +47,17 @@ pub(super) async fn create(cx: &Context, spec: &InfraEnvSpec<'_>, vms: &[&Vm]) -
     let addresses: Vec<_> = vms.iter().filter_map(|vm| Some((*vm, cx.static_address(&vm.name)?))).collect();
     let objects = cx.objects().infra_env(spec, &addresses, &pull_secret::obtain(cx).await?)?;
     cx.create_objects(&format!("create InfraEnv {name}"), objects).await?;
-    if let Some(url) = await_iso(cx, name, true).await? {
+    if let Some(url) = wait_for_iso(cx, name, true).await? {
         return Ok(url);
     }
     let newest = cx.kube().patch::<InfraEnv>(namespace, name, json!({"spec": {"osImageVersion": null}}));
     let goal = format!("let InfraEnv {name} take the newest RHCOS, since the service lacks the release's own");
     cx.act(&goal, Budget::Api, newest).await?;
-    Ok(await_iso(cx, name, false).await?.unwrap_or_default())
+    Ok(wait_for_iso(cx, name, false).await?.unwrap_or_default())
 }
 
 /// Waits for the URL of the ISO. With `may_lack_version`, returns `None` if the service lacks that RHCOS version.
-async fn await_iso(cx: &Context, name: &str, may_lack_version: bool) -> Outcome<Option<String>> {
+async fn wait_for_iso(cx: &Context, name: &str, may_lack_version: bool) -> Outcome<Option<String>> {
     cx.until(&format!("InfraEnv {name} has an ISO"), Budget::DiscoveryImage, |view| {
         let infra_env = exists(view.get::<InfraEnv>(&cx.names().hosts, name), name)?;
         let conditions = &infra_env.status.conditions;

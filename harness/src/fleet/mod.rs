@@ -51,12 +51,12 @@ pub(crate) struct Fleet {
     first_addresses: OnceCell<()>,
     /// The static address of each host, by name.
     addresses: parking_lot::Mutex<std::collections::HashMap<String, std::net::Ipv4Addr>>,
-    hosted: Made<Hosted>,
-    hosts: Made<Vec<Host>>,
+    hosted: CreatedOnce<Hosted>,
+    hosts: CreatedOnce<Vec<Host>>,
 }
 
 /// A value that one scenario creates and all share. If its creation fails, later scenarios do not try again.
-struct Made<T>(Mutex<Option<Result<T, String>>>);
+struct CreatedOnce<T>(Mutex<Option<Result<T, String>>>);
 
 /// What happens to a half-created value when its scenario fails for another reason.
 #[derive(PartialEq)]
@@ -65,14 +65,14 @@ enum Abandoned {
     IsLost,
 }
 
-impl<T> Default for Made<T> {
+impl<T> Default for CreatedOnce<T> {
     fn default() -> Self {
         Self(Mutex::new(None))
     }
 }
 
-impl<T: Clone> Made<T> {
-    async fn get(
+impl<T: Clone> CreatedOnce<T> {
+    async fn get_or_create(
         &self,
         cx: &Context,
         what: &str,
@@ -95,7 +95,9 @@ impl<T: Clone> Made<T> {
 }
 
 impl Context {
-    /// The run's hosted cluster, with an available control plane. Needs [`crate::Need::Hosts`].
+    /// Creates the run's hosted cluster on first use, and waits until its control plane is available.
+    ///
+    /// The scenario must have [`crate::Need::Hosts`].
     pub async fn wait_for_hosted_cluster(&self) -> Outcome<Hosted> {
         self.fleet_namespaces().await?;
         let spec = ClusterSpec::shared(self.config(), self.names());
@@ -103,15 +105,20 @@ impl Context {
             spec.create(self).await?;
             spec.wait_until_available(self).await
         };
-        let hosted =
-            self.run.shared::<Fleet>().hosted.get(self, "the hosted cluster", Abandoned::IsResumed, create).await?;
+        let hosted = self
+            .run
+            .shared::<Fleet>()
+            .hosted
+            .get_or_create(self, "the hosted cluster", Abandoned::IsResumed, create)
+            .await?;
         hosted.observe(self).await?;
         Ok(hosted)
     }
 
-    /// The run's hosts, each an approved, unbound Agent that carries this scenario's label. Needs [`crate::Need::Hosts`].
+    /// Waits until each of the run's hosts is an approved, unbound Agent, and gives it this scenario's label.
     ///
-    /// Any NodePools that an earlier scenario made of these hosts are removed first.
+    /// Any NodePools that an earlier scenario made of these hosts are removed first. The scenario must have
+    /// [`crate::Need::Hosts`].
     pub async fn wait_for_free_hosts(&self) -> Outcome<Vec<Host>> {
         let mut hosts = self.wait_for_hosts().await?;
         let earlier_pools: Vec<_> = self.look(|view| {
@@ -129,17 +136,17 @@ impl Context {
                 hosts = self.wait_for_hosts().await?;
             }
         }
-        let lend = async |host: &Host| {
+        let add_labels = async |host: &Host| {
             let name = self.look(|view| host.agent(view).map(|agent| agent.name().to_owned()));
             let name = name.map_err(|_| Failure::failed(format!("the Agent of {} is gone", host.name())))?;
             let label = json!({"metadata": {"labels": {SCENARIO_LABEL: self.name(), HOST_LABEL: host.name()}}});
             Outcome::Ok(self.kube().patch::<Agent>(&self.names().hosts, &name, label).await?)
         };
-        self.act("label the Agents for this scenario", Budget::Api, try_join_all(hosts.iter().map(lend))).await?;
+        self.act("label the Agents for this scenario", Budget::Api, try_join_all(hosts.iter().map(add_labels))).await?;
         Ok(hosts)
     }
 
-    /// The run's hosted cluster, and all its hosts as Ready Nodes. Joins the hosts unless an earlier scenario has.
+    /// Joins all the run's hosts to its hosted cluster, unless an earlier scenario has, and waits for Ready Nodes.
     pub async fn wait_for_joined_hosts(&self) -> Outcome<(Hosted, Vec<Host>)> {
         let (hosted, mut hosts) = tokio::try_join!(self.wait_for_hosted_cluster(), self.wait_for_hosts())?;
         self.mark().await?;
@@ -161,11 +168,16 @@ impl Context {
         Ok((hosted, hosts))
     }
 
-    /// The run's hosts, as earlier scenarios left them. Needs [`crate::Need::Hosts`].
+    /// Creates the run's hosts on first use, and waits until each is an approved Agent. Later calls return the hosts
+    /// as earlier scenarios left them. The scenario must have [`crate::Need::Hosts`].
     pub async fn wait_for_hosts(&self) -> Outcome<Vec<Host>> {
         self.fleet_namespaces().await?;
-        let hosts =
-            self.run.shared::<Fleet>().hosts.get(self, "the hosts", Abandoned::IsLost, host::create_all(self)).await?;
+        let hosts = self
+            .run
+            .shared::<Fleet>()
+            .hosts
+            .get_or_create(self, "the hosts", Abandoned::IsLost, host::create_all(self))
+            .await?;
         try_join_all(hosts.iter().map(|host| host.observe(self))).await?;
         Ok(hosts)
     }

@@ -1,4 +1,4 @@
-//! The objects of the hosts and of their cluster, from config alone.
+//! Renders the manifests of the hosts and of their cluster from config, without contacting a cluster.
 
 use std::net::Ipv4Addr;
 
@@ -79,7 +79,12 @@ impl Objects<'_> {
             let mut plugin = match bridge.as_str() {
                 // OpenShift's own bridge belongs to OVN, and is reached through its default mapping.
                 "br-ex" => {
-                    json!({"type": "ovn-k8s-cni-overlay", "topology": "localnet", "physicalNetworkName": "physnet", "netAttachDefName": format!("{namespace}/hosts")})
+                    json!({
+                        "type": "ovn-k8s-cni-overlay",
+                        "topology": "localnet",
+                        "physicalNetworkName": "physnet",
+                        "netAttachDefName": format!("{namespace}/hosts"),
+                    })
                 }
                 _ => json!({"type": "bridge", "bridge": bridge}),
             };
@@ -110,10 +115,15 @@ impl Objects<'_> {
         let mut agent_labels = spec.agent_labels.clone();
         agent_labels.insert(RUN_LABEL.into(), self.names.id.clone());
         let values = json!({
-            "namespace": namespace, "name": spec.name, "agent_labels": agent_labels, "pull_secret": pull_secret,
-            "ssh_key": ssh_key(self.config).map_err(Failure::error)?, "has_static_addresses": !addresses.is_empty(),
+            "namespace": namespace,
+            "name": spec.name,
+            "agent_labels": agent_labels,
+            "pull_secret": pull_secret,
+            "ssh_key": ssh_key(self.config).map_err(Failure::error)?,
+            "has_static_addresses": !addresses.is_empty(),
             "os_image_version": os_images::minor_of(spec.joins.unwrap_or(&self.config.hosted_cluster)),
-            "architecture": spec.architecture, "cluster": spec.cluster.map(|(namespace, name)| json!({"namespace": namespace, "name": name})),
+            "architecture": spec.architecture,
+            "cluster": spec.cluster.map(|(namespace, name)| json!({"namespace": namespace, "name": name})),
         });
         Ok([objects, render(manifests::INFRA_ENV, &values)?].concat())
     }
@@ -126,11 +136,18 @@ impl Objects<'_> {
         account: &Credentials,
     ) -> Outcome<Vec<Value>> {
         let values = json!({
-            "namespace": vm.namespace, "name": vm.name, "labels": spec.labels, "infra_env": spec.infra_env, "image": spec.image,
+            "namespace": vm.namespace,
+            "name": vm.name,
+            "labels": spec.labels,
+            "infra_env": spec.infra_env,
+            "image": spec.image,
             // Metal3 asks for a MAC even of a VM that has no network.
             "mac": vm.mac.clone().unwrap_or_else(|| self.names.mac(0).to_string()),
             "boot_mode": if spec.is_uefi { "UEFI" } else { "legacy" },
-            "service": bmc::service_name(&vm.name), "system_path": system_path, "username": account.username, "password": account.password,
+            "service": bmc::service_name(&vm.name),
+            "system_path": system_path,
+            "username": account.username,
+            "password": account.password,
         });
         render(manifests::BARE_METAL_HOST, &values)
     }
@@ -139,10 +156,17 @@ impl Objects<'_> {
         let (hosted, mut mirrors) = (&cluster.config, mirror_list(self.config));
         mirrors.extend(cluster.mirrors.iter().map(|(source, mirrors)| json!({"source": source, "mirrors": mirrors})));
         let values = json!({
-            "namespace": self.names.clusters, "name": cluster.name, "release_image": hosted.release_image, "base_domain": hosted.base_domain,
+            "namespace": self.names.clusters,
+            "name": cluster.name,
+            "release_image": hosted.release_image,
+            "base_domain": hosted.base_domain,
             "agent_namespace": (!cluster.is_kubevirt).then_some(&self.names.hosts),
-            "publishing": hosted.publishing, "api_address": hosted.api_address, "mirrors": mirrors, "pull_secret": pull_secret,
-            "control_plane": cluster.control_plane(), "storage_class": self.config.storage_class,
+            "publishing": hosted.publishing,
+            "api_address": hosted.api_address,
+            "mirrors": mirrors,
+            "pull_secret": pull_secret,
+            "control_plane": cluster.control_plane(),
+            "storage_class": self.config.storage_class,
             "reserved_address": reserved_address(self.config).filter(|_| cluster.name == self.names.hosted_cluster),
         });
         render(manifests::HOSTED_CLUSTER, &values)
@@ -157,14 +181,21 @@ impl Objects<'_> {
         selector: Value,
     ) -> Outcome<Vec<Value>> {
         let values = json!({
-            "namespace": self.names.clusters, "name": name, "labels": labels, "cluster": cluster.name, "replicas": replicas, "selector": selector,
-            "release_image": cluster.config.release_image, "architecture": cluster.architecture.in_kubernetes(), "is_kubevirt": cluster.is_kubevirt,
+            "namespace": self.names.clusters,
+            "name": name,
+            "labels": labels,
+            "cluster": cluster.name,
+            "replicas": replicas,
+            "selector": selector,
+            "release_image": cluster.config.release_image,
+            "architecture": cluster.architecture.in_kubernetes(),
+            "is_kubevirt": cluster.is_kubevirt,
         });
         render(manifests::NODE_POOL, &values)
     }
 }
 
-/// The parts in which BareMetalHosts differ.
+/// The settings that differ from one BareMetalHost of a run to another.
 #[derive(Default)]
 pub(super) struct BareMetal<'a> {
     pub(super) labels: Labels,
@@ -174,7 +205,7 @@ pub(super) struct BareMetal<'a> {
     pub(super) is_uefi: bool,
 }
 
-/// What a run with hosts creates, with one pool for all.
+/// The objects that `bootproof render` prints for a run with hosts. One NodePool takes all the hosts.
 pub(crate) fn example_objects(config: &Config, names: &Names) -> Outcome<Vec<Value>> {
     let (objects, account) =
         (Objects { config, names }, Credentials { username: "admin".into(), password: PLACEHOLDER.into() });
@@ -209,5 +240,5 @@ pub(crate) fn example_objects(config: &Config, names: &Names) -> Outcome<Vec<Val
     Ok(all)
 }
 
-/// What stands for a value that only a run knows, or that is secret.
+/// The text that `bootproof render` prints in place of a secret, or of a value that only a run knows.
 pub(crate) const PLACEHOLDER: &str = "SET-BY-THE-RUN";

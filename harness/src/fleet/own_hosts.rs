@@ -26,7 +26,8 @@ pub async fn create_unmanaged_host(cx: &Context) -> Outcome<Vm> {
     with_attached_iso(cx, &InfraEnvSpec::of_scenario(cx, UNMANAGED_HOST), &cx.config().host_size).await
 }
 
-/// Like [`create_unmanaged_host`], for a host of `size` named `early`, whose InfraEnv binds it to `cluster` from the start.
+/// Creates a stopped VM of `size` named `early`, with no BMC and with a discovery ISO in its drive. The InfraEnv of
+/// that ISO binds the host to `cluster` from the start.
 pub async fn create_early_bound_host(cx: &Context, cluster: &Hosted, size: &HostSize) -> Outcome<Vm> {
     let spec = InfraEnvSpec {
         cluster: Some((cluster.control_plane(), cluster.name())),

@@ -1,4 +1,4 @@
-//! NodePools: making them, reading them, and giving their Agents back.
+//! Creates and reads NodePools, and releases their Agents.
 
 use futures::future::try_join_all;
 use serde_json::json;
@@ -14,7 +14,7 @@ use crate::names::SCENARIO_LABEL;
 use crate::timeline::View;
 use crate::{Context, Outcome};
 
-/// On a NodePool that the next scenario must remove before it can have the hosts.
+/// This label is `true` on a NodePool that the next scenario must remove before it can use the shared hosts.
 const SHARED_HOSTS_LABEL: &str = "bootproof.io/shared-hosts";
 
 /// Whose hosts a pool takes.
@@ -117,8 +117,8 @@ impl Pool {
         view.list(&self.agents_namespace).into_iter().filter(is_taken).collect()
     }
 
-    /// Met when one of the pool's Machines has looked for an Agent and found none. Only the AgentMachine says so
-    /// reliably.
+    /// Met when one of the pool's Machines has looked for an Agent and found none. This reads the
+    /// AgentMachine, since no other object reports that reliably.
     pub fn finds_no_agent(&self, view: &View) -> Check {
         let machines = self.machines(view).into_iter();
         let reasons: Vec<_> = machines
@@ -141,7 +141,7 @@ impl Pool {
         ))
     }
 
-    /// Met when the pool counts all its replicas and calls them healthy.
+    /// Met when the NodePool's status has all its replicas, and its conditions say that they are ready and healthy.
     pub fn is_ready(&self, view: &View) -> Check {
         let pool = self.object(view)?;
         equal(&format!("NodePool {} with available replicas:", self.name), pool.spec.replicas, pool.status.replicas)?;
@@ -187,18 +187,18 @@ pub(crate) async fn release_pools_and_wait(cx: &Context, names: &[String]) -> Ou
         |pool: &Pool| cx.look(|view| pool.agents(view).iter().any(|agent| agent.label(BMH_LABEL).is_none()));
     let (first, rest): (Vec<_>, Vec<_>) = pools.partition(is_reclaimed);
     for pools in [first, rest] {
-        try_join_all(pools.iter().map(|pool| release_one(cx, pool))).await?;
+        try_join_all(pools.iter().map(|pool| release_one_and_wait(cx, pool))).await?;
     }
     Ok(())
 }
 
-async fn release_one(cx: &Context, pool: &Pool) -> Outcome {
+async fn release_one_and_wait(cx: &Context, pool: &Pool) -> Outcome {
     let name = &pool.name;
     let agents: Vec<_> = cx.look(|view| pool.agents(view).iter().map(|agent| agent.name().to_owned()).collect());
     pool.scale(cx, 0).await?;
     let goal = format!("NodePool {name} gives its Agents back");
     tokio::select! {
-        given = cx.until(&goal, Budget::Removal, |view| has_given_back(view, pool, &agents)) => given?,
+        given = cx.until(&goal, Budget::Removal, |view| agents_are_unbound(view, pool, &agents)) => given?,
         Err(failure) = reclaim::abandon_if_stalled(cx, &agents) => return Err(failure),
     }
     cx.kube().delete::<NodePool>(&pool.namespace, name).await?;
@@ -208,12 +208,12 @@ async fn release_one(cx: &Context, pool: &Pool) -> Outcome {
     .await
 }
 
-fn has_given_back(view: &View, pool: &Pool, agents: &[String]) -> Check {
+fn agents_are_unbound(view: &View, pool: &Pool, agents: &[String]) -> Check {
     // assisted-service does not unbind a host that is stuck in its install.
-    let waits_for_a_person = |agent: &&Agent| agent.state() == "installing-pending-user-action";
+    let needs_user_action = |agent: &&Agent| agent.state() == "installing-pending-user-action";
     pool.agents(view)
         .into_iter()
-        .filter(waits_for_a_person)
+        .filter(needs_user_action)
         .try_for_each(|agent| agent_state(agent, "unbound").map(drop))?;
     pool.is_empty(view)?;
     let mut agents = agents.iter().filter_map(|name| view.get::<Agent>(&pool.agents_namespace, name));

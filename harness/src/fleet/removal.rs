@@ -1,4 +1,6 @@
-//! Removes what a run made, in the order that upstream can follow. It needs nothing but the run's names.
+//! Removes a run's objects in stages, in an order that lets each operator finish its finalizers.
+//!
+//! The objects are found by the run's id, so another process can remove them after a crash.
 
 use futures::future::try_join_all;
 use serde_json::Value;
@@ -25,7 +27,7 @@ use crate::types::Cause;
 use crate::util::renamed::renamed;
 use crate::{Context, Outcome};
 
-/// Every stage, in the safe order.
+/// Runs every stage of the removal in order, and waits for each to end.
 pub async fn delete_everything_and_wait(cx: &Context) -> Outcome {
     delete_node_pools_and_wait(cx).await?;
     delete_hosted_cluster_and_wait(cx).await?;
@@ -165,7 +167,7 @@ pub async fn delete_namespaces_and_wait(cx: &Context) -> Outcome {
     wait_until_gone::<Namespace>(cx, "", "the namespaces are gone").await
 }
 
-/// Checks by fresh reads that nothing of the run is left. Volumes get the grace period to follow their claims.
+/// Waits until fresh reads find nothing of the run. A PersistentVolume may outlast its claim by the grace period.
 pub async fn wait_until_nothing_is_left(cx: &Context) -> Outcome {
     let attempt = || async {
         // PersistentVolumes are deleted last, so checking them first ends most tries after one list call.
@@ -182,7 +184,7 @@ pub async fn wait_until_nothing_is_left(cx: &Context) -> Outcome {
     cx.poll("nothing of the run is left", Budget::Removal, attempt).await
 }
 
-/// What is left of the run: anything that has its id in its name, its namespace, its label or its claim.
+/// Lists the objects that are left of the run: those with its id in their name, namespace, label or `claimRef`.
 pub async fn leftovers(cx: &Context) -> Result<Vec<String>, ApiError> {
     left_of(cx, every_kind()).await
 }

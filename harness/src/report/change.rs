@@ -1,4 +1,4 @@
-//! Says in a few lines what one mark on a lane stands for.
+//! Describes one timeline entry in a few lines, for its mark on a host's lane in `report.html`.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! All that the reports are made of, from a timeline in memory or on disk.
+//! Collects the data of every report from a timeline, in memory or on disk.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! The one decision on a run. The exit code, the verdict and every report take it from here.
+//! Decides a run's verdict and exit code. Every report uses this decision, so that they cannot disagree.
 
 use serde::{Deserialize, Serialize};
 

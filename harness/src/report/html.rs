@@ -62,7 +62,7 @@ pub(super) fn render(data: &ReportData, redactor: &Redactor) -> io::Result<Strin
     let axis: Vec<_> = (0..=AXIS_LABELS)
         .map(|part| brief_seconds(start + scale.length * f64::from(part) / f64::from(AXIS_LABELS)))
         .collect();
-    // Each lane is rendered by itself, so that only one is ever held as a tree.
+    // Render the lanes one at a time, so that only one lane's JSON is in memory.
     let mut lanes = String::new();
     for (index, (host, tracks)) in hosts.iter().enumerate() {
         let lane = json!({
@@ -75,11 +75,20 @@ pub(super) fn render(data: &ReportData, redactor: &Redactor) -> io::Result<Strin
 
     let describe = |case| describe(case, data, scale);
     let mut page = json!({
-        "verdict": summary.verdict(), "meaning": meaning(summary.verdict()), "tally": summary.tally(), "info": summary.info,
-        "started": summary.info.started.strftime("%Y-%m-%d %H:%M UTC").to_string(), "time": brief_seconds(summary.seconds),
-        "shortfall": summary.shortfall(), "objections": summary.objection_lines(),
-        "models": summary.models(), "notes": summary.notes(), "components": summary.components,
-        "programs": summary.programs, "observed": summary.observed, "axis": axis,
+        "verdict": summary.verdict(),
+        "meaning": meaning(summary.verdict()),
+        "tally": summary.tally(),
+        "info": summary.info,
+        "started": summary.info.started.strftime("%Y-%m-%d %H:%M UTC").to_string(),
+        "time": brief_seconds(summary.seconds),
+        "shortfall": summary.shortfall(),
+        "objections": summary.objection_lines(),
+        "models": summary.models(),
+        "notes": summary.notes(),
+        "components": summary.components,
+        "programs": summary.programs,
+        "observed": summary.observed,
+        "axis": axis,
         "failures": tries().filter(|case| case.went_wrong()).map(describe).collect::<Vec<_>>(),
         "cases": summary.cases.iter().map(describe).collect::<Vec<_>>(),
     });
@@ -102,14 +111,32 @@ fn describe(case: &Case, data: &ReportData, scale: Scale) -> Value {
     let steps = case.steps.iter().map(|step| {
         let share = percent(step.seconds, step.budget_seconds);
         let is_tight = step.is_near_budget();
-        json!({"name": step.name, "used": brief_seconds(step.seconds), "limit": brief_seconds(step.budget_seconds), "budget": step.budget, "passed": step.passed, "share": share, "is_tight": is_tight})
+        json!({
+            "name": step.name,
+            "used": brief_seconds(step.seconds),
+            "limit": brief_seconds(step.budget_seconds),
+            "budget": step.budget,
+            "passed": step.passed,
+            "share": share,
+            "is_tight": is_tight,
+        })
     });
     let planned = data.summary.info.scenarios.iter().find(|planned| planned.name == case.name);
     json!({
-        "name": case.name, "result": case.result(), "remark": case.remark(), "time": brief_seconds(case.seconds),
-        "claim": planned.map(|planned| &planned.claim), "failure": case.failure, "diagnosis": case.diagnosis, "explanation": case.explanation,
-        "went_wrong": case.went_wrong(), "is_scenario": case.kind == CaseKind::Scenario, "has_run": case.result() != CaseResult::NotRun,
-        "left": scale.place(case.started), "width": percent(case.seconds, scale.length), "steps": steps.collect::<Vec<_>>(),
+        "name": case.name,
+        "result": case.result(),
+        "remark": case.remark(),
+        "time": brief_seconds(case.seconds),
+        "claim": planned.map(|planned| &planned.claim),
+        "failure": case.failure,
+        "diagnosis": case.diagnosis,
+        "explanation": case.explanation,
+        "went_wrong": case.went_wrong(),
+        "is_scenario": case.kind == CaseKind::Scenario,
+        "has_run": case.result() != CaseResult::NotRun,
+        "left": scale.place(case.started),
+        "width": percent(case.seconds, scale.length),
+        "steps": steps.collect::<Vec<_>>(),
     })
 }
 
@@ -122,12 +149,24 @@ fn track(track: &Track, scale: Scale, redactor: &Redactor) -> Value {
     let width = MARK_WIDTH.min(100.0 / changes.len() as f64);
     let places = spread(changes.iter().map(|(at, _)| scale.place(*at)).collect(), width);
     let marks = changes.iter().zip(places).map(|((at, change), left)| {
-        json!({"at": format!("+{at:.2}s"), "exact": scale.place(*at), "left": format!("{left:.2}"), "headline": change.headline, "lines": change.lines.join("\n"), "is_trouble": change.is_trouble})
+        json!({
+            "at": format!("+{at:.2}s"),
+            "exact": scale.place(*at),
+            "left": format!("{left:.2}"),
+            "headline": change.headline,
+            "lines": change.lines.join("\n"),
+            "is_trouble": change.is_trouble,
+        })
     });
-    json!({"title": track.title, "omitted": track.omitted, "width": format!("{width:.2}"), "marks": marks.collect::<Vec<_>>()})
+    json!({
+        "title": track.title,
+        "omitted": track.omitted,
+        "width": format!("{width:.2}"),
+        "marks": marks.collect::<Vec<_>>(),
+    })
 }
 
-/// Moves places, which are in order, until each has `width` to itself between 0 and 100.
+/// Moves sorted positions between 0 and 100 until they are at least `width` apart.
 fn spread(mut places: Vec<f64>, width: f64) -> Vec<f64> {
     let (mut least, mut most) = (0.0_f64, 100.0_f64);
     places.iter_mut().for_each(|place| (*place, least) = (place.max(least), place.max(least) + width));

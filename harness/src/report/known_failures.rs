@@ -51,7 +51,8 @@ pub(crate) fn check(config: &BTreeMap<String, String>, scenarios: &[&str]) -> Re
         let cause: Cause = id.parse().map_err(|_| unknown_name("diagnosis", id, &ids, "docs/diagnoses.md"))?;
         if cause.blame() == Blame::Environment {
             return Err(ConfigError(format!(
-                "`knownFailures` has {key}, but {id} is an error of the environment, which is never excused: remove the entry"
+                "`knownFailures` has {key}, but {id} is an error of the environment, which is never excused: \
+                 remove the entry"
             )));
         }
         if config.contains_key(scenario) {

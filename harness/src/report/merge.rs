@@ -40,7 +40,7 @@ pub fn merge_requiring(folders: &[PathBuf], required: Option<Verdict>) -> Result
         whole.lanes.absorb(data.lanes);
     }
     whole.summary.info.shard = None;
-    // `merge` itself got no signal.
+    // A shard's signal must not decide the exit code, since `merge` itself was not interrupted.
     whole.summary.signal = None;
     whole.summary.required = whole.summary.required.max(required.or(whole.summary.info.require));
     whole.summary.components.sort_by(|left, right| left.name.cmp(&right.name));

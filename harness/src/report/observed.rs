@@ -58,7 +58,13 @@ mod tests {
         for object in [
             json!({"kind": "ClusterServiceVersion", "metadata": {"name": "op.v1"}, "status": {"phase": "Succeeded"}}),
             json!({"kind": "ClusterServiceVersion", "metadata": {"name": "op.v2"}, "status": {"phase": "Pending"}}),
-            json!({"kind": "Pod", "status": {"containerStatuses": [{"image": "a:1", "imageID": "a@sha256:0"}, {"image": "b", "imageID": ""}]}}),
+            json!({
+                "kind": "Pod",
+                "status": {"containerStatuses": [
+                    {"image": "a:1", "imageID": "a@sha256:0"},
+                    {"image": "b", "imageID": ""},
+                ]},
+            }),
             json!({"kind": "HostedCluster", "status": {"version": {"desired": {"version": "4.21.3"}}}}),
             json!({"kind": "Node", "status": {"nodeInfo": {"osImage": "RHCOS 9.6"}}}),
             json!({"kind": "Node"}),
@@ -67,7 +73,12 @@ mod tests {
         }
         assert_eq!(
             json!(observed),
-            json!({"csvs": ["op.v1"], "images": {"a:1": "a@sha256:0"}, "hosted_release": "4.21.3", "node_os": "RHCOS 9.6"})
+            json!({
+                "csvs": ["op.v1"],
+                "images": {"a:1": "a@sha256:0"},
+                "hosted_release": "4.21.3",
+                "node_os": "RHCOS 9.6",
+            })
         );
     }
 }

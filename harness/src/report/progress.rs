@@ -30,7 +30,7 @@ pub(crate) fn say(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", crate::redact::mask(text));
 }
 
-/// Prints what a run came to.
+/// Prints a run's closing lines, with its verdict.
 pub(crate) fn show_end(summary: &Summary, redactor: &Redactor) {
     let folder = (!summary.info.out.is_empty()).then(|| format!("reports: {}", summary.info.out));
     summary.closing_lines().into_iter().chain(folder).for_each(|line| say_at(summary.seconds, &line, redactor));

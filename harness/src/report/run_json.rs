@@ -191,7 +191,7 @@ impl CaseRecord {
     }
 }
 
-/// What an earlier run leaves to do.
+/// The scenarios of an earlier run that `--rerun-failed` repeats, and how that run was set up.
 #[non_exhaustive]
 pub struct Unfinished {
     /// The earlier run's verdict.

@@ -58,7 +58,7 @@ pub struct Case {
     pub failure: Option<Failure>,
     /// The cause, if a rule found it.
     pub diagnosis: Option<Diagnosis>,
-    /// The whole account of a failure or an error.
+    /// The full explanation of a failure or an error, as the terminal prints it.
     pub explanation: String,
     /// The reason in config's `knownFailures` for this scenario. It is `None` for a failure with another cause.
     pub known_failure: Option<String>,
@@ -72,15 +72,15 @@ pub struct Case {
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Step {
-    /// Its goal.
+    /// The step's goal.
     pub name: String,
-    /// The time that it used.
+    /// How long the step took.
     pub seconds: f64,
-    /// The name of its budget.
+    /// The name of the step's budget.
     pub budget: String,
-    /// The time that it had.
+    /// The limit of that budget.
     pub budget_seconds: f64,
-    /// False if it failed, or was abandoned because another did.
+    /// Whether the step passed. A step that was abandoned because another failed has not passed.
     pub passed: bool,
 }
 

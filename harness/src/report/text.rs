@@ -1,4 +1,4 @@
-//! A summary as lines and as Markdown.
+//! Renders a run's summary for the terminal and as Markdown.
 
 use std::io::Write;
 use std::path::Path;
@@ -24,7 +24,7 @@ impl Summary {
         format!("{} ({}){}", self.verdict(), self.tally(), self.shortfall())
     }
 
-    /// What follows a verdict that is lower than required, so that it does not read as green.
+    /// The words that follow a verdict which is lower than required, so that the verdict does not look like a pass.
     pub(crate) fn shortfall(&self) -> String {
         let missed = self.required.filter(|_| Objection::to_verdict(self.verdict(), self.required).is_some());
         missed.map(|required| format!(", but {required} is required")).unwrap_or_default()
@@ -74,7 +74,8 @@ pub(crate) fn markdown(summary: &Summary) -> String {
     parts.join("\n\n")
 }
 
-/// Adds to a file that other steps write to as well. The summary is a copy, so losing it fails no run.
+/// Appends to a file that other steps of a pipeline also write. A failure to write does not fail the run, since the
+/// reports hold the same facts.
 pub fn append(path: &Path, text: &str) {
     let appended =
         std::fs::File::options().create(true).append(true).open(path).and_then(|mut file| writeln!(file, "{text}\n"));

@@ -1,4 +1,4 @@
-//! What a scenario, an installer or the clean-up works through.
+//! [`Context`], through which a scenario, an installer or the clean-up acts on the cluster.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -19,7 +19,16 @@ use crate::timeline::{Event, Mark, Site, Subject, Timeline, View, Watch, WatchId
 use crate::types::Cause;
 use crate::{Failure, Outcome};
 
-/// One case's handle on the run. It dereferences to [`Asserter`], which has the waits.
+/// One case's handle on the run: its cluster, config and timeline.
+///
+/// | To | Use |
+/// | --- | --- |
+/// | Wait or assert | [`until`](Asserter::until), [`eventually`](Asserter::eventually), [`never`](Self::never) |
+/// | Act, as a timed step | [`act`](Asserter::act), [`create`](Self::create), [`apply`](Self::apply) |
+/// | Read objects | [`watch`](Self::watch), and then [`look`](Self::look) or a wait |
+/// | Use the shared hosts | [`Self::wait_for_free_hosts`], [`Self::wait_for_joined_hosts`] |
+///
+/// A context dereferences to [`Asserter`], which has most of the waits.
 pub struct Context {
     pub(crate) run: Arc<Run>,
     steps: Asserter,
@@ -48,7 +57,7 @@ impl Context {
         &self.steps.case
     }
 
-    /// The names of what this run makes.
+    /// The names of this run's namespaces and hosted cluster.
     pub fn names(&self) -> &Names {
         &self.run.names
     }
@@ -160,6 +169,28 @@ impl Context {
     /// Checks that `holds` is true at `mark` and stays so until the never-window from now has passed.
     ///
     /// Call it only once the forbidden thing has become possible, or it proves nothing.
+    ///
+    /// # Examples
+    ///
+    /// An edit of the boot order must not restart a running VM. The mark is taken before the edit, so even a restart
+    /// that is over by the time of the call is seen.
+    ///
+    /// ```
+    /// use bootproof_fixtures::probe::Source;
+    /// use bootproof_harness::api::Kind;
+    /// use bootproof_harness::assert::{equal, exists};
+    /// use bootproof_harness::vm::Vm;
+    /// use bootproof_harness::{Context, Outcome};
+    ///
+    /// async fn check_that_edit_keeps_vmi(cx: &Context, vm: &Vm, vmi_uid: &str) -> Outcome {
+    ///     let mark = cx.mark().await?;
+    ///     vm.set_first(cx, Source::Cd).await?;
+    ///     cx.never(mark, "the VM keeps its VMI", |view| {
+    ///         equal("the VMI's UID", vmi_uid, exists(vm.instance(view), &vm.name)?.uid())
+    ///     })
+    ///     .await
+    /// }
+    /// ```
     pub async fn never(&self, mark: Mark, goal: &str, holds: impl Fn(&View) -> Check) -> Outcome {
         let catch_up = async {
             let reads = {
@@ -195,7 +226,8 @@ impl Context {
         self.apply(goal, &objects).await
     }
 
-    /// Applies objects in order, as one step. A webhook or a CRD that is still coming up is waited for; a denial is not.
+    /// Applies objects in order, as one step. A webhook or a CRD that is still coming up is waited for; a denial is
+    /// not.
     pub async fn apply(&self, goal: &str, objects: &[Value]) -> Outcome {
         self.write_each(goal, objects, |object| Box::pin(async { self.kube().apply(object).await.map(|_| Ok(())) }))
             .await

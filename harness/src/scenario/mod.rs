@@ -1,4 +1,4 @@
-//! A scenario as a record, what its steps work through, and the choice among scenarios.
+//! [`Scenario`], the [`Context`] that its steps use, and the selection of a run's scenarios.
 
 mod context;
 mod run;
@@ -17,6 +17,33 @@ pub use crate::types::{Need, Suite, Suites};
 pub type Body = for<'a> fn(&'a Context) -> BoxFuture<'a, Outcome>;
 
 /// One claim about the operators, and the steps that prove it.
+///
+/// # Examples
+///
+/// ```
+/// use bootproof_fixtures::probe::Source;
+/// use bootproof_harness::config::Config;
+/// use bootproof_harness::scenario::select;
+/// use bootproof_harness::vm::{Disk, Instance, Vm};
+/// use bootproof_harness::{Context, Need, Outcome, Scenario, Suite};
+///
+/// const BLANK_DISK: Scenario =
+///     Scenario::new("blank-disk", Suite::Extended, "A VM with a blank disk boots its CD.", |cx| Box::pin(run(cx)))
+///         .needs(&[Need::Probe]);
+///
+/// async fn run(cx: &Context) -> Outcome {
+///     let vm = Vm::probe(cx, "blank", Disk::Blank, Source::Disk).await?;
+///     let mark = cx.mark().await?;
+///     vm.start(cx).await?;
+///     vm.wait_until_imported(cx).await?;
+///     vm.wait_for_boot(cx, mark, Source::Cd, Instance::New).await?;
+///     Ok(())
+/// }
+///
+/// // Config chooses scenarios by suite or by name. To run them, pass the list to `bootproof::main`.
+/// let config = Config::parse("suite: extended").unwrap();
+/// assert_eq!(select(&[BLANK_DISK], &config).unwrap()[0].name, "blank-disk");
+/// ```
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Scenario {

@@ -1,4 +1,5 @@
-//! KubeVirt's start, restart and reset. None of them is safe to repeat, so a lost answer is settled by reading the VM.
+//! KubeVirt's start, restart and reset. None of them is safe to repeat, so if an answer is lost, the VM is
+//! read to see whether the call took effect.
 
 use serde_json::{Value, json};
 
@@ -13,7 +14,7 @@ use crate::{Budget, Context, Outcome};
 const START_TRIES: u32 = 3;
 
 impl Vm {
-    /// The steps of `cx`, with this VM as the object that a diagnosis starts from.
+    /// Returns an asserter whose failed steps are diagnosed starting from this VM.
     fn steps(&self, cx: &Context) -> Asserter {
         cx.about::<VirtualMachine>(&self.namespace, &self.name)
     }
@@ -67,7 +68,7 @@ impl Vm {
         Ok(is_asked || self.live_instance(cx).await?.is_some())
     }
 
-    /// Whether the VMI with the UID `instance` has been asked to go, or has gone.
+    /// Whether the VMI with the UID `instance` has been asked to stop, or is gone.
     async fn has_left(&self, cx: &Context, instance: Option<String>) -> Result<bool, ApiError> {
         Ok(!self.read(cx).await?.status.state_change_requests.is_empty() || self.live_instance(cx).await? != instance)
     }

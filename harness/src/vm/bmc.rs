@@ -27,7 +27,7 @@ const LEGACY_NAMESPACE: &str = "kubevirtbmc-system";
 const CALL_DEADLINES: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(30));
 const BMC_KINDS: &[&crate::api::Resource] = &[VirtualMachineBmc::RESOURCE, Secret::RESOURCE];
 
-/// A VirtualMachineBMC that answers. Every call to it goes on the timeline.
+/// A client of the VirtualMachineBMC of one VM. Every call to the BMC is recorded on the timeline.
 ///
 /// The BMC is under test, so its client is not [tolerant](redfish::Client::tolerant). Sessions end with the BMC's pod.
 pub struct Bmc {
@@ -51,7 +51,7 @@ impl Bmc {
                 Credentials { username: "admin".into(), password: "password".into() },
             )
         } else {
-            (vm.namespace.as_str(), vm.name.clone(), declare(cx, vm).await?)
+            (vm.namespace.as_str(), vm.name.clone(), create_object_and_wait(cx, vm).await?)
         };
         let tunnel = Tunnel::open(cx.kube(), namespace, &format!("{NAME_LABEL}={name}"), REDFISH_PORT).await?;
         let budget = cx.run.budgets.limit(Budget::Api).min(cx.run.budgets.limit(Budget::Power));
@@ -63,7 +63,7 @@ impl Bmc {
         };
         let client = link.connect(vm, credentials.clone(), Auth::Auto)?;
         let bmc = Self { vm: vm.clone(), credentials, client, link, is_legacy };
-        // Readiness only says that the Service has an address.
+        // The BMC's Ready condition says only that its Service has an address, so wait for a real answer.
         bmc.steps(cx).poll(&format!("the BMC of {label} answers"), Budget::BmcReady, || bmc.system()).await?;
         Ok(bmc)
     }
@@ -91,7 +91,7 @@ impl Bmc {
         self.link.connect(&self.vm, credentials, auth)
     }
 
-    /// Reads the system, as one try of a poll.
+    /// Reads the Redfish ComputerSystem. The result is a [`Check`], so that it can serve as one try of a poll.
     pub async fn system(&self) -> Check<System> {
         self.client.system().await.map_err(|error| unmet("an answer from the BMC", &error))
     }
@@ -111,7 +111,8 @@ impl Bmc {
         self.steps(cx).poll(&format!("the BMC of {} accepts {reset}", self.vm.label(cx)), Budget::Power, attempt).await
     }
 
-    /// Follows the links that Ironic will follow to the CD tray's actions. Returns the system's path.
+    /// Waits until the BMC offers a CD tray with insert and eject actions, by following the links that Ironic follows.
+    /// Returns the path of the Redfish system.
     pub async fn wait_for_virtual_media(&self, cx: &Context) -> Outcome<String> {
         const WANTED: &str = "a CD tray with insert and eject targets";
         let usable = || async {
@@ -147,7 +148,7 @@ impl Bmc {
         self.vm.wait_for_boot(cx, mark, source, Instance::New).await.map(drop)
     }
 
-    /// Makes a call that needs the system, as a step of its own.
+    /// Reads the Redfish system and passes it to `call`, as one step with that `goal`.
     pub async fn call<T>(
         &self,
         cx: &Context,
@@ -195,7 +196,7 @@ pub(crate) async fn has_only_legacy_api(cx: &Context) -> Outcome<bool> {
 }
 
 /// Creates the VirtualMachineBMC with a fresh password, and waits for its pod.
-async fn declare(cx: &Context, vm: &Vm) -> Outcome<Credentials> {
+async fn create_object_and_wait(cx: &Context, vm: &Vm) -> Outcome<Credentials> {
     let (label, credentials) =
         (vm.label(cx), Credentials { username: "admin".into(), password: uuid::Uuid::new_v4().simple().to_string() });
     cx.hide(&credentials.password);
@@ -209,11 +210,11 @@ async fn declare(cx: &Context, vm: &Vm) -> Outcome<Credentials> {
         wanted = objects(vm, &credentials, None)?;
     }
     cx.create_objects(&format!("create the BMC of {label}"), wanted).await?;
-    cx.until(&format!("the BMC of {label} runs"), Budget::BmcReady, |view| runs(view, vm)).await?;
+    cx.until(&format!("the BMC of {label} runs"), Budget::BmcReady, |view| is_ready(view, vm)).await?;
     Ok(credentials)
 }
 
-/// A Secret, and then the VirtualMachineBMC, whose inserted media get `storage_class`.
+/// Renders the BMC's Secret and then its VirtualMachineBMC, whose inserted media get `storage_class`.
 pub(crate) fn objects(vm: &Vm, account: &Credentials, storage_class: Option<&str>) -> Outcome<Vec<Value>> {
     let values = json!({
         "namespace": vm.namespace,
@@ -253,8 +254,8 @@ impl Link {
 
 /// The network fault that explains an unanswered call, or `None` if the call was answered or the BMC is to blame.
 ///
-/// A silent BMC looks like a stalled port-forward. Only silence to `On` or `ForceOff` counts against the BMC, since those
-/// are sent again on new connections, each time after a read that was answered.
+/// A silent BMC looks like a stalled port-forward. Only silence to `On` or `ForceOff` counts against the BMC, since
+/// those are sent again on new connections, each time after a read that was answered.
 fn network_fault(exchange: &redfish::Exchange, last_ending: &LastEnding) -> Option<String> {
     match last_ending.lock().clone() {
         _ if exchange.status.is_some() => None,
@@ -265,7 +266,7 @@ fn network_fault(exchange: &redfish::Exchange, last_ending: &LastEnding) -> Opti
     }
 }
 
-fn runs(view: &View, vm: &Vm) -> Check {
+fn is_ready(view: &View, vm: &Vm) -> Check {
     let bmc = exists(view.get::<VirtualMachineBmc>(&vm.namespace, &vm.name), &vm.name)?;
     let conditions = &bmc.status.conditions;
     for reference in ["VirtualMachineAvailable", "SecretAvailable"].into_iter().filter(|name| conditions.is_false(name))

@@ -14,8 +14,8 @@ use crate::redfish::{BootOverride, BootTarget, System};
 use crate::vm::{Shape, Vm};
 use crate::{Budget, Context, Failure, Outcome};
 
-/// Finds and records the known gaps. A BMC that cannot be probed is left to the scenarios, which explain failures
-/// better.
+/// Finds and records the known gaps. If the BMC cannot be probed, this case is skipped: the scenarios will meet the
+/// same problem, and diagnose it better.
 pub(crate) async fn probe(cx: &Context) -> Outcome {
     if has_only_legacy_api(cx).await? {
         return Err(Failure::skipped("this KubeVirtBMC has only the v1alpha1 API"));
@@ -51,7 +51,10 @@ async fn find(cx: &Context, vm: &Vm, bmc: &Bmc) -> Outcome<Vec<Gap>> {
     };
     let after_cd = first_after(&system, BootTarget::Cd, BootOverride::Continuous).await?;
 
-    let disks = json!([{"name": "cd", "bootOrder": 1, "cdrom": {"bus": "sata"}}, {"name": "disk", "bootOrder": 2, "disk": {"bus": "virtio"}}]);
+    let disks = json!([
+        {"name": "cd", "bootOrder": 1, "cdrom": {"bus": "sata"}},
+        {"name": "disk", "bootOrder": 2, "disk": {"bus": "virtio"}},
+    ]);
     let cd_listed_first = json!({"spec": {"template": {"spec": {"domain": {"devices": {"disks": disks}}}}}});
     cx.kube().patch::<VirtualMachine>(&vm.namespace, &vm.name, cd_listed_first).await?;
     let after_hdd = first_after(&system, BootTarget::Hdd, BootOverride::Once).await?;

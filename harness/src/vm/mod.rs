@@ -1,4 +1,4 @@
-//! A VM of the run: making it, editing it and deleting it.
+//! Creates, edits and deletes the VMs of a run.
 
 mod actions;
 pub mod bmc;
@@ -65,13 +65,14 @@ pub enum Instance {
     Same,
 }
 
-/// The parts in which VMs differ.
+/// The hardware and volumes that differ from one VM of a run to another.
 pub(crate) struct Shape {
     pub(crate) cores: u32,
     pub(crate) memory: Size,
     pub(crate) first: Source,
-    /// A DataVolume source and size. With none for the CD, the tray is empty.
+    /// The source and size of the disk's DataVolume.
     pub(crate) disk: (Value, Size),
+    /// The source and size of the CD's DataVolume, or `None` for an empty tray.
     pub(crate) cd: Option<(Value, Size)>,
     pub(crate) terminate_on_reboot: bool,
     /// Whether stopping the VM presses its power button first.
@@ -102,12 +103,13 @@ impl Vm {
         Self::small(cx, label, Shape::probe(cx.config(), disk, first)).await
     }
 
-    /// Like [`Vm::probe`], for a scenario that never shuts the VM down: its removal does not wait for the guest.
+    /// Creates a VM as [`Vm::probe`] does, but with no termination grace period, so that its removal does not wait
+    /// for the guest. Use it in a scenario that does not test shutdowns.
     pub async fn disposable_probe(cx: &Context, label: &str, disk: Disk, first: Source) -> Outcome<Self> {
         Self::small(cx, label, Shape { has_grace: false, ..Shape::probe(cx.config(), disk, first) }).await
     }
 
-    /// As [`Vm::probe`] with UEFI firmware, and with the disk first.
+    /// Creates a probe VM with UEFI firmware and the disk first. Skips the scenario if KubeVirt refuses UEFI.
     pub async fn uefi_probe(cx: &Context, label: &str, disk: Disk) -> Outcome<Self> {
         // KubeVirt's build of OVMF has more in it than the probe needs, so this VM gets more memory.
         let shape =
@@ -164,7 +166,7 @@ impl Vm {
         .await
     }
 
-    /// Whether the cluster would accept this VM, with nothing stored. The error is its refusal.
+    /// Creates the VM in a dry run. The inner error is the API server's reason for refusing it.
     pub(crate) async fn try_shape(&self, cx: &Context, shape: &Shape) -> Outcome<Result<(), String>> {
         for object in render(manifests::VIRTUAL_MACHINE, &self.values(cx.config(), cx.names(), shape))? {
             if object["kind"] == VirtualMachine::RESOURCE.kind
@@ -182,20 +184,21 @@ impl Vm {
             .into_iter()
             .flatten()
             .collect();
+        let own_attachment = config.network.bridge.as_ref().map(|_| format!("{}/hosts", names.hosts));
         json!({
             "namespace": self.namespace,
             "name": self.name,
             "labels": {RUN_LABEL: names.id},
             "mac": self.mac,
-            "network": config.network.attachment.clone().or(config.network.bridge.as_ref().map(|_| format!("{}/hosts", names.hosts))),
+            "network": config.network.attachment.clone().or(own_attachment),
             "storage_class": config.storage_class,
             "cores": shape.cores,
             "memory": shape.memory,
             "terminate_on_reboot": shape.terminate_on_reboot,
             "has_grace": shape.has_grace,
             "is_uefi": shape.firmware == Firmware::Uefi,
-            "disk_order": place(Source::Disk, shape.first),
-            "cd_order": place(Source::Cd, shape.first),
+            "disk_order": boot_order(Source::Disk, shape.first),
+            "cd_order": boot_order(Source::Cd, shape.first),
             "volumes": volumes,
         })
     }
@@ -220,11 +223,11 @@ impl Vm {
         cx.act(&format!("delete VM {}", self.label(cx)), Budget::Api, delete).await
     }
 
-    /// Edits the template so that `first` comes first.
+    /// Edits the VM's template so that `first` comes first in its boot order.
     pub async fn set_first(&self, cx: &Context, first: Source) -> Outcome {
         let disks = json!([
-            {"name": "disk", "bootOrder": place(Source::Disk, first), "disk": {"bus": "virtio"}},
-            {"name": "cd", "bootOrder": place(Source::Cd, first), "cdrom": {"bus": "sata"}},
+            {"name": "disk", "bootOrder": boot_order(Source::Disk, first), "disk": {"bus": "virtio"}},
+            {"name": "cd", "bootOrder": boot_order(Source::Cd, first), "cdrom": {"bus": "sata"}},
         ]);
         let patch = json!({"spec": {"template": {"spec": {"domain": {"devices": {"disks": disks}}}}}});
         let edit = cx.kube().patch::<VirtualMachine>(&self.namespace, &self.name, patch);
@@ -242,6 +245,6 @@ impl Vm {
     }
 }
 
-fn place(device: Source, first: Source) -> u32 {
+fn boot_order(device: Source, first: Source) -> u32 {
     if device == first { 1 } else { 2 }
 }

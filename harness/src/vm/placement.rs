@@ -37,7 +37,7 @@ const NODE_LOCAL: [&str; 9] = [
 
 /// The node selector that every VM gets: that of config, or else the node or zone with the most free memory.
 ///
-/// There is none where a volume can follow a VM to any node that runs VMs.
+/// No selector is needed if a volume can be attached to every node that runs VMs.
 pub(crate) fn selector(config: &Config, classes: &[StorageClass], nodes: &[Node], pods: &[Pod]) -> Option<Labels> {
     if let Some(own) = &config.vm_node_selector {
         return Some(own.clone()).filter(|own| !own.is_empty());
@@ -78,7 +78,7 @@ async fn choose(cx: &Context) -> Outcome<Option<Labels>> {
     if selector(config, &classes, &nodes, &[]).is_none() {
         return Ok(None);
     }
-    // The pods of a large cluster may be too many to list, and the nodes' sizes still tell something.
+    // A large cluster may have too many pods to list. The choice then rests on the nodes' sizes alone.
     Ok(selector(config, &classes, &nodes, &kube.list("", "").await.unwrap_or_default()))
 }
 

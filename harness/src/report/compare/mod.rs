@@ -146,7 +146,7 @@ fn results(bases: &[RunFile], candidate: &RunFile) -> Vec<Finding> {
         let has_failed = before.iter().any(|case| matches!(case.result, CaseResult::Failed | CaseResult::Error));
         let new_cause = now.and_then(|now| with_new_cause(now, &before));
         let kind = match now.map(|case| (case.result, case.earlier.len())) {
-            // An error in the base says nothing of the product, so it excuses no failure.
+            // An error in the base says nothing about the product, so a failure in the candidate still counts as new.
             Some((result @ (CaseResult::Failed | CaseResult::Error), _))
                 if passes == 0 && before.iter().any(|case| case.result == result) =>
             {

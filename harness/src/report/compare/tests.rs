@@ -6,7 +6,10 @@ use super::*;
 
 fn failed(id: &str, component: &str, step: &str) -> Value {
     json!({
-        "name": "disk-boot", "result": "failed", "seconds": 1, "message": format!("disk-boot: \"{step}\" did not happen"),
+        "name": "disk-boot",
+        "result": "failed",
+        "seconds": 1,
+        "message": format!("disk-boot: \"{step}\" did not happen"),
         "steps": [{"name": step, "seconds": 1, "budget": "api", "budget_seconds": 60, "passed": false}],
         "diagnosis": {"id": id, "component": component, "message": "", "remedy": ""},
     })

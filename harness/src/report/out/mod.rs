@@ -31,7 +31,7 @@ impl OutFolder {
         if let Some(file) = evidence.in_the_way.first() {
             return Err(not_ours(file));
         }
-        // The journal goes last, since it says which evidence is ours.
+        // Remove the journal last, since it lists the evidence that bootproof wrote.
         earlier.extend(evidence.ours.iter().cloned().chain(folder.own_files(&[JOURNAL])?));
         folder.remove(&earlier)?;
         evidence.ours.iter().for_each(|file| evidence::remove_empty_folders(path, file));
@@ -45,7 +45,7 @@ impl OutFolder {
         Ok(folder)
     }
 
-    /// Takes a folder for the reports of `account`. In the folder of that same run, damaged reports are replaced too.
+    /// Takes a folder for the reports of `data`. In the folder of that same run, damaged reports are replaced too.
     pub fn for_reports(path: &Path, data: &ReportData) -> Result<Self, ConfigError> {
         let folder = Self::lock(path)?;
         match id_in_journal(&path.join(JOURNAL)) {
@@ -85,7 +85,7 @@ impl OutFolder {
             let path = self.path.join(name);
             match path.metadata() {
                 Err(_) if !path.is_symlink() => {}
-                // A device or a pipe has no content to lose.
+                // A device or a pipe may be written to, since it has no content that could be lost.
                 Ok(found) if !found.is_file() && !found.is_dir() => {}
                 Ok(found) if found.is_file() && (found.len() == 0 || is_ours(name, &path)) => files.push(path),
                 _ => return Err(not_ours(&path)),
