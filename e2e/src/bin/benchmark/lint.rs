@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::measure::{Bench, median, row};
+use crate::measure::{Baseline, Bench, median, row};
 
 /// One host's VM, BMC, BareMetalHost and NMStateConfig. `NAME` and `MAC` stand for its own.
 const HOST: &str = "apiVersion: kubevirt.io/v1
@@ -56,7 +56,12 @@ pub fn many_hosts(bench: &Bench, rounds: u32) -> Result<()> {
         Ok(median(runs.iter().map(|run| run.seconds)))
     };
     let (few, many) = (seconds(400)?, seconds(4000)?);
-    let (measured, baseline) = (format!("{many:.2} s: {:.1} times", many / few), format!("400 hosts: {few:.2} s"));
-    row("`lint` on 4,000 hosts", &measured, &baseline, "12 times, under 5 s", many <= 12.0 * few && many < 5.0);
+    row(
+        "`lint` on 4,000 hosts",
+        &format!("{many:.2} s"),
+        Baseline { name: "400 hosts", measured: format!("{few:.2} s"), ratio: Some(many / few) },
+        "A ratio of 12, under 5 s",
+        many <= 12.0 * few && many < 5.0,
+    );
     Ok(())
 }

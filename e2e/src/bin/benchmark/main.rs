@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use bootproof_lab::assets::Programs;
 use serde_json::{Value, json};
 
-use self::measure::{AS_BOOTPROOF, Bench, Measured, median, row};
+use self::measure::{AS_BOOTPROOF, Baseline, Bench, Measured, median, row};
 
 const PARTS: [&str; 8] = ["latency", "fleeting", "runs", "hosts", "idle", "report", "signals", "lint"];
 
@@ -30,7 +30,7 @@ fn benchmark() -> Result<()> {
         .map_or(Ok(5), |rounds| rounds.parse().map(std::num::NonZeroU32::get))
         .context("usage: benchmark [ROUNDS [PART...]]")?;
     let parts: Vec<_> = arguments.iter().skip(1).map(String::as_str).collect();
-    println!("| Figure | Measured | Baseline | Target | Met |\n| --- | --- | --- | --- | --- |");
+    println!("| Figure | Measured | Baseline | Baseline's figure | Ratio | Target | Met |\n|{}", " --- |".repeat(7));
     for part in if parts.is_empty() { &PARTS } else { &parts[..] } {
         let bench = Bench::new()?;
         match *part {
@@ -71,9 +71,13 @@ fn whole_runs(bench: &Bench, rounds: u32) -> Result<()> {
         let seconds = median(runs.iter().map(|run| run.seconds));
         row(
             figure,
-            &format!("{seconds:.2} s: {:.2} times", seconds / baseline),
-            &format!("bare etcd and kube-apiserver, {baseline:.2} s"),
-            &format!("{target} times"),
+            &format!("{seconds:.2} s"),
+            Baseline {
+                name: "Starting bare etcd and kube-apiserver",
+                measured: format!("{baseline:.2} s"),
+                ratio: Some(seconds / baseline),
+            },
+            &format!("A ratio of {target}"),
             seconds <= target * baseline,
         );
     }
@@ -104,8 +108,8 @@ fn many_hosts(bench: &Bench) -> Result<()> {
         row(
             &format!("{count} hosts, from power-off to Ready"),
             &describe(&many),
-            &format!("3 hosts: {}", describe(&few)),
-            "no slower a host, as many watches, under 200 MB",
+            Baseline { name: "3 hosts", measured: describe(&few), ratio: Some(many.0 / few.0) },
+            "No more time a host, as many watches, under 200 MB",
             many.0 <= few.0 && many.1 == few.1 && many.2.runner < 200,
         );
     }
@@ -127,8 +131,8 @@ fn idle_requests(bench: &Bench) -> Result<()> {
     row(
         "API requests while waiting 60 s",
         &format!("{}, and {} watch renewals", others.len(), renewals.len()),
-        "",
-        "none, renewals aside",
+        Baseline::default(),
+        "None but renewals",
         others.is_empty() && !renewals.is_empty(),
     );
     Ok(())
@@ -157,9 +161,13 @@ fn long_report(bench: &Bench) -> Result<()> {
     let times = long.seconds / short.seconds;
     row(
         "`report` on 1,000,000 events",
-        &format!("{:.1} s: {times:.1} times, {} MB", long.seconds, long.runner),
-        &format!("100,000 events: {:.2} s, {} MB", short.seconds, short.runner),
-        "12 times, under 300 MB",
+        &format!("{:.1} s, {} MB", long.seconds, long.runner),
+        Baseline {
+            name: "100,000 events",
+            measured: format!("{:.2} s, {} MB", short.seconds, short.runner),
+            ratio: Some(times),
+        },
+        "A ratio of 12, under 300 MB",
         times <= 12.0 && long.runner < 300,
     );
     Ok(())
@@ -174,6 +182,12 @@ fn signals(bench: &Bench) -> Result<()> {
     ];
     let times = moments.iter().map(|moment| bench.interrupt(moment)).collect::<Result<Vec<_>>>()?;
     let longest = times.into_iter().fold(0.0, f64::max);
-    row("From SIGTERM to whole reports", &format!("{longest:.2} s at most"), "", "2 s", longest <= 2.0);
+    row(
+        "From SIGTERM to whole reports",
+        &format!("{longest:.2} s at most"),
+        Baseline::default(),
+        "2 s",
+        longest <= 2.0,
+    );
     Ok(())
 }

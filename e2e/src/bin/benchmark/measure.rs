@@ -106,6 +106,17 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     values[values.len() / 2]
 }
 
-pub fn row(figure: &str, measured: &str, baseline: &str, target: &str, is_met: bool) {
-    println!("| {figure} | {measured} | {baseline} | {target} | {} |", if is_met { "yes" } else { "**no**" });
+/// What a figure is compared with.
+#[derive(Default)]
+pub struct Baseline {
+    pub name: &'static str,
+    pub measured: String,
+    /// The figure divided by the baseline's, where that has a meaning.
+    pub ratio: Option<f64>,
+}
+
+pub fn row(figure: &str, measured: &str, baseline: Baseline, target: &str, is_met: bool) {
+    let ratio = baseline.ratio.map(|ratio| format!("{ratio:.2}")).unwrap_or_default();
+    let met = if is_met { "yes" } else { "**no**" };
+    println!("| {figure} | {measured} | {} | {} | {ratio} | {target} | {met} |", baseline.name, baseline.measured);
 }

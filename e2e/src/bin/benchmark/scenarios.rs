@@ -13,7 +13,7 @@ use bootproof::harness::{Budget, Context, Failure, Need, Outcome, Scenario, Suit
 use futures::{AsyncBufReadExt, StreamExt};
 use serde_json::json;
 
-use crate::measure::{median, row};
+use crate::measure::{Baseline, median, row};
 
 pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("latency", Suite::Extended, "A benchmark.", |cx| Box::pin(latency(cx))),
@@ -97,9 +97,9 @@ async fn latency(cx: &Context) -> Outcome {
     let [asserted, watched, waited] = [asserted, watched, waited].map(median);
     row(
         "From a write to a satisfied assertion",
-        &format!("{asserted:.2} ms: {:.2} times the watch", asserted / watched),
-        &format!("a bare watch, {watched:.2} ms; `kubectl wait`, {waited:.2} ms"),
-        "1.2 times, and ahead of kubectl",
+        &format!("{asserted:.2} ms"),
+        Baseline { name: "A bare watch", measured: format!("{watched:.2} ms"), ratio: Some(asserted / watched) },
+        &format!("A ratio of 1.2, and ahead of `kubectl wait`, which takes {waited:.2} ms"),
         asserted <= 1.2 * watched && asserted < waited,
     );
     Ok(())
@@ -134,8 +134,12 @@ async fn fleeting(cx: &Context) -> Outcome {
     row(
         "1,000 states that each last one write",
         &format!("{own} missed"),
-        &format!("a poller misses {quick} at 50 ms, {slow} at 3 s"),
-        "none missed",
+        Baseline {
+            name: "Polling every 50 ms; every 3 s",
+            measured: format!("{quick} missed; {slow} missed"),
+            ratio: None,
+        },
+        "None missed",
         own == 0,
     );
     Ok(())
