@@ -1,5 +1,7 @@
 //! The manual says what the code does.
 
+mod config_keys;
+
 use bootproof::harness::Budget;
 use bootproof::harness::budget::brief;
 use bootproof::harness::diagnosis::{Blame, Cause};

@@ -13,13 +13,13 @@ use crate::files::resolve;
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Attachment {
-    /// Files or folders of CRDs that it needs.
+    /// Files or folders of CRDs. They replace the lab's own and those of `--crds`.
     #[serde(default)]
     pub crds: Vec<PathBuf>,
-    /// Files to write into its working folder, by name.
+    /// Files to write into the working folder, as a map from a plain file name to its text.
     #[serde(default)]
     pub files: BTreeMap<String, String>,
-    /// Its processes. Each starts once the one before is ready.
+    /// The component's processes, at least one. Each starts once the one before is ready.
     pub processes: Vec<AttachedProcess>,
 }
 
@@ -28,17 +28,17 @@ pub struct Attachment {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct AttachedProcess {
-    /// What its lines begin with in the log.
+    /// The prefix of the process's lines in the log.
     pub name: Name,
     /// A command that must succeed first, such as one that creates a database.
     #[serde(default)]
     pub prepare: Vec<String>,
-    /// The program, and then its arguments.
+    /// The program and its arguments. No shell reads them.
     pub command: Vec<String>,
-    /// Its environment, beside bootproof's own.
+    /// Environment for `command` and `prepare`, in addition to bootproof's own, `KUBECONFIG` and the proxy's variables.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
-    /// A URL that answers 200 once it is ready. Without one, it is ready when it has started.
+    /// A URL that answers 2xx once the process is ready. Without one, the process is ready when it has started.
     #[serde(default)]
     pub ready: Option<String>,
 }

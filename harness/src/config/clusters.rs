@@ -44,7 +44,7 @@ pub enum ClusterKind {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Local {
-    /// How QEMU runs the guests.
+    /// How QEMU runs the guests. KVM is used only if this asks for it.
     pub accelerator: Accelerator,
     /// The QEMU program, if it is not `qemu-system-x86_64` on the `PATH`.
     pub qemu: Option<PathBuf>,
@@ -52,13 +52,13 @@ pub struct Local {
     pub ovmf: Option<PathBuf>,
     /// A folder of CRDs to install in place of the lab's own.
     pub crds: Option<PathBuf>,
-    /// Ways in which to break the lab on purpose.
+    /// The faults to plant in the lab. `bootproof faults` lists them.
     pub faults: Vec<String>,
-    /// Ways in which to make the lab as awkward as a real cluster. A run must pass in spite of them.
+    /// Difficulties of healthy clusters for the lab to imitate. A run must pass in spite of them.
     pub obstacles: Vec<String>,
-    /// For a component, the real programs that take its model's place.
+    /// For each component, commands of your own to run in place of its model.
     pub attach: BTreeMap<String, super::Attachment>,
-    /// For a component, or for `all`: where its real programs come from. Built-in presets run them in the model's place.
+    /// For each component, or for `all`, where its real programs come from: `release`, a folder or an image.
     pub real: BTreeMap<String, super::RealSource>,
 }
 
@@ -79,15 +79,15 @@ pub enum Accelerator {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct KindCluster {
-    /// The cluster's name, if it is not to be the run's id.
+    /// The cluster's name. By default, the run's id.
     pub name: Option<Name>,
-    /// A kind config in place of the built-in one.
+    /// A kind config to use in place of `kind/cluster.yaml`. Registry mirrors for the nodes go there.
     pub config: Option<PathBuf>,
-    /// The node image.
+    /// The node image. By default, that of `config`, or else the pinned Kubernetes 1.35, which needs cgroup v2.
     pub image: Option<String>,
     /// The container engine. By default Docker, or else Podman.
     pub engine: Option<Engine>,
-    /// A container network that exists, in place of kind's own.
+    /// An existing container network to use in place of kind's own.
     pub network: Option<String>,
     /// Whether to build the hosts' bridge, their DNS records and an ingress controller.
     pub hosts_network: bool,
@@ -107,24 +107,29 @@ pub enum Engine {
 #[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub struct OpenshiftCluster {
-    /// The name of the cluster and of its libvirt network, if it is not to be the run's id.
+    /// The name of the cluster and of its libvirt network, of up to 15 characters. By default, the run's id.
     pub name: Option<Name>,
-    /// A minor or an exact release.
+    /// A minor or an exact OpenShift release. This is kcli's `tag`.
     pub release: String,
-    /// `stable`, `candidate`, `nightly` or `ci`.
+    /// `stable`, `candidate`, `nightly` or `ci`. This is kcli's `version`.
     pub stream: String,
+    /// The number of control plane nodes.
     pub control_planes: u32,
+    /// The number of worker nodes.
     pub workers: u32,
+    /// The CPU cores of each node.
     pub cores: u32,
+    /// The memory of each node.
     pub memory: Size,
+    /// The size of each node's system disk.
     pub disk: Size,
-    /// The second disk, for LVMS.
+    /// The size of each node's second disk, which LVMS takes.
     pub data_disk: Size,
     /// The first address of the /24 that the cluster, MetalLB and the hosts share.
     pub subnet: Ipv4Addr,
-    /// More kcli parameters, which beat the rendered ones.
+    /// More kcli parameters, which override those that bootproof sets. `force` is refused, since it deletes a cluster
+    /// of the same name.
     pub parameters: BTreeMap<String, serde_json::Value>,
 }
 
@@ -151,13 +156,13 @@ impl Default for OpenshiftCluster {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ExistingCluster {
-    /// The kubeconfig. By default `KUBECONFIG`, or else `~/.kube/config`.
+    /// The kubeconfig file. By default `KUBECONFIG`, or else `~/.kube/config`.
     pub kubeconfig: Option<PathBuf>,
-    /// The context, if it is not the current one.
+    /// The kubeconfig's context to use. By default, the current one.
     pub context: Option<String>,
-    /// Whether operators that are missing may be installed.
+    /// Whether the run may install the operators that are missing.
     pub install: bool,
-    /// Whether objects that are there already may be changed.
+    /// Whether the run may change the settings of operators that are installed.
     pub reconfigure: bool,
 }
 

@@ -13,14 +13,14 @@ use crate::api::Labels;
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ExternalHosts {
-    /// What they all are.
+    /// The processor architecture of all the machines.
     pub architecture: Architecture,
-    /// The cluster that they join, which is not the VMs'.
+    /// The hosted cluster that the machines join, which is not that of the VMs. The default release is for x86-64 only.
     pub hosted_cluster: HostedCluster,
-    /// That cluster's mirrors, beside `install.mirrors`.
+    /// That cluster's mirrors, in addition to `install.mirrors`.
     #[serde(default)]
     pub mirrors: BTreeMap<String, Vec<String>>,
-    /// The machines.
+    /// The machines. Each needs a `command` or a `bmc`.
     pub hosts: Vec<ExternalHost>,
 }
 
@@ -53,22 +53,24 @@ impl Architecture {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ExternalHost {
-    /// The name that its Node gets.
+    /// The name that the machine's Node gets.
     pub name: Name,
-    /// The MAC by which its Agent is found.
+    /// The MAC by which the machine's Agent is found.
     pub mac: Mac,
-    /// The disk to install, which is overwritten.
+    /// The path or id of the disk to install to. The disk is overwritten.
     pub install_disk: String,
-    /// A program that boots it from the URL in `BOOTPROOF_ISO_URL`.
+    /// A program that boots the machine named in `BOOTPROOF_HOST` from the URL in `BOOTPROOF_ISO_URL`, and exits 0
+    /// within the budget `first-boot`.
     #[serde(default)]
     pub command: Vec<String>,
-    /// A program that switches it off afterwards.
+    /// A program that switches the machine off afterwards. Without one, a machine that `command` booted stays on.
     #[serde(default)]
     pub off_command: Vec<String>,
-    /// More environment for both.
+    /// More environment for both programs. A value is masked if its name contains `PASSWORD`, `TOKEN`, `SECRET` or
+    /// `KEY`.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
-    /// Its Redfish BMC.
+    /// The machine's Redfish BMC, to use in place of `command`.
     #[serde(default)]
     pub bmc: Option<ExternalBmc>,
 }
@@ -78,17 +80,17 @@ pub struct ExternalHost {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ExternalBmc {
-    /// An `http` or `https` URL, with the system's path if the BMC has several.
+    /// An `http` or `https` URL that the runner can reach, with the system's path if the BMC has several systems.
     pub address: String,
-    /// The user.
+    /// The user to log in as.
     pub username: String,
-    /// The password, unless it is in a file.
+    /// The password. Give this or `passwordFile`.
     #[serde(default)]
     pub password: Option<String>,
     /// A file with the password.
     #[serde(default)]
     pub password_file: Option<PathBuf>,
-    /// Whether to accept any certificate.
+    /// Whether to accept any TLS certificate.
     #[serde(default)]
     pub insecure: bool,
 }
@@ -125,15 +127,15 @@ impl ExternalHosts {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct VirtHealth {
-    /// The labels of the nodes for virt-api and virt-controller.
+    /// The labels of the nodes for virt-api and virt-controller. By default, any node.
     pub infra_nodes: Labels,
-    /// The labels of the nodes for virt-handler.
+    /// The labels of the nodes for virt-handler. By default, any node.
     pub workload_nodes: Labels,
-    /// The memory limit of CDI's pods.
+    /// The memory limit of CDI's pods. By default, the HyperConverged's own, if it has one.
     pub cdi_memory: Option<Size>,
-    /// The size of a `ReadWriteMany` volume that must bind.
+    /// The size of a `ReadWriteMany` volume that must bind. By default, none is made.
     pub shared_volume: Option<Size>,
-    /// More to expect, of any object.
+    /// Other objects that must exist, each with the condition and fields that it must have.
     pub conditions: Vec<Expectation>,
 }
 
@@ -141,17 +143,20 @@ pub struct VirtHealth {
 #[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub struct Expectation {
+    /// The object's `apiVersion`.
     pub api_version: String,
+    /// The object's kind.
     pub kind: String,
+    /// The object's namespace, if its kind has one.
     #[serde(default)]
     pub namespace: String,
+    /// The object's name.
     pub name: String,
     /// A condition that must be True.
     #[serde(default)]
     pub condition: Option<String>,
-    /// For a path such as `status.phase`, its value.
+    /// The value that each dotted path, such as `status.phase`, must have.
     #[serde(default)]
     pub fields: BTreeMap<String, String>,
 }
@@ -161,14 +166,15 @@ pub struct Expectation {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Upgrade {
-    /// Which operator.
+    /// The operator to upgrade.
     pub operator: Upgradable,
-    /// The CSV to install first, on a cluster that the run boots.
+    /// The CSV to install first, if this run boots the cluster and `install` pins no `csv`. For `up`, pin that `csv`
+    /// instead.
     #[serde(default)]
     pub from: Option<String>,
     /// The CSV to reach.
     pub to: String,
-    /// The channel that has it, if that is another.
+    /// The channel that has `to`, if that is not the Subscription's channel.
     #[serde(default)]
     pub channel: Option<String>,
 }

@@ -11,7 +11,8 @@ use super::{Name, Sources};
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Install {
-    /// Which way each part is installed.
+    /// The method by which each part is installed. By default `openshift` if the cluster has OLM, and otherwise
+    /// `manifests`.
     pub from: InstallMethods,
     /// OpenShift Virtualization.
     pub cnv: Operator,
@@ -25,19 +26,23 @@ pub struct Install {
     pub metallb: Operator,
     /// The addresses that MetalLB hands out, as ranges or CIDRs. With none, MetalLB is not installed.
     pub load_balancer_addresses: Vec<String>,
-    /// assisted-service.
+    /// Settings of assisted-service.
     pub assisted: Assisted,
-    /// Whether to turn on KubeVirt's `RebootPolicy` gate. By default, only in the live-ISO flow.
+    /// Whether to turn on KubeVirt's `RebootPolicy` gate. By default, only in the live-ISO flow. CNV has no setting for
+    /// the gate, so it is patched in, and the HyperConverged reports `TaintedConfiguration`.
     pub reboot_policy_gate: Option<bool>,
-    /// Whether a KubeVirt from manifests emulates its guests' CPUs. By default, only if no node has KVM.
+    /// Whether a KubeVirt from manifests emulates its guests' CPUs. By default, only if no node has KVM. For CNV, set
+    /// `KVM_EMULATION` in `cnv.env` instead.
     pub emulation: Option<bool>,
-    /// Sources in place of a bundle's pinned ones.
+    /// For each bundle, sources to use in place of the pinned ones.
     pub manifests: BTreeMap<Bundle, Sources>,
-    /// The version that a bundle or a component must have. A bundle is installed at it.
+    /// For each bundle or component, the version that it must have. A bundle is installed at that version.
     pub versions: BTreeMap<String, String>,
-    /// For an image's repository, the image to use in its place.
+    /// For each repository, the image to use in its place, in the containers and variables of all that is applied.
+    /// Under OLM, use `catalogImage` or `env` instead.
     pub images: BTreeMap<String, String>,
-    /// For a registry or a repository, its mirrors.
+    /// For each registry or repository, its mirrors. They are given to the nodes, assisted-service and the
+    /// HostedCluster.
     pub mirrors: BTreeMap<String, Vec<String>>,
 }
 
@@ -73,12 +78,16 @@ operators! {
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub struct InstallMethods {
+    /// How KubeVirt and CDI are installed.
     pub virtualization: Option<InstallMethod>,
+    /// How the baremetal-operator and Ironic are installed.
     pub metal3: Option<InstallMethod>,
+    /// How assisted-service is installed. Only this part can be `community`.
     pub assisted: Option<InstallMethod>,
+    /// How HyperShift is installed.
     pub hypershift: Option<InstallMethod>,
+    /// How MetalLB is installed.
     pub metallb: Option<InstallMethod>,
 }
 
@@ -119,19 +128,19 @@ impl InstallMethods {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Operator {
-    /// The package.
+    /// The name of the operator's package in the catalog.
     pub package: Option<String>,
-    /// The namespace to install it in.
+    /// The namespace to install the operator in.
     pub namespace: Option<Name>,
-    /// The channel.
+    /// The channel to subscribe to.
     pub channel: Option<String>,
-    /// The exact ClusterServiceVersion.
+    /// The exact ClusterServiceVersion. Only the InstallPlan for that version is approved.
     pub csv: Option<String>,
     /// A CatalogSource in `openshift-marketplace`.
     pub catalog: Option<String>,
-    /// A catalog image, for which bootproof makes the CatalogSource.
+    /// In place of `catalog`, a catalog image. The run creates a CatalogSource for it.
     pub catalog_image: Option<String>,
-    /// Environment for the operator's pods, which is also how its operands' images are overridden.
+    /// Environment for the operator's pods. Use it also to override the images that the operator deploys.
     pub env: BTreeMap<String, String>,
 }
 
@@ -140,11 +149,11 @@ pub struct Operator {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Assisted {
-    /// How it drives a BareMetalHost.
+    /// How the service drives a BareMetalHost. By default `converged`.
     pub flow: Flow,
-    /// The RHCOS images. By default, the one that matches the hosted cluster's release.
+    /// The RHCOS images that the service offers. By default, the one for each hosted cluster's release.
     pub os_images: Vec<OsImage>,
-    /// What a worker must have, if that is not to be the service's default.
+    /// The hardware that a worker must have, in place of the service's own requirements.
     pub worker_minimum: Option<super::HostSize>,
     /// More environment for the service.
     pub env: BTreeMap<String, String>,
@@ -163,11 +172,14 @@ impl Assisted {
 /// One RHCOS live ISO, with upstream's field names.
 #[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[allow(missing_docs)]
 pub struct OsImage {
+    /// The OpenShift release that the image is for, such as `4.21`.
     pub openshift_version: String,
+    /// The version of RHCOS.
     pub version: String,
+    /// The URL of the live ISO.
     pub url: String,
+    /// The processor architecture, such as `x86_64`.
     pub cpu_architecture: String,
 }
 

@@ -1,4 +1,4 @@
-//! A run's settings. `docs/configuration.md` describes every key.
+//! A run's settings. `docs/config-keys.md` is generated from the comments on these types.
 
 mod attach;
 mod budgets;
@@ -60,76 +60,79 @@ pub const FORMAT: u32 = 1;
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Config {
-    /// The version of the file's format.
+    /// The version of this file's format, which is 1.
     pub format: Option<u32>,
     /// Where the management cluster comes from.
     pub cluster: Option<ClusterKind>,
     /// The scenarios to run.
     pub scenarios: Vec<String>,
-    /// The suite to run, beside any scenarios named.
+    /// The suite to run, in addition to any `scenarios`.
     pub suite: Option<Suites>,
-    /// The run's folder.
+    /// The folder for the run's reports and evidence.
     pub out: Option<PathBuf>,
     /// Where a run makes its own folder when there is no `out`.
     #[serde(skip)]
     pub reports: PathBuf,
-    /// The folder that names the cluster.
+    /// The state folder, which records the cluster for later commands.
     pub state: Option<PathBuf>,
     /// The cluster of the run that this one repeats.
     #[serde(skip)]
     pub earlier_cluster: Option<EarlierCluster>,
-    /// When to leave what the run made.
+    /// When to leave the cluster, or the run's objects, in place after the run.
     pub keep: Keep,
     /// The lowest verdict that exits 0.
     pub require: Option<Verdict>,
     /// How many scenarios may run at once.
     pub jobs: Option<NonZeroUsize>,
-    /// How often a scenario that went wrong is tried again.
+    /// How many more times a scenario that went wrong is tried.
     pub retries: u8,
-    /// How JUnit tells of one that then passed.
+    /// The CI system for which `junit.xml` marks a scenario that passed on a retry.
     pub flakes: FlakeFormat,
-    /// When the run stops its scenarios, reports and cleans up.
+    /// How long the run may take before it stops its scenarios, reports and cleans up.
     pub deadline: Option<Span>,
-    /// The part of the selected scenarios to run.
+    /// The part of the selected scenarios to run, as `I/N`.
     pub shard: Option<Shard>,
     /// Failures that do not fail the run, as `SCENARIO/DIAGNOSIS`, each with the reason.
     pub known_failures: BTreeMap<String, String>,
     /// A file to which a summary in Markdown is appended.
     #[serde(skip)]
     pub step_summary: Option<PathBuf>,
-    /// The hosts that become Agents.
+    /// The VMs that become Agents. By default there are three, `worker-0` to `worker-2`.
     pub hosts: Hosts,
-    /// The size of each of them.
+    /// The hardware of each host. assisted-service requires 2 cores, 8 GiB and 100 GB of a worker.
     pub host_size: HostSize,
-    /// Their network.
+    /// The hosts' network.
     pub network: Network,
-    /// The StorageClass of every volume that bootproof asks for.
+    /// The StorageClass of the volumes that bootproof asks for, and from KubeVirtBMC 0.11 of inserted media. By
+    /// default, the cluster's default class.
     pub storage_class: Option<String>,
-    /// The labels of the nodes for VMs and their volumes. By default, one node or zone where storage needs that.
+    /// The labels of the nodes for VMs and their volumes. `{}` allows any node. By default, one node or zone is chosen
+    /// if the storage needs that.
     pub vm_node_selector: Option<BTreeMap<String, String>>,
-    /// A file with the pull secret.
+    /// A file with the pull secret. By default, the cluster's Secret `openshift-config/pull-secret`.
     pub pull_secret: Option<PathBuf>,
-    /// A file with an SSH public key for the hosts. By default, one of the user's own.
+    /// A file with an SSH public key for the discovery hosts. By default, your own `id_ed25519.pub` or `id_rsa.pub`.
     pub ssh_key: Option<PathBuf>,
-    /// The server of the probe ISO.
+    /// The web server of the probe ISO.
     pub probe: Probe,
-    /// The operators.
+    /// Which operators are installed, from where, and at which versions.
     pub install: Install,
-    /// The cluster that the hosts join.
+    /// The hosted cluster that the hosts join.
     pub hosted_cluster: HostedCluster,
-    /// The machines of `external-hosts`.
+    /// The machines of the scenario `external-hosts`.
     pub external_hosts: Option<ExternalHosts>,
-    /// What `virt-health` expects.
+    /// What the scenario `virt-health` expects.
     pub virt_health: Option<VirtHealth>,
-    /// What `operator-upgrade` does.
+    /// The upgrade that the scenario `operator-upgrade` makes.
     pub upgrade: Option<Upgrade>,
     /// The checks of `doctor` whose errors are only warnings, by the names that it prints.
     pub ignore_checks: Vec<String>,
-    /// Limits in place of the default ones.
+    /// Time limits that replace the default ones, by the budget's name.
     pub budgets: BTreeMap<Budget, Span>,
-    /// A factor on every budget.
+    /// A factor by which every budget is multiplied, from 0.001 to 1000.
     pub budget_scale: Option<f64>,
-    /// A program, with its arguments, to run beside the gathering of a failed case's evidence.
+    /// A program and its arguments, such as `[oc, adm, must-gather]`. It runs after a failure, with `KUBECONFIG` and
+    /// `BOOTPROOF_CASE` set, in a temporary folder whose files become evidence.
     pub evidence_command: Vec<String>,
     /// Settings of `--cluster local`.
     pub local: Local,
@@ -165,13 +168,13 @@ pub struct Hosts(pub Vec<Host>);
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Host {
-    /// The name of its VM, BMC, BareMetalHost and Node.
+    /// The name of the host's VM, BMC, BareMetalHost and Node.
     pub name: Name,
-    /// The `worker-role` label of its Agent and Node.
+    /// The `worker-role` label of the host's Agent and Node.
     pub role: Name,
-    /// Their `worker-zone` label.
+    /// The `worker-zone` label of the host's Agent and Node.
     pub zone: Name,
-    /// Its MAC. One is made from the run's id if this is left out.
+    /// The host's MAC. By default, one is made from the run's id.
     #[serde(default)]
     pub mac: Option<Mac>,
 }
@@ -196,10 +199,12 @@ impl Default for Hosts {
 #[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub struct HostSize {
+    /// The number of CPU cores.
     pub cores: std::num::NonZeroU32,
+    /// The amount of memory.
     pub memory: Size,
+    /// The size of the disk.
     pub disk: Size,
 }
 
@@ -225,13 +230,13 @@ impl HostSize {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Probe {
-    /// Where it runs, and where the boot and BMC scenarios put their VMs.
+    /// The namespace of the server, and of the VMs of the boot and BMC scenarios.
     pub namespace: Name,
-    /// An image with `sh`, `cp`, `truncate` and BusyBox's `httpd`.
+    /// The server's image, which needs `sh`, `cp`, `truncate` and BusyBox's `httpd`.
     pub image: String,
-    /// What the ISO is padded to.
+    /// The size that the ISO is padded to. By default `320Mi`, and `2Mi` on the lab.
     pub size: Option<Size>,
-    /// The node that it must run on.
+    /// The node that the server must run on. By default, any.
     pub node: Option<String>,
 }
 

@@ -11,24 +11,29 @@ use super::Name;
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Network {
-    /// A NetworkAttachmentDefinition that exists, as `namespace/name`.
+    /// An existing NetworkAttachmentDefinition for the hosts, as `namespace/name`.
     pub attachment: Option<String>,
-    /// A Linux bridge on every node, for which bootproof makes the attachment. With neither, hosts sit behind NAT.
+    /// In place of `attachment`, a Linux bridge that every node has, or `br-ex` on OpenShift. The run then creates the
+    /// attachment. With neither key, the hosts sit behind the pod network's NAT.
     pub bridge: Option<String>,
-    /// Addresses for the hosts. Without them, they use DHCP.
+    /// Static addresses: one for each of `hosts`, and one each for `agent-approval`, `uefi-boot` and `early-binding` if
+    /// they are selected. Without a pool, the hosts use DHCP.
     pub static_pool: Option<StaticPool>,
-    /// The DNS server that knows the hosted cluster's names, if it is not the one from DHCP.
+    /// The DNS server for hosts with static addresses. `staticPool` requires it.
     pub resolver: Option<Ipv4Addr>,
 }
 
 /// Addresses that follow each other.
 #[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[allow(missing_docs)]
 pub struct StaticPool {
+    /// The pool's first address.
     pub first: Ipv4Addr,
+    /// The pool's last address.
     pub last: Ipv4Addr,
+    /// The length of the network's prefix, up to 30.
     pub prefix_length: u8,
+    /// The hosts' default gateway.
     pub gateway: Ipv4Addr,
 }
 
@@ -44,17 +49,17 @@ impl StaticPool {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct HostedCluster {
-    /// Its name, where DNS records fix it. Otherwise the run's id.
+    /// The cluster's name, as its DNS records have it. By default, the run's id.
     pub name: Option<Name>,
-    /// The OpenShift release.
+    /// The image of the cluster's OpenShift release.
     pub release_image: String,
-    /// The domain that its names end in.
+    /// The domain that the cluster's DNS names end in.
     pub base_domain: String,
-    /// How the hosts reach its control plane.
+    /// How the hosts reach the control plane. `node-port` requires a node's address in `apiAddress`.
     pub publishing: Publishing,
-    /// Where `api` and `api-int` lead.
+    /// The address that the cluster's `api` and `api-int` names lead to.
     pub api_address: Option<Ipv4Addr>,
-    /// Where `*.apps` leads. The router runs on the hosts.
+    /// The address that the cluster's `*.apps` names lead to. Its router runs on the hosts.
     pub ingress_address: Option<Ipv4Addr>,
 }
 

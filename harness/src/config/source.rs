@@ -38,19 +38,19 @@ pub enum Source {
 #[derive(Default, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct SourceKeys {
-    /// A YAML file, or a folder of them.
+    /// A YAML file, a folder of them, or a URL.
     #[serde(skip_serializing_if = "Option::is_none")]
     manifest: Option<Location>,
-    /// What `kubectl kustomize` prints for it.
+    /// A folder or URL to build with `kubectl kustomize`.
     #[serde(skip_serializing_if = "Option::is_none")]
     kustomization: Option<Location>,
-    /// What `helm template` prints for it.
+    /// A chart to render with `helm template`.
     #[serde(skip_serializing_if = "Option::is_none")]
     chart: Option<Chart>,
-    /// What a program prints: its name, and then its arguments.
+    /// A program that prints manifests, and its arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
     command: Option<Vec<String>>,
-    /// Objects, written out.
+    /// Kubernetes objects, written out in the config.
     #[serde(skip_serializing_if = "Option::is_none")]
     objects: Option<Vec<Value>>,
     /// The SHA-256 that the file, or what the program prints, must have.
@@ -102,9 +102,9 @@ impl From<Source> for SourceKeys {
 pub struct Chart {
     /// A folder, an archive, or an `oci://` reference.
     pub location: Location,
-    /// Where it is installed.
+    /// The namespace to install the chart in.
     pub namespace: Name,
-    /// Its version, where the location does not fix it.
+    /// The chart's version, if `location` does not fix it.
     #[serde(default)]
     pub version: Option<String>,
     /// A file of values.
