@@ -1,0 +1,43 @@
+//! An installed host boots from its disk, and keeps doing so.
+//!
+//! A real installed system prints nothing that can be relied on, so the evidence is what only the disk can cause: the
+//! discovery ISO has no kubelet, and would register the Agent again.
+
+use bootproof_harness::assert::equal;
+use bootproof_harness::fleet::{INSTALL_STAGES, JOINED, Pool, PoolOf, agent_state};
+use bootproof_harness::timeline::View;
+use bootproof_harness::{Budget, Context, Need, Outcome, Scenario, Suite};
+
+pub(crate) const SCENARIO: Scenario = Scenario::new(
+    "disk-boot",
+    Suite::Core,
+    "An Agent passes its install states in order, reboots into its disk and joins, and its Node comes back after a power cycle.",
+    |cx| Box::pin(run(cx)),
+)
+.needs(&[Need::Hosts]);
+
+async fn run(cx: &Context) -> Outcome {
+    let (hosted, hosts) = futures::try_join!(cx.hosted_cluster(), cx.free_hosts())?;
+    let (host, name) = (&hosts[0], hosts[0].name());
+
+    let mark = cx.mark().await?;
+    Pool::create(cx, "one", 1, &[host.selector()], PoolOf::SharedHosts).await?;
+    let state = |view: &View| agent_state(host.agent(view)?, JOINED).map(str::to_owned);
+    cx.in_order(
+        mark,
+        &format!("the Agent of {name} passes its install states in order"),
+        Budget::Install,
+        INSTALL_STAGES,
+        state,
+    )
+    .await?;
+    cx.until(&format!("Node {name} is Ready"), Budget::NodeReady, |view| hosted.ready_node(view, name).map(drop))
+        .await?;
+
+    let mark = cx.mark().await?;
+    host.survives_power_cycle(cx, &hosted).await?;
+    cx.never(mark, &format!("the Agent of {name} never leaves {JOINED}"), |view| {
+        equal("Agent", JOINED, host.agent(view)?.state())
+    })
+    .await
+}
