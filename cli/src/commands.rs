@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bootproof_harness::config::{ConfigError, ExistingCluster};
+use bootproof_harness::config::{Config, ConfigError, ExistingCluster};
 use bootproof_harness::doctor::Level;
 use bootproof_harness::files::{resolve, shell_word};
 use bootproof_harness::matrix::{Matrix, Sweep};
@@ -14,7 +14,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use serde_json::{Value, json};
 use strum::{EnumMessage, VariantArray};
 
-use crate::options::{ClusterOptions, RunOptions, path_in, working_folder};
+use crate::options::{ClusterOptions, RunOptions, ScenarioFiles, path_in, working_folder};
 use crate::runtime::{block_on, provider};
 use crate::terminal::print;
 
@@ -77,6 +77,11 @@ enum Command {
     },
     /// List the scenarios
     List {
+        #[command(flatten)]
+        files: ScenarioFiles,
+        /// A YAML config file, for its scenario files
+        #[arg(long, env = "BOOTPROOF_CONFIG", value_name = "FILE")]
+        config: Option<PathBuf>,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -96,15 +101,10 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let (matches, here) = (matches.subcommand().map_or(&matches, |(_, matches)| matches), working_folder(false));
     let runner = |options: &RunOptions| {
-        let config = options.config(matches, &here)?;
-        let selected = select(catalog, &config)?;
-        Runner::new(
-            config,
-            catalog,
-            selected,
-            format!("{} run{}", program(), options.cluster.to_command_line()),
-            provider,
-        )
+        let (config, catalog) = options.config_and_catalog(matches, &here, catalog)?;
+        let selected = select(&catalog, &config)?;
+        let command = format!("{} run{}", program(), options.to_command_line(&config));
+        Runner::new(config, &catalog, selected, command, provider)
     };
     match command {
         Command::Run(options) => match options.exit_with_nothing_to_rerun(matches, &here)? {
@@ -158,13 +158,14 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
         }
         Command::Matrix { file, fresh, mut options } => {
             let matrix = Matrix::load(&resolve(&file, &here))?;
-            let command = format!("{} matrix {}{}", program(), shell_word(&file), options.cluster.to_command_line());
+            let repeated = options.to_command_line(&Config::default());
+            let command = format!("{} matrix {}{repeated}", program(), shell_word(&file));
             options.cluster.config = options.cluster.config.or(matrix.config.clone());
-            let config = options.config(matches, &here)?;
+            let (config, catalog) = options.config_and_catalog(matches, &here, catalog)?;
             let sweep = Sweep {
-                selected: select(catalog, &config)?,
+                selected: select(&catalog, &config)?,
                 config,
-                catalog,
+                catalog: &catalog,
                 command,
                 providers: provider,
                 is_fresh: fresh,
@@ -184,7 +185,10 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
             Ok(Exit::Passed)
         }
         Command::Lint { files, json } => Ok(crate::lint::run(&files, json)?),
-        Command::List { json } => {
+        Command::List { files, config, json } => {
+            let mut config = config.map(|file| Config::load(&resolve(&file, &here))).transpose()?.unwrap_or_default();
+            files.put_into(&mut config, &here);
+            let catalog = bootproof_harness::scenario_file::load(catalog, &mut config)?;
             let rows = catalog
                 .iter()
                 .map(|scenario| json!({"name": scenario.name, "suite": scenario.suite, "claim": scenario.claim}));

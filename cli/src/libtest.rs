@@ -34,12 +34,12 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
     if let Some(exit) = options.exit_with_nothing_to_rerun(&matches, &working_folder(true))? {
         return Ok(exit);
     }
-    let mut config = options.config(&matches, &working_folder(true))?;
+    let (mut config, catalog) = options.config_and_catalog(&matches, &working_folder(true), catalog)?;
     config.jobs = config.jobs.or(libtest.test_threads.and_then(std::num::NonZeroUsize::new));
 
     // A filter looks through every suite, unless scenarios were chosen as well.
     let is_open = config.scenarios.is_empty() && config.suite.is_none() && libtest.filter.is_some();
-    let offered = if is_open { catalog.to_vec() } else { select(catalog, &config)? };
+    let offered = if is_open { catalog.clone() } else { select(&catalog, &config)? };
     let idle = |scenario: &Scenario| Trial::test(scenario.name, || Err("it was not meant to run".into()));
     let is_wanted =
         |scenario: &&Scenario| !libtest.is_filtered_out(&idle(scenario)) && !libtest.is_ignored(&idle(scenario));
@@ -59,13 +59,8 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
     if let (Some(_), [scenario]) = (std::env::var_os("NEXTEST_RUN_ID"), &selected[..]) {
         config.out = config.out.map(|out| out.join(scenario.name));
     }
-    let runner = Runner::new(
-        config,
-        catalog,
-        selected.clone(),
-        format!("cargo test --{}", options.cluster.to_command_line()),
-        provider,
-    )?;
+    let command = format!("cargo test --{}", options.to_command_line(&config));
+    let runner = Runner::new(config, &catalog, selected.clone(), command, provider)?;
     let (timeline, redactor) = (runner.timeline(), runner.redactor());
     let exit = block_on(runner.run())?;
     let summary = Summary::of(&timeline.history());

@@ -11,6 +11,7 @@ use bootproof_harness::names::COMPONENTS;
 use bootproof_harness::report::{Unfinished, Verdict};
 use bootproof_harness::runner::Exit;
 use bootproof_harness::scenario::Suites;
+use bootproof_harness::{Scenario, scenario_file};
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args};
@@ -63,10 +64,19 @@ pub(crate) struct ClusterOptions {
 }
 
 #[derive(Args)]
+pub(crate) struct ScenarioFiles {
+    /// YAML files of scenarios, or folders of them; these run unless others are chosen
+    #[arg(long = "scenario-file", env = "BOOTPROOF_SCENARIO_FILE", value_name = "FILE", num_args = 1..)]
+    scenario_files: Vec<PathBuf>,
+}
+
+#[derive(Args)]
 pub(crate) struct RunOptions {
     /// A scenario to run; give it again for more
     #[arg(long = "scenario", env = "BOOTPROOF_SCENARIO", value_name = "NAME", value_delimiter = ',')]
     scenarios: Vec<String>,
+    #[command(flatten)]
+    files: ScenarioFiles,
     /// A suite to run [default: core, unless scenarios are named]
     #[arg(long, env = "BOOTPROOF_SUITE", value_parser = one_of::<Suites>(Suites::VARIANTS))]
     suite: Option<Suites>,
@@ -215,9 +225,44 @@ impl ClusterOptions {
     }
 }
 
+impl ScenarioFiles {
+    /// Puts these files in place of the config's, if any were given. A list takes commas, and so may a file's name.
+    pub(crate) fn put_into(&self, config: &mut Config, here: &Path) {
+        let split = |list: &PathBuf| match list.to_str().filter(|_| !resolve(list, here).exists()) {
+            Some(list) => list.split(',').map(str::trim).filter(|path| !path.is_empty()).map(Into::into).collect(),
+            None => vec![list.clone()],
+        };
+        let paths: Vec<_> = self.scenario_files.iter().flat_map(split).map(|path| resolve(&path, here)).collect();
+        if !paths.is_empty() {
+            config.scenario_files = paths;
+        }
+    }
+}
+
 impl RunOptions {
-    pub(crate) fn config(&self, matches: &ArgMatches, here: &Path) -> Result<Config, ConfigError> {
+    /// The config, and `catalog` with the scenarios of its files.
+    pub(crate) fn config_and_catalog(
+        &self,
+        matches: &ArgMatches,
+        here: &Path,
+        catalog: &[Scenario],
+    ) -> Result<(Config, Vec<Scenario>), ConfigError> {
+        let mut config = self.config(matches, here)?;
+        let catalog = scenario_file::load(catalog, &mut config)?;
+        Ok((config, catalog))
+    }
+
+    /// The options that repeat the run once `--scenario NAME` is added, as command-line text.
+    pub(crate) fn to_command_line(&self, config: &Config) -> String {
+        let is_recorded = self.files.scenario_files.is_empty() && self.rerun_failed.is_some();
+        let files = if is_recorded { &config.scenario_files } else { &self.files.scenario_files };
+        let files: String = files.iter().map(|file| format!(" --scenario-file {}", shell_word(file))).collect();
+        self.cluster.to_command_line() + &files
+    }
+
+    fn config(&self, matches: &ArgMatches, here: &Path) -> Result<Config, ConfigError> {
         let mut config = self.cluster.config(matches, here)?;
+        self.files.put_into(&mut config, here);
         // Scenarios and suite are one setting: `--scenario` replaces a suite from a variable or the config file.
         let has_flag = is_flag(matches, "scenarios") || is_flag(matches, "suite");
         if self.has_selection() {
@@ -239,6 +284,9 @@ impl RunOptions {
             }
             let earlier = Unfinished::of(&resolve(run, here))?;
             config.shard = config.shard.filter(|_| !earlier.was_shard);
+            if config.scenario_files.is_empty() {
+                config.scenario_files = earlier.scenario_files;
+            }
             config.earlier_cluster = Some(earlier.cluster);
             (config.scenarios, config.suite) = (earlier.scenarios, None);
         }

@@ -29,7 +29,7 @@ pub use self::k8s::{api, client, download};
 pub use self::report::{compare, out};
 pub use self::run::error::Error;
 use self::run::evidence;
-pub use self::run::{doctor, matrix, render, runner};
+pub use self::run::{doctor, matrix, render, runner, scenario_file};
 pub use self::scenario::{Context, Scenario};
 pub use self::types::budget::{self, Budget};
 pub use self::types::{CaseResult, Failure, Need, Outcome, Suite};

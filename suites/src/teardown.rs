@@ -19,6 +19,7 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 
 async fn run(cx: &Context) -> Outcome {
     wait_for_a_joined_host(cx).await?;
+    removal::undo_scenario_files_and_wait(cx).await?;
     removal::delete_node_pools_and_wait(cx).await?;
     removal::delete_hosted_cluster_and_wait(cx).await?;
     removal::delete_bare_metal_hosts_and_wait(cx).await?;

@@ -34,6 +34,7 @@ mod real_programs;
 mod recordings;
 mod render;
 mod running_lab;
+mod scenario_files;
 mod secrets;
 mod soak;
 mod split_runs;

@@ -73,7 +73,12 @@ impl Config {
             &mut self.kind.config,
             &mut self.existing.kubeconfig,
         ];
-        [&mut self.out, &mut self.state].into_iter().chain(files).flatten().chain(sources)
+        [&mut self.out, &mut self.state]
+            .into_iter()
+            .chain(files)
+            .flatten()
+            .chain(sources)
+            .chain(&mut self.scenario_files)
     }
 
     /// Checks the rules that involve more than one value.

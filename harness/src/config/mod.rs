@@ -15,6 +15,7 @@ mod pinned;
 mod pipeline;
 pub(crate) mod pull_secret;
 mod real;
+pub(crate) mod scenario_file;
 mod source;
 mod ssh_key;
 #[cfg(test)]
@@ -66,6 +67,11 @@ pub struct Config {
     pub cluster: Option<ClusterKind>,
     /// The scenarios to run.
     pub scenarios: Vec<String>,
+    /// YAML files of scenarios, or folders of them. Those scenarios run unless others are chosen.
+    pub scenario_files: Vec<PathBuf>,
+    /// The scenarios in those files, once [`crate::scenario_file::load`] has read them.
+    #[serde(skip)]
+    pub(crate) file_scenarios: Vec<scenario_file::FileScenario>,
     /// The suite to run, in addition to any `scenarios`.
     pub suite: Option<Suites>,
     /// The folder for the run's reports and evidence.

@@ -3,6 +3,7 @@
 pub(crate) mod access;
 mod addresses;
 mod agent;
+pub(crate) mod applied;
 mod deprecated;
 mod external;
 mod external_bmc;

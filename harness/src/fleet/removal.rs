@@ -29,12 +29,18 @@ use crate::{Context, Outcome};
 
 /// Runs every stage of the removal in order, and waits for each to end.
 pub async fn delete_everything_and_wait(cx: &Context) -> Outcome {
+    undo_scenario_files_and_wait(cx).await?;
     delete_node_pools_and_wait(cx).await?;
     delete_hosted_cluster_and_wait(cx).await?;
     delete_bare_metal_hosts_and_wait(cx).await?;
     delete_agents_and_wait(cx).await?;
     delete_virtual_machines_and_wait(cx).await?;
     delete_namespaces_and_wait(cx).await
+}
+
+/// Restores the objects that scenario files have changed, and deletes those that they have created.
+pub async fn undo_scenario_files_and_wait(cx: &Context) -> Outcome {
+    super::applied::take_back_and_wait(cx).await
 }
 
 /// Scales every pool to zero, waits for the Agents to be unbound, and deletes the pools.

@@ -45,6 +45,9 @@ pub(crate) struct RunFile {
     /// What cut the run short.
     interrupted: Option<String>,
     shard: Option<Shard>,
+    /// The absolute paths of the scenario files that the run read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    scenario_files: Vec<String>,
     components: Vec<ComponentRecord>,
     #[serde(default)]
     pub(crate) gaps: Vec<KnownGap>,
@@ -116,6 +119,7 @@ impl RunFile {
             seconds: summary.seconds,
             interrupted: summary.interrupted.clone(),
             shard: info.shard,
+            scenario_files: info.scenario_files.clone(),
             components: summary.components.iter().map(with_programs).collect(),
             gaps: summary.gaps.clone(),
             observed: summary.observed.clone(),
@@ -202,6 +206,8 @@ pub struct Unfinished {
     pub cluster: crate::config::EarlierCluster,
     /// The scenarios that neither passed nor were skipped.
     pub scenarios: Vec<String>,
+    /// The scenario files that it read.
+    pub scenario_files: Vec<std::path::PathBuf>,
     /// Whether that run was a shard, so that `scenarios` must not be split again.
     pub was_shard: bool,
 }
@@ -217,6 +223,7 @@ impl Unfinished {
             required: run.required,
             cluster: crate::config::EarlierCluster { kind: run.cluster, server: run.api_server },
             scenarios: open.map(|case| case.name).collect(),
+            scenario_files: run.scenario_files.iter().map(Into::into).collect(),
             was_shard: run.shard.is_some(),
         })
     }

@@ -6,3 +6,4 @@ pub(crate) mod evidence;
 pub mod matrix;
 pub mod render;
 pub mod runner;
+pub mod scenario_file;

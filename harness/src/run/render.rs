@@ -38,6 +38,10 @@ pub async fn objects(config: &Config, needs: &[Need], with_bundles: bool) -> Out
     if needs.contains(&Need::Hosts) {
         objects.extend(example_objects(config, &names)?);
     }
+    documents(&objects)
+}
+
+pub(super) fn documents(objects: &[Value]) -> Outcome<String> {
     let documents: Result<Vec<_>, _> = objects.iter().map(serde_saphyr::to_string).collect();
     Ok(documents.map_err(Failure::error)?.join("---\n"))
 }

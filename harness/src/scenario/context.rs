@@ -117,18 +117,21 @@ impl Context {
         Ok(())
     }
 
+    /// Stops the run's watches that `ends` chooses.
+    pub(crate) fn stop_watching(&self, ends: impl Fn(&WatchId) -> bool) {
+        self.run.watches.lock().retain(|id, _| !ends(id));
+        self.watches.lock().retain(|watch| !ends(watch.id()));
+    }
+
     /// Stops watching the hosted cluster, which is about to be deleted.
     pub(crate) fn stop_watching_hosted(&self) {
-        self.run.watches.lock().retain(|id, _| id.site != Site::Hosted);
-        self.watches.lock().retain(|watch| watch.id().site != Site::Hosted);
+        self.stop_watching(|id| id.site == Site::Hosted);
     }
 
     /// Stops watching Secrets in the run's namespaces, since deleting a namespace deletes the RoleBinding for the
     /// watch.
     pub(crate) fn stop_watching_secrets(&self) {
-        let stays = |id: &WatchId| id.kind != "Secret" || !self.names().owns(&id.namespace);
-        self.run.watches.lock().retain(|id, _| stays(id));
-        self.watches.lock().retain(|watch| stays(watch.id()));
+        self.stop_watching(|id| id.kind == "Secret" && self.names().owns(&id.namespace));
     }
 
     /// The longest outage of this case's watches on the management cluster, and its cause.
@@ -156,7 +159,8 @@ impl Context {
         self.mark_for(|watch| *watch == WatchId::of::<K>(Site::Management, namespace)).await
     }
 
-    async fn mark_for(&self, matters: impl Fn(&WatchId) -> bool) -> Outcome<Mark> {
+    /// Marks the timeline once the watches that `matters` chooses have delivered all that has happened so far.
+    pub(crate) async fn mark_for(&self, matters: impl Fn(&WatchId) -> bool) -> Outcome<Mark> {
         let watches: Vec<_> = self.watches.lock().iter().filter(|watch| matters(watch.id())).cloned().collect();
         let caught_up = try_join_all(watches.iter().map(|watch| watch.catch_up()));
 
@@ -192,6 +196,17 @@ impl Context {
     /// }
     /// ```
     pub async fn never(&self, mark: Mark, goal: &str, holds: impl Fn(&View) -> Check) -> Outcome {
+        self.never_for(mark, goal, Budget::NeverWindow, holds).await
+    }
+
+    /// Like [`Context::never`], with a window as long as the budget `window`.
+    pub(crate) async fn never_for(
+        &self,
+        mark: Mark,
+        goal: &str,
+        window: Budget,
+        holds: impl Fn(&View) -> Check,
+    ) -> Outcome {
         let catch_up = async {
             let reads = {
                 let history = self.timeline().history();
@@ -205,7 +220,9 @@ impl Context {
             tokio::time::sleep(self.run.budgets.limit(Budget::NeverWindow) / 4).await;
             self.mark().await
         };
-        self.steps.holds_throughout(mark, goal, catch_up, &holds).await
+        let mut steps = self.steps.clone();
+        steps.budgets = steps.budgets.with_never_window(window);
+        steps.holds_throughout(mark, goal, catch_up, &holds).await
     }
 
     /// Reads the timeline as it stands.

@@ -4,7 +4,8 @@ use super::Scenario;
 use crate::config::{Config, ConfigError, unknown_name};
 use crate::types::Suites;
 
-/// The scenarios that config asks for, in the catalog's order. With no choice made, the core suite.
+/// The scenarios that config asks for, in the catalog's order. With no choice made, they are those of
+/// the scenario files, or else the core suite.
 pub fn select(catalog: &[Scenario], config: &Config) -> Result<Vec<Scenario>, ConfigError> {
     let names: Vec<_> = catalog.iter().map(|scenario| scenario.name).collect();
     if let Some((_, name)) = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name)) {
@@ -14,10 +15,12 @@ pub fn select(catalog: &[Scenario], config: &Config) -> Result<Vec<Scenario>, Co
     if let Some(unknown) = config.scenarios.iter().find(|name| !names.contains(&name.as_str())) {
         return Err(unknown_name("scenario", unknown, &names, "bootproof list"));
     }
-    let suites = config.suite.or(config.scenarios.is_empty().then_some(Suites::Core));
+    let has_choice = config.suite.is_some() || !config.scenarios.is_empty();
+    let suites = config.suite.or((!has_choice && config.file_scenarios.is_empty()).then_some(Suites::Core));
     let is_selected = |scenario: &&Scenario| {
         suites.is_some_and(|suites| suites.includes(scenario.suite))
             || config.scenarios.iter().any(|name| name == scenario.name)
+            || (!has_choice && config.file_scenarios.iter().any(|file| *file.name == *scenario.name))
     };
     let selected: Vec<_> = catalog.iter().filter(is_selected).copied().collect();
     if selected.is_empty() {

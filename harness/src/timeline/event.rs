@@ -164,6 +164,9 @@ pub struct RunInfo {
     pub api_server: Option<crate::kubeconfig::ApiServer>,
     /// The selected scenarios, and the core ones that were not selected.
     pub scenarios: Vec<Planned>,
+    /// The absolute paths of the scenario files that the run read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scenario_files: Vec<String>,
     /// The command that repeats the run, without its selection of scenarios.
     pub command: String,
     /// The run's folder.

@@ -77,6 +77,14 @@ impl<'a> View<'a> {
         self.get_in(Site::Management, namespace, name)
     }
 
+    /// A watched object of any kind, as JSON.
+    pub(crate) fn json(&self, key: &Key) -> Option<serde_json::Value> {
+        match &self.entries_of(key.clone()).next_back()?.event {
+            Event::Object { object, deleted: false, .. } => Some(object.parse()),
+            _ => None,
+        }
+    }
+
     /// An object of the hosted cluster.
     pub fn get_hosted<K: Kind>(&self, namespace: &str, name: &str) -> Option<&'a K> {
         self.get_in(Site::Hosted, namespace, name)

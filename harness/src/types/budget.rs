@@ -101,6 +101,13 @@ impl Budgets {
         Self { overrides: overrides.into_iter().collect(), scale }
     }
 
+    /// These limits, with a never-window as long as `budget`.
+    pub(crate) fn with_never_window(mut self, budget: Budget) -> Self {
+        let length = self.overrides.get(&budget).copied().unwrap_or(budget.default_limit());
+        self.overrides.insert(Budget::NeverWindow, length);
+        self
+    }
+
     /// The limit for one budget.
     pub fn limit(&self, budget: Budget) -> Duration {
         self.overrides.get(&budget).copied().unwrap_or(budget.default_limit()).mul_f64(self.scale)

@@ -16,7 +16,10 @@ use serde::Deserialize;
 use super::{Kind, ObjectMeta, Resource, Scope, StatusWrite};
 
 macro_rules! builtin {
-    ($($name:ident $scope:ident),*) => {$(
+    ($($name:ident $scope:ident),*) => {
+        /// Each of Kubernetes' own kinds that bootproof has a type for.
+        pub(crate) const RESOURCES: &[&Resource] = &[$(<$name as Kind>::RESOURCE),*];
+    $(
         impl Kind for $name {
             const RESOURCE: &'static Resource = &Resource {
                 group: <$name as k8s_openapi::Resource>::GROUP,

@@ -25,6 +25,7 @@ static NAMES: LazyLock<Regex> = LazyLock::new(|| {
         r"objects/[^/]+/[^/]+\.yaml",
         r"logs/([^/]+/[^/]+/[^/]+\.log|INCOMPLETE)",
         r"consoles/[^/]+\.log",
+        r"steps/\d+\.log",
         r"(agents|command)/.+",
     ];
     let pattern =

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 
+pub(crate) use self::store::store;
 use crate::Context;
 use crate::api::Kind;
 use crate::api::builtin::{self, Pod, container_statuses};

@@ -10,7 +10,7 @@ use crate::redact::Redactor;
 const ARCHIVES: &[&str] = &["tar", "gz", "tgz", "bz2", "xz", "zst", "zip"];
 
 /// Writes `content` masked. An archive, known by its name alone, is written unchanged and for its owner only.
-pub(super) fn store(path: &Path, mut content: impl Read, redactor: &Redactor) -> io::Result<()> {
+pub(crate) fn store(path: &Path, mut content: impl Read, redactor: &Redactor) -> io::Result<()> {
     if path.extension().is_some_and(|ending| ARCHIVES.iter().any(|archive| ending.eq_ignore_ascii_case(archive))) {
         return write_with(path, Access::Owner, |file| io::copy(&mut content, file).map(drop));
     }

@@ -58,6 +58,10 @@ impl Inputs {
             host.bmc.iter().flat_map(|bmc| &bmc.password_file).for_each(|path| self.add(path));
         }
         self.add_command(&config.evidence_command);
+        // The receipt has the steps of scenario files already. Their commands' arguments start from the file's folder.
+        for scenario in &config.file_scenarios {
+            scenario.commands().for_each(|command| self.add_command_in(&scenario.folder(), command));
+        }
         install::configured_sources(config).iter().for_each(|source| self.add_source(source));
     }
 
@@ -82,10 +86,14 @@ impl Inputs {
 
     /// Adds the program, and each argument that names a file, also after an `=`.
     fn add_command(&mut self, words: &[String]) {
+        self.add_command_in(Path::new(""), words);
+    }
+
+    fn add_command_in(&mut self, folder: &Path, words: &[String]) {
         let Some((program, arguments)) = words.split_first() else { return };
         let arguments =
             arguments.iter().flat_map(|word| [Some(word.as_str()), word.split_once('=').map(|(_, end)| end)]);
-        let paths = arguments.flatten().map(PathBuf::from).chain(which::which(program));
+        let paths = arguments.flatten().map(|word| folder.join(word)).chain(which::which(program));
         self.files.extend(paths.filter(|path| path.is_file()));
     }
 

@@ -194,6 +194,9 @@ impl Runner {
             selected: is_selected(scenario),
             elsewhere: is_elsewhere(scenario),
         };
+        let files = self.config.file_scenarios.iter().map(|scenario| scenario.file.display().to_string());
+        let mut scenario_files = Vec::from_iter(files);
+        scenario_files.dedup();
         RunInfo {
             format: timeline::FORMAT,
             id: self.id.clone(),
@@ -202,6 +205,7 @@ impl Runner {
             cluster: self.lease.record.state().cluster.to_string(),
             api_server: self.lease.api_server(),
             scenarios: counted.map(plan).collect(),
+            scenario_files,
             command: self.command.clone(),
             out: String::new(),
             shard: self.config.shard,

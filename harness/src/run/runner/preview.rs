@@ -6,7 +6,7 @@ use crate::config::{Bundle, Config, ConfigError, Location, Source};
 use crate::doctor::{self, verdict};
 use crate::lint::{Manifests, Severity};
 use crate::types::{Finding, Level};
-use crate::{Context, Need, Outcome};
+use crate::{Context, Need, Outcome, scenario_file};
 
 /// What to check on a cluster.
 pub(super) struct Checks {
@@ -59,6 +59,7 @@ impl Runner {
             findings.extend(provider.examine_capacity(&expected, &plan, &self.checks(&expected).demand).await);
         }
         findings.extend(self.examine_static_pool());
+        findings.extend(scenario_file::examine_programs(&self.config, &self.selected));
         findings.extend(verdict::of_selection(self.required(), &self.catalog, &self.selected));
         doctor::with_ignored(findings, &self.config)
     }
@@ -119,6 +120,8 @@ impl Runner {
 
     /// The objects that the run would apply, as YAML. Bundles are left out unless `with_bundles`.
     pub async fn render(self, with_bundles: bool) -> Outcome<String> {
-        crate::render::objects(&self.expected_config(), &self.needs(), with_bundles).await
+        let own = crate::render::objects(&self.expected_config(), &self.needs(), with_bundles).await?;
+        let of_files = crate::render::documents(&scenario_file::objects(&self.config, &self.selected))?;
+        Ok(Vec::from_iter([own, of_files].into_iter().filter(|text| !text.is_empty())).join("---\n"))
     }
 }

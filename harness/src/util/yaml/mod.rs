@@ -49,7 +49,16 @@ impl fmt::Display for Error {
 
 /// Reads each document of a file by itself, so that a malformed one does not hide the others. A limit ends the reading.
 pub(crate) fn documents(text: &str) -> Vec<Result<Document, Error>> {
-    let (mut reader, mut documents) = (Reader::new(Merge::LaterWins), Vec::new());
+    read_with(Reader::new(Merge::LaterWins), text)
+}
+
+/// Like [`documents`], but `4.20`, `0700` and `yes` stay the text that was typed, as a command's arguments must.
+pub(crate) fn documents_as_text(text: &str) -> Vec<Result<Document, Error>> {
+    read_with(Reader::new(Merge::LaterWins).keeping_text(), text)
+}
+
+fn read_with(mut reader: Reader, text: &str) -> Vec<Result<Document, Error>> {
+    let mut documents = Vec::new();
     for (lines_before, piece) in split_at_separators(text).into_iter().flat_map(split_json_stream) {
         if let Err(error) = reader.read(&piece, lines_before, |document| documents.push(Ok(document))) {
             let is_limit = error.is_limit;

@@ -30,6 +30,25 @@ impl Node {
         }
     }
 
+    /// The text of a scalar that is a string.
+    pub(crate) fn text(&self) -> Option<&str> {
+        if let Content::Scalar(value) = &self.content { value.as_str() } else { None }
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        matches!(&self.content, Content::Scalar(value) if value.is_null())
+    }
+
+    /// A list's items.
+    pub(crate) fn items(&self) -> Option<&[Self]> {
+        if let Content::List(items) = &self.content { Some(items) } else { None }
+    }
+
+    /// A mapping's keys and values, sorted by key.
+    pub(crate) fn fields(&self) -> Option<&[(Arc<str>, Self)]> {
+        if let Content::Mapping(fields) = &self.content { Some(fields) } else { None }
+    }
+
     /// A mapping's value by its key, or a list's item by its index.
     pub(crate) fn get(&self, name: &str) -> Option<&Self> {
         match &self.content {

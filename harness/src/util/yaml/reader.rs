@@ -10,6 +10,8 @@ use super::node::{Content, Node};
 use super::scalar::Scalar;
 use super::{Document, Error};
 
+const SCALAR_TAGS: [&str; 7] = ["str", "null", "bool", "int", "float", "binary", "timestamp"];
+
 /// Which value a key has when a mapping gives it both itself and through `<<`.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Merge {
@@ -23,11 +25,17 @@ pub(super) enum Merge {
 pub(super) struct Reader {
     merge: Merge,
     size: Size,
+    keeps_text: bool,
 }
 
 impl Reader {
     pub(super) fn new(merge: Merge) -> Self {
-        Self { merge, size: Size::default() }
+        Self { merge, size: Size::default(), keeps_text: false }
+    }
+
+    /// Makes every scalar but null the text that was typed, and refuses a tag that would swallow a part of that text.
+    pub(super) fn keeping_text(self) -> Self {
+        Self { keeps_text: true, ..self }
     }
 
     /// Hands each document of `text` to `found`, up to the first error.
@@ -123,10 +131,16 @@ impl<'a> Events<'a> {
     fn scalar(&mut self, text: &str, style: &ScalarStyle, tag: Option<&Tag>, line: u64) -> Result<Scalar, Error> {
         self.file.size.add(Size { nodes: 1, text_bytes: text.len() as u64 }, line)?;
         match (tag, style) {
+            (Some(tag), _) if self.file.keeps_text && !SCALAR_TAGS.contains(&&*standard_name(tag)) => {
+                Err(Error::malformed(line, "YAML reads a value that begins with `!` as a tag: put it in quotes"))
+            }
             (Some(tag), _) => {
                 Scalar::tagged(text, &standard_name(tag)).map_err(|reason| Error::malformed(line, reason))
             }
-            (None, ScalarStyle::Plain { .. }) => Ok(Scalar::plain(text)),
+            (None, ScalarStyle::Plain { .. }) => Ok(match Scalar::plain(text) {
+                scalar if !self.file.keeps_text || matches!(scalar, Scalar::Null) => scalar,
+                _ => Scalar::Text(text.to_owned()),
+            }),
             (None, _) => Ok(Scalar::Text(text.to_owned())),
         }
     }
