@@ -58,6 +58,8 @@ enum Command {
     Doctor(RunOptions),
     /// Say why a host, a cluster or an operator is stuck, on any cluster or in a must-gather; changes nothing
     Diagnose(crate::diagnose::Options),
+    /// Follow a guest's serial console, on the cluster that a state folder names
+    Console(crate::console::Options),
     /// Print the objects that a run would apply
     Render {
         #[command(flatten)]
@@ -176,6 +178,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
                 Ok::<_, Error>(exit)
             })
         }
+        Command::Console(options) => crate::console::run(options),
         Command::Diagnose(options) => block_on(crate::diagnose::run(options)),
         Command::Results(command) => command.run(),
         Command::Completions { shell } => {

@@ -4,6 +4,7 @@
 //! [`test_main`] with scenarios of its own, and gets the same command line, reports and lab.
 
 mod commands;
+mod console;
 mod diagnose;
 mod libtest;
 mod lint;

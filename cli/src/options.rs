@@ -101,6 +101,12 @@ pub(crate) struct RunOptions {
     /// Run only part I of N of the scenarios; `merge` joins the parts
     #[arg(long, env = "BOOTPROOF_SHARD", value_name = "I/N")]
     shard: Option<Shard>,
+    /// After a failure, print the kubeconfigs and the BMCs' addresses, and wait for Enter
+    #[arg(long, env = "BOOTPROOF_PAUSE_ON_FAILURE", value_parser = BoolishValueParser::new())]
+    pause_on_failure: bool,
+    /// The same, before a step whose name contains STEP; give it again for more
+    #[arg(long, env = "BOOTPROOF_PAUSE_BEFORE", value_name = "STEP")]
+    pause_before: Vec<String>,
     #[command(flatten)]
     pub(crate) cluster: ClusterOptions,
 }
@@ -276,6 +282,11 @@ impl RunOptions {
         config.flakes = self.flakes.unwrap_or(config.flakes);
         config.deadline = self.deadline.or(config.deadline);
         config.shard = self.shard.or(config.shard);
+        config.pause_on_failure = self.pause_on_failure;
+        config.pause_before = self.pause_before.iter().map(|step| step.trim().to_owned()).collect();
+        if config.pause_before.iter().any(String::is_empty) {
+            return Err(ConfigError("`--pause-before` is empty: give a part of a step's name".into()));
+        }
         if let Some(run) = &self.rerun_failed {
             if has_flag {
                 return Err(ConfigError(

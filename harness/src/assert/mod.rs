@@ -11,7 +11,10 @@ mod tests;
 pub(crate) mod trace;
 mod trouble;
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use futures::future::BoxFuture;
 
 pub use self::check::{Because, Check, Unmet, all, condition, equal, exists, gone, hopeless, not_yet, stuck};
 pub use self::order::Stage;
@@ -36,6 +39,13 @@ pub struct Asserter {
     /// The object that its steps are about.
     subject: Option<Key>,
     tracer: Tracer,
+    gate: Option<Arc<dyn Gate>>,
+}
+
+/// What every step passes before it starts, so that a run can be paused there.
+pub(crate) trait Gate: Send + Sync {
+    /// Waits until the step of `case` with this goal may start.
+    fn wait_for_turn<'a>(&'a self, case: &'a str, goal: &'a str) -> BoxFuture<'a, ()>;
 }
 
 /// Whether what is already true at the mark satisfies a wait.
@@ -49,7 +59,19 @@ impl Asserter {
     /// Steps for `case`, recorded on `timeline`.
     pub fn new(timeline: &Timeline, budgets: Budgets, case: &str) -> Self {
         let (began, tracer) = (timeline.end(), Tracer::default());
-        Self { timeline: timeline.clone(), budgets, case: case.to_owned(), began, subject: None, tracer }
+        Self { timeline: timeline.clone(), budgets, case: case.to_owned(), began, subject: None, tracer, gate: None }
+    }
+
+    /// The same steps, each of which waits at `gate` before it starts.
+    pub(crate) fn behind(self, gate: Arc<dyn Gate>) -> Self {
+        Self { gate: Some(gate), ..self }
+    }
+
+    async fn start<'a>(&'a self, goal: &'a str, budget: Budget) -> Step<'a> {
+        if let Some(gate) = &self.gate {
+            gate.wait_for_turn(&self.case, goal).await;
+        }
+        Step::start(self, goal, budget)
     }
 
     /// The same steps, about one object. A poll or an action reads none, so this tells a diagnosis where to start.
@@ -59,7 +81,8 @@ impl Asserter {
 
     /// Waits until the predicate is met, now or later.
     pub async fn until<T>(&self, goal: &str, budget: Budget, predicate: impl Fn(&View) -> Check<T>) -> Outcome<T> {
-        self.replay(self.timeline.end(), AtMark::Counts, Step::start(self, goal, budget), predicate).await
+        let step = self.start(goal, budget).await;
+        self.replay(self.timeline.end(), AtMark::Counts, step, predicate).await
     }
 
     /// Waits until a change after `mark` meets the predicate, however briefly. The state at the mark does not count.
@@ -87,7 +110,7 @@ impl Asserter {
         budget: Budget,
         predicate: impl Fn(&View) -> Check<T>,
     ) -> Outcome<T> {
-        self.replay(mark, AtMark::IsIgnored, Step::start(self, goal, budget), predicate).await
+        self.replay(mark, AtMark::IsIgnored, self.start(goal, budget).await, predicate).await
     }
 
     /// Waits until the state that `observe` reports has passed through `stages` after `mark`. Going back, or skipping
@@ -106,7 +129,7 @@ impl Asserter {
             let state = observe(view);
             if std::mem::take(&mut at_mark) { Err(sequence.waiting(&state?)) } else { sequence.advance(&state?) }
         };
-        self.replay(mark, AtMark::IsIgnored, Step::start(self, goal, budget), advance).await
+        self.replay(mark, AtMark::IsIgnored, self.start(goal, budget).await, advance).await
     }
 
     /// Checks that `holds` is true at `mark` and after every change, until the never-window from now has passed.
@@ -120,7 +143,7 @@ impl Asserter {
         catch_up: impl Future<Output = Outcome<Mark>>,
         holds: impl Fn(&View) -> Check,
     ) -> Outcome {
-        let mut step = Step::start(self, goal, Budget::NeverWindow);
+        let mut step = self.start(goal, Budget::NeverWindow).await;
         let length = step.limit;
         let mut check = |view: View| {
             let answer = holds(&view);
@@ -165,12 +188,12 @@ impl Asserter {
         budget: Budget,
         action: impl Future<Output = Result<T, E>>,
     ) -> Outcome<T> {
-        let step = Step::start(self, goal, budget);
-        match self.timeline.network_faults().during(tokio::time::timeout(step.limit, action)).await {
-            (Ok(Ok(value)), _) => step.pass(value),
-            (Ok(Err(error)), fault) => Err(step.own(error.into()).in_step(goal).unless_caused_by(fault)),
-            (Err(_), _) if budget == Budget::Api => Err(step.timed_out().in_doubt("it got no answer")),
-            (Err(_), _) => Err(step.timed_out().as_result(CaseResult::Error)),
+        let step = self.start(goal, budget).await;
+        match self.timeline.network_faults().during(self.timeline.timeout(step.limit, action)).await {
+            (Some(Ok(value)), _) => step.pass(value),
+            (Some(Err(error)), fault) => Err(step.own(error.into()).in_step(goal).unless_caused_by(fault)),
+            (None, _) if budget == Budget::Api => Err(step.timed_out().in_doubt("it got no answer")),
+            (None, _) => Err(step.timed_out().as_result(CaseResult::Error)),
         }
     }
 
@@ -183,18 +206,18 @@ impl Asserter {
         budget: Budget,
         attempt: impl Fn() -> F,
     ) -> Outcome<T> {
-        let mut step = Step::start(self, goal, budget);
+        let mut step = self.start(goal, budget).await;
         let mut pause = POLL_PAUSES.0;
         loop {
             let (began, patience) = (self.timeline.elapsed(), step.time_left() + self.budgets.limit(Budget::Api));
             let (answer, fault) =
-                self.timeline.network_faults().during(tokio::time::timeout(patience, attempt())).await;
+                self.timeline.network_faults().during(self.timeline.timeout(patience, attempt())).await;
             match answer {
-                Ok(Ok(value)) => return step.pass_at(self.timeline.elapsed(), value),
-                Ok(Err(unmet)) => step
+                Some(Ok(value)) => return step.pass_at(self.timeline.elapsed(), value),
+                Some(Err(unmet)) => step
                     .note(unmet, self.timeline.elapsed())
                     .map_err(|failure| failure.unless_caused_by(fault.as_ref()))?,
-                Err(_) => return Err(step.timed_out().in_doubt("its last try got no answer")),
+                None => return Err(step.timed_out().in_doubt("its last try got no answer")),
             }
             step.look_for_trouble();
             if began >= step.deadline() {
@@ -275,7 +298,8 @@ impl Asserter {
             step.publish();
             let (check, look) = (step.next_check(), step.next_look());
             let left = check.min(look).saturating_sub(self.timeline.elapsed());
-            let is_due = left.is_zero() || tokio::time::timeout(left, self.timeline.grown_past(cursor)).await.is_err();
+            let is_due =
+                left.is_zero() || self.timeline.timeout(left, self.timeline.grown_past(cursor)).await.is_none();
             if is_due && check <= look {
                 confirmed = Some(self.confirm(&step, &reads).await?);
             }

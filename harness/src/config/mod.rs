@@ -86,6 +86,12 @@ pub struct Config {
     pub earlier_cluster: Option<EarlierCluster>,
     /// When to leave the cluster, or the run's objects, in place after the run.
     pub keep: Keep,
+    /// Whether to wait for the user after each case that went wrong.
+    #[serde(skip)]
+    pub pause_on_failure: bool,
+    /// The parts of steps' names before which to wait for the user.
+    #[serde(skip)]
+    pub pause_before: Vec<String>,
     /// The lowest verdict that exits 0.
     pub require: Option<Verdict>,
     /// How many scenarios may run at once.

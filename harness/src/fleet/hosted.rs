@@ -147,6 +147,7 @@ impl ClusterSpec {
         let place = if self.name == names.hosted_cluster { String::new() } else { self.name.clone() };
         let (faults, budget) = (cx.timeline().network_faults(), cx.run.budgets.limit(Budget::Api));
         let hosted = Hosted { kube: self.connect(cx, &kubeconfig).await?.for_run(faults, budget), spec: self, place };
+        cx.run.offer_hosted(hosted.name(), &hosted.kube);
         hosted.observe(cx).await.map(|()| hosted)
     }
 

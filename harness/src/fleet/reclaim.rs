@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::time::Instant;
 
 use crate::api::assisted::Agent;
 use crate::{Budget, Context, Outcome};
@@ -32,11 +31,11 @@ pub(super) async fn abandon_if_stalled(cx: &Context, agents: &[String]) -> Outco
                 view.get::<Agent>(&cx.names().hosts, name).is_some_and(|agent| agent.state().starts_with("reclaiming"))
             })
         };
-        let mut since = Instant::now();
-        while since.elapsed() < limit {
+        let mut since = cx.timeline().elapsed();
+        while cx.timeline().elapsed() < since + limit {
             tokio::time::sleep(LOOK_EVERY).await;
             if !is_reclaiming() {
-                since = Instant::now();
+                since = cx.timeline().elapsed();
             }
         }
         let gap = "A released host was not rebooted into discovery, so its Agent was deleted.";

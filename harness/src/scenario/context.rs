@@ -47,7 +47,7 @@ impl Context {
     pub(crate) fn new(run: &Arc<Run>, case: &str) -> Self {
         Self {
             run: run.clone(),
-            steps: Asserter::new(&run.timeline, run.budgets.clone(), case),
+            steps: Asserter::new(&run.timeline, run.budgets.clone(), case).behind(run.clone()),
             watches: Mutex::default(),
         }
     }

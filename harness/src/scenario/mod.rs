@@ -1,12 +1,15 @@
 //! [`Scenario`], the [`Context`] that its steps use, and the selection of a run's scenarios.
 
+mod access;
 mod context;
+mod pause;
 mod run;
 mod selection;
 
 use futures::future::BoxFuture;
 
 pub use self::context::Context;
+pub(crate) use self::pause::Pauses;
 pub(crate) use self::run::Run;
 pub use self::selection::select;
 use crate::Outcome;

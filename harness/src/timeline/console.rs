@@ -29,10 +29,15 @@ const REOPEN_AFTER: Duration = Duration::from_millis(250);
 
 /// Follows the console of every launcher pod of the run that appears on the timeline.
 pub(crate) async fn follow_consoles(kube: Kube, timeline: Timeline, run: String) {
+    follow_consoles_of(kube, timeline, |pod| pod.label(RUN_LABEL) == Some(&run)).await
+}
+
+/// Follows the console of every launcher pod that appears on the timeline and `is_wanted`.
+pub(crate) async fn follow_consoles_of(kube: Kube, timeline: Timeline, is_wanted: impl Fn(&Pod) -> bool) {
     let (mut cursor, mut followed, mut followers) = (Mark::START, HashSet::new(), JoinSet::new());
     loop {
         for entry in timeline.next_entries(&mut cursor).await {
-            let Some(pod) = entry.object::<Pod>().filter(|pod| pod.label(RUN_LABEL) == Some(&run)) else { continue };
+            let Some(pod) = entry.object::<Pod>().filter(|pod| is_wanted(pod)) else { continue };
             if console_state(pod).is_some_and(|state| state.waiting.is_none()) && followed.insert(pod.uid().to_owned())
             {
                 followers.spawn(Follower::run(kube.clone(), timeline.clone(), pod.clone()));

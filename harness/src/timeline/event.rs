@@ -138,6 +138,11 @@ pub enum Event {
     Evidence {
         files: BTreeMap<String, String>,
     },
+    /// The run has been paused for the user. The time of later entries leaves these seconds out.
+    Paused {
+        case: String,
+        seconds: f64,
+    },
     /// An event of a later release, or one that was forgotten to save memory.
     #[serde(other)]
     #[schemars(skip)]

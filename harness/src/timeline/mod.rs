@@ -3,6 +3,7 @@
 //! Assertions, diagnoses and reports all read the timeline and nothing else. Order holds within one object or one
 //! console; across them, link by UID or boot id.
 
+mod clock;
 mod console;
 mod event;
 pub(crate) mod evidence;
@@ -19,9 +20,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{RwLock, RwLockReadGuard};
-use tokio::time::Instant;
 
-pub(crate) use self::console::follow_consoles;
+pub(crate) use self::console::{follow_consoles, follow_consoles_of};
 pub(crate) use self::event::NOT_USED;
 pub use self::event::{
     CaseKind, Component, ConsoleLine, Entry, Event, FORMAT, KnownGap, Planned, RedfishCall, RunInfo, Source, Subject,
@@ -48,7 +48,7 @@ pub struct Timeline(Arc<Shared>);
 struct Shared {
     history: RwLock<History>,
     length: tokio::sync::watch::Sender<usize>,
-    started: Instant,
+    clock: clock::Clock,
     streams: streams::Streams,
     network_faults: NetworkFaults,
 }
@@ -63,7 +63,7 @@ impl Default for Timeline {
         Self(Arc::new(Shared {
             history: RwLock::default(),
             length,
-            started: Instant::now(),
+            clock: clock::Clock::start(),
             streams: Default::default(),
             network_faults: Default::default(),
         }))
@@ -94,9 +94,9 @@ impl Timeline {
         &self.0.network_faults
     }
 
-    /// The time since the run began, on the monotonic clock.
+    /// The time since the run began, on the monotonic clock, without the time for which it was paused.
     pub fn elapsed(&self) -> Duration {
-        self.0.started.elapsed()
+        self.0.clock.elapsed()
     }
 
     /// The end of the timeline as it stands, without waiting for the watches to catch up.

@@ -146,6 +146,8 @@ impl Sweep<'_> {
             step_summary: None,
             require: None,
             deadline: None,
+            pause_on_failure: false,
+            pause_before: Vec::new(),
             ..cell.config.clone()
         };
         let names: Vec<_> = self.selected.iter().map(|scenario| scenario.name).collect();

@@ -43,6 +43,9 @@ pub(super) async fn case_on_cluster(
     let outcome = case(&run.timeline, name, kind, super::outages::guard(&cx, kind, async { body(&cx).await })).await;
     if outcome.as_ref().is_err_and(|failure| matches!(failure.result, CaseResult::Failed | CaseResult::Error)) {
         evidence::gather(&cx).await;
+        if run.config.pause_on_failure {
+            run.pause(name, "after it went wrong").await;
+        }
     }
     outcome
 }

@@ -1,8 +1,7 @@
 //! Ends a case when a component that it needs has crashed, since no wait could succeed.
 
 use std::collections::HashMap;
-
-use tokio::time::Instant;
+use std::time::Duration;
 
 use crate::api::Kind;
 use crate::api::builtin::Pod;
@@ -37,13 +36,13 @@ async fn watch(
 ) -> (Outcome, Option<Failure>) {
     let (mut body, mut cursor) = (std::pin::pin!(body), Mark::START);
     // For the UID of each pod that has crashed: when that ends the case, and with which failure.
-    let mut crashes = HashMap::<String, (Instant, Failure)>::new();
+    let mut crashes = HashMap::<String, (Duration, Failure)>::new();
     let grace = cx.run.budgets.limit(Budget::Grace);
     loop {
         let (due, crash) = crashes.values().min_by_key(|(due, _)| *due).cloned().unzip();
         let entries = tokio::select! {
             outcome = &mut body => return (outcome, crash),
-            () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+            () = cx.timeline().sleep_until(due.unwrap_or_default()), if due.is_some() => {
                 return (crash.map_or(Ok(()), Err), None);
             }
             entries = cx.timeline().next_entries(&mut cursor) => entries,
@@ -61,10 +60,10 @@ async fn watch(
             if operators::did_not_start(pod) {
                 // A failure to start says nothing about the program's behaviour, and waiting will not help.
                 let error = explain(Failure::error(format!("{component} did not start")));
-                crashes.insert(pod.uid().to_owned(), (Instant::now(), error));
+                crashes.insert(pod.uid().to_owned(), (cx.timeline().elapsed(), error));
             } else {
                 let failure = explain(Failure::failed(format!("{component} has crashed")));
-                crashes.entry(pod.uid().to_owned()).or_insert((Instant::now() + grace, failure));
+                crashes.entry(pod.uid().to_owned()).or_insert((cx.timeline().elapsed() + grace, failure));
             }
         }
     }

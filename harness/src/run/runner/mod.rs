@@ -2,6 +2,7 @@
 
 mod cases;
 mod cleanup;
+mod console;
 mod crashes;
 mod interrupts;
 mod lease;
@@ -18,6 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::cases::{case, case_on_cluster};
 pub use self::cleanup::{down, down_with};
+pub use self::console::follow_console;
 pub(crate) use self::interrupts::Interrupts;
 use self::lease::ClusterLease;
 use self::output::Output;
@@ -32,7 +34,7 @@ use crate::install::{Fetched, Install, declare_sources};
 use crate::names::Names;
 use crate::redact::Redactor;
 use crate::report::Summary;
-use crate::scenario::Run;
+use crate::scenario::{Pauses, Run};
 use crate::timeline::{self, CaseKind, Event, Planned, RunInfo, Timeline, follow_consoles};
 pub use crate::types::Exit;
 use crate::types::Verdict;
@@ -55,6 +57,7 @@ pub struct Runner {
     timeline: Timeline,
     redactor: Redactor,
     fetched: Arc<Fetched>,
+    pauses: Arc<Pauses>,
 }
 
 impl Runner {
@@ -84,6 +87,7 @@ impl Runner {
             timeline: Timeline::default(),
             redactor: Redactor::of_process().clone(),
             fetched: Arc::default(),
+            pauses: Arc::default(),
         })
     }
 
@@ -140,7 +144,7 @@ impl Runner {
             // The failure is on the timeline.
             _ = work => {}
             first = interrupts.next() => signal = Some(first),
-            () = tokio::time::sleep(deadline.unwrap_or_default()), if deadline.is_some() => {
+            _ = self.timeline.timeout(deadline.unwrap_or_default(), std::future::pending::<()>()), if deadline.is_some() => {
                 self.note_interruption(&format!("the deadline of {}", brief(deadline.unwrap_or_default())));
             }
         }
@@ -176,6 +180,7 @@ impl Runner {
         }
         drop(consoles);
         let decision = output.close().await;
+        self.pauses.warn_of_unmatched(&self.config, &self.timeline);
         self.lease.say_how_to_remove();
         Ok(decision.exit)
     }
@@ -274,6 +279,7 @@ impl Runner {
         kube.secrets().iter().for_each(|secret| self.redactor.hide_with_decoded(secret));
         let mut shared = http::Extensions::new();
         shared.insert(self.fetched.clone());
+        shared.insert(self.pauses.clone());
         Arc::new(Run {
             names,
             kube: kube.for_run(self.timeline.network_faults(), Budgets::of(&config).limit(crate::Budget::Api)),

@@ -16,6 +16,7 @@ pub(super) async fn guard(cx: &Context, kind: CaseKind, body: impl Future<Output
     let look_out = async {
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
+            cx.timeline().wait_while_paused().await;
             check_watches_are_open(cx).and_then(|()| objects_fit())?;
         }
     };
