@@ -15,9 +15,9 @@ pub struct Observed {
     pub csvs: BTreeSet<String>,
     /// For the image of each pod in a watched namespace, the digest that ran.
     pub images: BTreeMap<String, String>,
-    /// The release of the hosted cluster.
+    /// The release of the hosted cluster, before any upgrade.
     pub hosted_release: Option<String>,
-    /// The operating system of the hosted cluster's Nodes.
+    /// The operating system of the hosted cluster's Nodes, before any upgrade.
     pub node_os: Option<String>,
 }
 
@@ -40,9 +40,9 @@ impl Observed {
                 );
             }
             "HostedCluster" => {
-                self.hosted_release = text(&status["version"]["desired"]["version"]).or(self.hosted_release.take())
+                self.hosted_release = self.hosted_release.take().or(text(&status["version"]["desired"]["version"]))
             }
-            "Node" => self.node_os = text(&status["nodeInfo"]["osImage"]).or(self.node_os.take()),
+            "Node" => self.node_os = self.node_os.take().or(text(&status["nodeInfo"]["osImage"])),
             _ => {}
         }
     }
@@ -68,6 +68,9 @@ mod tests {
             json!({"kind": "HostedCluster", "status": {"version": {"desired": {"version": "4.21.3"}}}}),
             json!({"kind": "Node", "status": {"nodeInfo": {"osImage": "RHCOS 9.6"}}}),
             json!({"kind": "Node"}),
+            // Shards are merged only if they agree on these, and one shard may have run the upgrade scenarios.
+            json!({"kind": "HostedCluster", "status": {"version": {"desired": {"version": "4.22.0"}}}}),
+            json!({"kind": "Node", "status": {"nodeInfo": {"osImage": "RHCOS 9.8"}}}),
         ] {
             observed.take_in(object["kind"].as_str().unwrap(), &object.clone().into());
         }
