@@ -3,16 +3,19 @@
 mod agent_approval;
 mod bmc_power_cycle;
 mod boot_once;
+mod control_plane_upgrade;
 mod disk_boot;
 mod early_binding;
 mod external_hosts;
 mod host_power;
+mod host_replacement;
 mod hosted_workload;
 mod iso_boot;
 mod kubevirt_nodepool;
 mod nodepool_any;
 mod nodepool_labels;
 mod nodepool_scale;
+mod nodepool_upgrade;
 mod operator_upgrade;
 mod static_ip;
 mod teardown;
@@ -37,10 +40,13 @@ pub const SCENARIOS: &[Scenario] = &[
     uefi_boot::SCENARIO,
     early_binding::SCENARIO,
     external_hosts::SCENARIO,
+    host_replacement::SCENARIO,
     nodepool_scale::SCENARIO,
     nodepool_any::SCENARIO,
     static_ip::SCENARIO,
     hosted_workload::SCENARIO,
+    control_plane_upgrade::SCENARIO,
+    nodepool_upgrade::SCENARIO,
     operator_upgrade::SCENARIO,
     teardown::SCENARIO,
 ];

@@ -1,6 +1,6 @@
 //! An upgrade leaves running hosts alone.
 //!
-//! This scenario comes after every other except the teardown, so that they all run against the same version.
+//! This scenario comes after every other except the teardown, so that they all run against the same operators.
 
 use bootproof_harness::assert::Because;
 use bootproof_harness::diagnosis::Cause;

@@ -7,6 +7,8 @@ use crate::support::Sandbox;
 
 /// More hosts would show the same three times.
 const ONE_HOST: &str = "hosts: [{name: worker-0, role: database, zone: a}]";
+/// For a fault that shows only beside a second Node, or a spare.
+const TWO_HOSTS: &str = "hosts: [{name: worker-0, role: database, zone: a}, {name: worker-1, role: compute, zone: b}]";
 
 /// What a row's account must quote, beside its diagnosis.
 const WORDS: &[(&str, &str)] = &[
@@ -23,6 +25,8 @@ const WORDS: &[(&str, &str)] = &[
     ("released-agent-dirty", "machineConfigPool, ignitionEndpointTokenReference"),
     ("machine-hook-stuck", "WaitingForPreTerminateHook"),
     ("load-balancer-exhausted", "(budget grace), so the wait of"),
+    ("hosted-operator-not-upgraded", "4.22.0 Partial; the operator dns is at 4.21.0"),
+    ("node-upgrade-skips-reboot", "Done, with no reboot"),
     ("finalizer-stuck", "(metal3): BareMetalHost worker-0"),
 ];
 
@@ -34,7 +38,8 @@ fn is_caught(fault: &str) {
     let sandbox = Sandbox::new();
     let row = rows(&sandbox, "faults --json").into_iter().find(|row| row["name"] == fault).unwrap();
     let (scenario, cause) = (row["scenario"].as_str().unwrap(), row["diagnosis"].as_str().unwrap());
-    sandbox.write("config.yaml", ONE_HOST);
+    let needs_two = scenario == "host-replacement" || fault == "nodes-upgraded-at-once";
+    sandbox.write("config.yaml", if needs_two { TWO_HOSTS } else { ONE_HOST });
     let ended = sandbox.run(&format!("run --config config.yaml --out out --fault {fault} --scenario {scenario}"));
     let report = sandbox.report();
     let case = report.scenario(scenario);
@@ -76,7 +81,8 @@ caught! {
     released_host_not_rebooted hosted_operator_down hosted_image_pull_fails wrong_architecture install_disk_ignored
     cluster_ref_ignored requirements_not_lowered load_balancer_pending wildcard_route_refused handler_missing
     cdi_memory_ignored upgrade_fails upgrade_restarts_guests bmc_forced_is_graceful csr_not_approved
-    load_balancer_exhausted node_labels_missing
+    load_balancer_exhausted node_labels_missing release_not_passed_on hosted_operator_not_upgraded
+    node_upgrade_skips_reboot nodes_upgraded_at_once unhealthy_machine_kept unhealthy_timeout_ignored
 }
 
 #[test]

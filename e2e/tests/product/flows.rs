@@ -180,7 +180,8 @@ fn on_kubevirtbmc_0_7_each_known_gap_is_named_and_the_rest_runs() {
 fn a_scenario_is_skipped_with_the_reason_where_what_it_needs_is_missing() {
     let sandbox = Sandbox::new();
     sandbox.run("up --state state").exits(0);
-    let scenarios = "static-ip,external-hosts,early-binding,kubevirt-nodepool,operator-upgrade";
+    let scenarios = "static-ip,external-hosts,early-binding,kubevirt-nodepool,operator-upgrade,\
+        control-plane-upgrade,nodepool-upgrade";
     sandbox.kubectl("delete ipaddresspools --all --all-namespaces");
     let ended = sandbox
         .run(&format!("run --cluster existing --kubeconfig state/kubeconfig --out out --scenario {scenarios}"))
@@ -191,7 +192,8 @@ fn a_scenario_is_skipped_with_the_reason_where_what_it_needs_is_missing() {
         "default hardware requirements",
         "MetalLB has no addresses",
         "no `upgrade`",
-        "(5 skipped)",
+        "no `hostedUpgrade`",
+        "(7 skipped)",
     ];
     reasons.iter().fold(ended, |ended, reason| ended.says(reason));
 }

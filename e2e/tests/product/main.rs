@@ -3,6 +3,7 @@
 mod attached;
 mod bad_input;
 mod causes;
+mod day_two;
 mod debugging;
 mod diagnose;
 mod diagnoses;

@@ -125,10 +125,13 @@ fn the_released_binary_runs_both_suites_as_the_job_under_its_role() {
 
     let lab = &serde_json::from_str::<Value>(&sandbox.read("state/state.json")).unwrap()["settings"];
     let names: Vec<_> = bootproof_suites::SCENARIOS.iter().map(|scenario| scenario.name).collect();
-    let all = json!({"scenarios": names, "externalHosts": lab["external_hosts"], "virtHealth": lab["virt_health"]});
+    let all = json!({"scenarios": names, "externalHosts": lab["external_hosts"], "virtHealth": lab["virt_health"],
+        "hostedUpgrade": lab["hosted_upgrade"]});
     run_job(&config_with("4.22.1", all)).exits(0);
     let run: Value = serde_json::from_str(&sandbox.read("reports/shard-1/run.json")).unwrap();
-    assert_eq!(results(&run), Vec::from_iter(names.iter().map(|name| format!("{name}: passed"))));
+    // The one host has no spare.
+    let result = |name| format!("{name}: {}", if name == "host-replacement" { "skipped" } else { "passed" });
+    assert_eq!(results(&run), Vec::from_iter(names.iter().copied().map(result)));
     assert_eq!(subscription(), format!("Automatic,{}", cnv("4.22.1")));
 
     // Only a failure gathers evidence.

@@ -10,7 +10,7 @@ fn every_scenario_passes_with_no_diagnosis() {
     let (sandbox, crds) = (Sandbox::new(), path_or_skip(CRDS));
     let names: Vec<_> = bootproof_suites::SCENARIOS.iter().map(|scenario| scenario.name).collect();
     let flag = crds.as_ref().map(|crds| format!("--crds {}", crds.display())).unwrap_or_default();
-    sandbox.run(&format!("run {flag} --out out --scenario {}", names.join(","))).exits(0).says("(19 passed)");
+    sandbox.run(&format!("run {flag} --out out --scenario {}", names.join(","))).exits(0).says("(22 passed)");
     assert!(
         sandbox.report().run["scenarios"].as_array().unwrap().iter().all(|scenario| scenario["diagnosis"].is_null())
     );

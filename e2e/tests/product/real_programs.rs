@@ -106,6 +106,10 @@ fn every_preset_starts_its_programs_in_namespaces_of_the_labs_own() {
     let again = "run --state state --out out --scenario reachable --real";
     sandbox.run(&format!("{again} cdi=./other")).exits(2).says("give that to `bootproof up`");
     sandbox.run(&format!("{again} cdi=./out/../programs/ --require partial")).exits(1).says("verdict: rehearsal");
+    sandbox
+        .run("run --state state --out out --scenario control-plane-upgrade,nodepool-upgrade")
+        .says("beside the real HyperShift it is a stand-in")
+        .says("(2 skipped)");
     write_program(&sandbox, "programs/cluster-api-provider-agent", "#!/bin/sh\n");
     sandbox.run(&format!("{again} all=./programs")).exits(2).says("other builds than `--real capi-agent=");
     sandbox.run("down --state state").exits(0);

@@ -34,8 +34,8 @@ pub use self::state::{State, StateFolder, Undo};
 use crate::Budget;
 pub use crate::config::EarlierCluster;
 use crate::config::{
-    Bundle, ClusterKind, Config, ConfigError, ExternalHosts, InstallMethods, Name, Network, Publishing, Size, Sources,
-    Span, Upgrade, VirtHealth,
+    Bundle, ClusterKind, Config, ConfigError, ExternalHosts, HostedUpgrade, InstallMethods, Name, Network, Publishing,
+    Size, Sources, Span, Upgrade, VirtHealth,
 };
 pub use crate::kubeconfig::ApiServer;
 use crate::types::Finding;
@@ -143,6 +143,10 @@ pub struct Settings {
     pub virt_health: Option<VirtHealth>,
     /// The default for `upgrade`.
     pub upgrade: Option<Upgrade>,
+    /// The default for `hostedUpgrade`.
+    pub hosted_upgrade: Option<HostedUpgrade>,
+    /// The scenarios that this cluster cannot serve, each with the reason. They are skipped, whatever config says.
+    pub unserved: BTreeMap<String, String>,
 }
 
 impl Settings {
@@ -160,6 +164,8 @@ impl Settings {
         config.external_hosts = config.external_hosts.or(self.external_hosts.clone());
         config.virt_health = config.virt_health.or(self.virt_health.clone());
         config.upgrade = config.upgrade.or(self.upgrade.clone());
+        config.hosted_upgrade = config.hosted_upgrade.or(self.hosted_upgrade.clone());
+        config.unserved.clone_from(&self.unserved);
         let (network, hosted) = (&mut config.network, &mut config.hosted_cluster);
         if network.attachment.is_none() && network.bridge.is_none() && self.network.bridge.is_some() {
             network.bridge.clone_from(&self.network.bridge);

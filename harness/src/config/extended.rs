@@ -179,6 +179,24 @@ pub struct Upgrade {
     pub channel: Option<String>,
 }
 
+/// The upgrade that `control-plane-upgrade` and `nodepool-upgrade` make.
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct HostedUpgrade {
+    /// The release image to reach. It must be newer than `hostedCluster.releaseImage`.
+    pub to: String,
+}
+
+impl HostedUpgrade {
+    pub(super) fn complaint(&self) -> Option<String> {
+        (!self.to.contains('/') || self.to.contains(char::is_whitespace)).then(|| {
+            let example = HostedCluster::default().release_image;
+            format!("`hostedUpgrade.to` is {:?}, which is not a release image: write it as in {example}", self.to)
+        })
+    }
+}
+
 /// An operator that `operator-upgrade` can upgrade.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]

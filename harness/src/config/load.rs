@@ -121,6 +121,9 @@ impl Config {
         if let Some(complaint) = self.hosted_cluster.complaint().or_else(|| self.external_hosts.as_ref()?.complaint()) {
             return refuse(complaint);
         }
+        if let Some(complaint) = self.hosted_upgrade.as_ref().and_then(|upgrade| upgrade.complaint()) {
+            return refuse(complaint);
+        }
         let is_label =
             |text: &str| text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_./".contains(letter));
         let mut selector = self.vm_node_selector.iter().flatten();

@@ -36,7 +36,7 @@ pub use self::clusters::{
 };
 pub use self::error::{ConfigError, unknown_name};
 pub use self::extended::{
-    Architecture, Expectation, ExternalBmc, ExternalHost, ExternalHosts, Upgradable, Upgrade, VirtHealth,
+    Architecture, Expectation, ExternalBmc, ExternalHost, ExternalHosts, HostedUpgrade, Upgradable, Upgrade, VirtHealth,
 };
 pub use self::install::{Assisted, Bundle, Flow, Install, InstallMethod, InstallMethods, Operator, OsImage};
 // These two are re-exports and not type aliases, since `use Route::Manifests` does not work through an alias.
@@ -137,6 +137,11 @@ pub struct Config {
     pub virt_health: Option<VirtHealth>,
     /// The upgrade that the scenario `operator-upgrade` makes.
     pub upgrade: Option<Upgrade>,
+    /// The upgrade that the scenarios `control-plane-upgrade` and `nodepool-upgrade` make.
+    pub hosted_upgrade: Option<HostedUpgrade>,
+    /// The scenarios that the cluster says it cannot serve, each with the reason.
+    #[serde(skip)]
+    pub unserved: BTreeMap<String, String>,
     /// The checks of `doctor` whose errors are only warnings, by the names that it prints.
     pub ignore_checks: Vec<String>,
     /// Time limits that replace the default ones, by the budget's name.

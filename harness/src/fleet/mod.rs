@@ -16,6 +16,8 @@ mod pool;
 pub(crate) mod pull_secret;
 mod reclaim;
 pub mod removal;
+mod repair;
+mod upgrade;
 
 use futures::future::try_join_all;
 use serde_json::json;
@@ -36,6 +38,7 @@ pub use self::own_hosts::{
 pub(crate) use self::pool::release_pools_and_wait;
 pub use self::pool::{Pool, PoolOf};
 pub(crate) use self::reclaim::abandon;
+pub use self::upgrade::TargetRelease;
 use crate::api::Kind;
 use crate::api::assisted::Agent;
 use crate::api::hypershift::NodePool;

@@ -1,7 +1,7 @@
 //! Creates and reads NodePools, and releases their Agents.
 
 use futures::future::try_join_all;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{ClusterSpec, JOINED, agent_state, reclaim};
 use crate::api::assisted::{Agent, BMH_LABEL, MACHINE_LABEL};
@@ -78,6 +78,12 @@ impl Pool {
         }
     }
 
+    /// The pools that earlier scenarios, or this one, have made of the run's shared hosts.
+    pub fn of_shared_hosts(cx: &Context, view: &View) -> Vec<Self> {
+        let pools = view.list::<NodePool>(&cx.names().clusters).into_iter().filter(|pool| takes_shared_hosts(pool));
+        pools.map(|pool| Self::named(cx, pool.name(), &pool.spec.cluster_name)).collect()
+    }
+
     /// Scales the pool to zero, waits until its Agents are unbound, and deletes the pool.
     pub async fn release_and_wait(self, cx: &Context) -> Outcome {
         release_pools_and_wait(cx, &[self.name]).await
@@ -90,8 +96,18 @@ impl Pool {
 
     /// Sets the number of replicas.
     pub async fn scale(&self, cx: &Context, replicas: usize) -> Outcome {
-        let patch = cx.kube().patch::<NodePool>(&self.namespace, &self.name, json!({"spec": {"replicas": replicas}}));
-        cx.act(&format!("scale NodePool {} to {replicas}", self.name), Budget::Api, patch).await.map(drop)
+        let goal = format!("scale NodePool {} to {replicas}", self.name);
+        self.patch(cx, &goal, json!({"spec": {"replicas": replicas}})).await
+    }
+
+    /// Sets the release image, which starts an upgrade of the pool's Nodes.
+    pub async fn set_release(&self, cx: &Context, image: &str) -> Outcome {
+        let goal = format!("give NodePool {} the new release", self.name);
+        self.patch(cx, &goal, json!({"spec": {"release": {"image": image}}})).await
+    }
+
+    pub(super) async fn patch(&self, cx: &Context, goal: &str, patch: Value) -> Outcome {
+        cx.act(goal, Budget::Api, cx.kube().patch::<NodePool>(&self.namespace, &self.name, patch)).await.map(drop)
     }
 
     /// The pool's Machines, found by annotation as HyperShift finds them.

@@ -10,7 +10,7 @@ use crate::api::bmc::VirtualMachineBmc;
 use crate::api::builtin::{
     ConfigMap, Deployment, Namespace, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service,
 };
-use crate::api::capi::{AgentMachineTemplate, MachineSet};
+use crate::api::capi::{AgentMachineTemplate, MachineHealthCheck, MachineSet};
 use crate::api::cdi::{DataVolume, StorageProfile};
 use crate::api::hypershift::{HostedCluster, NodePool, control_plane_namespace};
 use crate::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
@@ -200,7 +200,8 @@ fn every_kind() -> Vec<&'static Resource> {
     let builtin =
         builtin.into_iter().chain([Deployment::RESOURCE, Service::RESOURCE, Secret::RESOURCE, ConfigMap::RESOURCE]);
     // No object of these kinds can outlast the run's namespaces, so a user's role need not allow listing them.
-    let left_out = [MachineSet::RESOURCE, AgentMachineTemplate::RESOURCE, StorageProfile::RESOURCE];
+    let left_out =
+        [MachineSet::RESOURCE, MachineHealthCheck::RESOURCE, AgentMachineTemplate::RESOURCE, StorageProfile::RESOURCE];
     let custom = api::definitions().map(|definition| definition.resource);
     builtin.chain(custom.filter(|resource| left_out.iter().all(|other| other.kind != resource.kind))).collect()
 }

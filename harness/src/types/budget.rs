@@ -63,6 +63,12 @@ pub enum Budget {
     NeverWindow,
     /// How long an error that upstream can recover from may last.
     Grace,
+    /// A hosted cluster replaces its control plane's pods, or its operators reach a release.
+    ClusterUpgrade,
+    /// One Node drains, reboots into a new release and is Ready again.
+    NodeUpgrade,
+    /// Auto-repair deletes the Machine of a dead Node whose time is up.
+    Repair,
 }
 
 impl Budget {
@@ -73,11 +79,12 @@ impl Budget {
             Self::Api => 2 * 60,
             Self::BmcReady | Self::Power | Self::Grace => 3 * 60,
             Self::FirstBoot | Self::Binding | Self::DiscoveryImage => 5 * 60,
-            Self::OperatorInstall => 10 * 60,
+            Self::OperatorInstall | Self::Repair => 10 * 60,
             Self::OperandReady | Self::Import | Self::NodeReady => 15 * 60,
             Self::Discovery | Self::ControlPlane => 20 * 60,
             Self::Removal | Self::Evidence => 30 * 60,
-            Self::Install => 45 * 60,
+            Self::Install | Self::NodeUpgrade => 45 * 60,
+            Self::ClusterUpgrade => 60 * 60,
             Self::ClusterBoot => 120 * 60,
         })
     }

@@ -112,6 +112,14 @@ pub(crate) async fn install(lab: &Arc<Lab>) -> Result<Settings> {
         let csv = |version| format!("kubevirt-hyperconverged-operator.v{version}");
         settings.upgrade =
             Some(serde_json::from_value(json!({"operator": "cnv", "from": csv("4.22.0"), "to": csv("4.23.0")}))?);
+        let release = "quay.io/openshift-release-dev/ocp-release:4.22.0-x86_64";
+        settings.hosted_upgrade = Some(serde_json::from_value(json!({"to": release}))?);
+        if lab.is_real("hypershift") || lab.options.attached.contains_key("hypershift") {
+            let reason = "the control-plane operator carries an upgrade out, and beside the real HyperShift it is a \
+                stand-in: the result would say nothing about it";
+            let scenarios = ["control-plane-upgrade", "nodepool-upgrade"];
+            settings.unserved = scenarios.map(|name| (name.to_owned(), reason.to_owned())).into();
+        }
     }
     Ok(settings)
 }

@@ -176,4 +176,16 @@ faults! {
     LoadBalancerExhausted "disk-boot" NoLoadBalancerAddress;
     /// HyperShift does not copy a pool's labels to its Nodes.
     NodeLabelsMissing "nodepool-labels" NodeLabelsMissing NodeReady = 4;
+    /// HyperShift does not pass a HostedCluster's new release on to its control plane.
+    ReleaseNotPassedOn "control-plane-upgrade" ControlPlaneNotUpgraded ClusterUpgrade = 5;
+    /// The hosted cluster's DNS operator stays at its first version.
+    HostedOperatorNotUpgraded "control-plane-upgrade" HostedUpgradeStalled ClusterUpgrade = 10;
+    /// The machine-config daemon reports an upgrade as done, and has not rebooted its host.
+    NodeUpgradeSkipsReboot "nodepool-upgrade" NodeNotUpgraded;
+    /// HyperShift upgrades all the Nodes of a pool at once.
+    NodesUpgradedAtOnce "nodepool-upgrade" NodesDownTogether;
+    /// Cluster API deletes no Machine that fails its health check.
+    UnhealthyMachineKept "host-replacement" MachineNotRepaired Repair = 3;
+    /// Cluster API deletes a Machine as soon as its Node is not Ready.
+    UnhealthyTimeoutIgnored "host-replacement" MachineRepairedEarly NeverWindow = 3;
 }

@@ -8,6 +8,8 @@ kinds! {
         "Machine" "machines" Namespaced Subresource ["ma"];
     MachineSet(MachineSetSpec, Status) = "cluster.x-k8s.io"/"v1beta2" "MachineSet" "machinesets"
         Namespaced Subresource ["ms"];
+    MachineHealthCheck(MachineHealthCheckSpec, Status) = "cluster.x-k8s.io"/"v1beta2"
+        "MachineHealthCheck" "machinehealthchecks" Namespaced Subresource ["mhc"];
     AgentMachineTemplate(AgentMachineTemplateSpec, Nothing) = "capi-provider.agent-install.openshift.io"/"v1beta1"
         "AgentMachineTemplate" "agentmachinetemplates" Namespaced Inline [];
     AgentCluster(Nothing, AgentClusterStatus) = "capi-provider.agent-install.openshift.io"/"v1beta1"
@@ -26,6 +28,7 @@ fields! {
     ClusterSpec { control_plane_ref: Named, infrastructure_ref: Named }
     MachineSpec { cluster_name: String, infrastructure_ref: Named, #[serde(rename = "providerID")] provider_id: String }
     MachineSetSpec { replicas: u32 }
+    MachineHealthCheckSpec { selector: LabelSelector }
     AgentMachineTemplateSpec { template: Nothing }
     MachineStatus { phase: String, node_ref: Option<Named>, conditions: Conditions }
     AgentClusterStatus { ready: bool, cluster_deployment_reference: Reference }

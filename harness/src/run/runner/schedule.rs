@@ -74,6 +74,9 @@ async fn one_round(run: &Arc<Run>, selected: &[Scenario], round: u8) {
         for scenario in lane {
             let _job = jobs.acquire().await;
             let outcome = case_on_cluster(run, scenario.name, CaseKind::Scenario, |cx| {
+                if let Some(reason) = cx.config().unserved.get(scenario.name) {
+                    return Box::pin(std::future::ready(Err(Failure::skipped(reason))));
+                }
                 if let Some(failed) = kept {
                     let reason = format!("it would change what `--keep-on-failure` keeps of {failed}");
                     return Box::pin(std::future::ready(Err(Failure::not_run(reason))));

@@ -1,10 +1,11 @@
 //! Models of Cluster API's manager and of the agent provider. Each hosted cluster runs its own copy of both.
 //!
-//! The manager's model follows openshift/cluster-api `303d9786`, `internal/controllers/{cluster,machineset,machine}`.
+//! The manager's model follows openshift/cluster-api `303d9786`, `internal/controllers/{cluster,machine*}`.
 //! It is also the stand-in for that manager beside the real HyperShift operator.
 
 mod agent_cluster;
 mod cluster;
+mod health_check;
 mod machine;
 mod machine_set;
 mod machine_status;
@@ -49,8 +50,12 @@ pub(crate) async fn run_manager(task: Task) -> Result<()> {
         .watches::<Cluster>(same_namespace)
         .on(node_changes(&task), has_provider_id_of)
         .run(task.clone(), machine::reconcile);
+    let health_checks = Model::within(&task, task.namespace())
+        .watches::<Machine>(same_namespace)
+        .on(node_changes(&task), |_, _| true)
+        .run(task.clone(), health_check::reconcile);
     task.set_ready();
-    tokio::try_join!(clusters, sets, machines).map(drop)
+    tokio::try_join!(clusters, sets, machines, health_checks).map(drop)
 }
 
 fn has_provider_id_of(machine: &DynamicObject, node: &DynamicObject) -> bool {

@@ -38,10 +38,11 @@ pub(crate) async fn run(task: Task) -> Result<()> {
     task.set_ready();
     let _forget = Forget(task.clone(), server.kubeconfig.clone());
 
+    let installed = super::release_version(super::control_plane::release_image(&control_plane));
     let run_kubelet = |guest: Arc<Guest>| {
-        let (task, hosted) = (task.clone(), server.kube.clone());
+        let (task, hosted, installed) = (task.clone(), server.kube.clone(), installed.to_owned());
         async move {
-            super::kubelet::run(&task, &hosted, &guest)
+            super::kubelet::run(&task, &hosted, &guest, &installed)
                 .await
                 .unwrap_or_else(|error| task.log(format_args!("the kubelet of {}: {error:#}", guest.mac)))
         }

@@ -7,7 +7,7 @@ use bootproof_harness::api::hypershift::{HostedCluster, HostedControlPlane};
 use bootproof_harness::api::platform::Route;
 use serde_json::{Value, json};
 
-use super::{publishing, release_architecture};
+use super::{publishing, release, release_architecture, release_version};
 use crate::models::states::{State, list};
 use crate::runtime::Task;
 use crate::runtime::objects::observed;
@@ -70,8 +70,17 @@ pub(super) async fn of(
             ("ReconciliationSucceeded", failed("ReconciliationError")),
         ],
     });
+    if let Some(control_plane) = control_plane {
+        let mut changed = release::cluster_refusal(cluster, control_plane);
+        let desired = &cluster.status.version.desired.version;
+        if changed.is_empty() && !desired.is_empty() && desired != release_version(cluster.release_image()) {
+            changed.push(("Progressing", State::new(true, "Progressing")));
+        }
+        states.retain(|(name, _)| changed.iter().all(|(other, _)| other != name));
+        states.extend(changed);
+    }
 
-    let architecture = release_architecture(cluster.json["spec"]["release"]["image"].as_str().unwrap_or_default());
+    let architecture = release_architecture(cluster.release_image());
     let mut status = json!({"payloadArch": architecture.map_or("Multi".into(), str::to_uppercase)});
     let mut ignition_server = None;
     if let Some(control_plane) = control_plane {

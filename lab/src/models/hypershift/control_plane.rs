@@ -13,7 +13,9 @@ use bootproof_harness::api::platform::Route;
 use bootproof_harness::api::{Kind, Labels};
 use serde_json::{Value, json};
 
-use super::{API_PORT, CLUSTER_ANNOTATION, IGNITION_CA_SECRET, NODE_LABEL_PREFIX, publishing, release_version};
+use super::{
+    API_PORT, CLUSTER_ANNOTATION, IGNITION_CA_SECRET, NODE_LABEL_PREFIX, publishing, release_version, rollout,
+};
 use crate::Fault;
 use crate::models::capi::{CLUSTER_LABEL, KUBECONFIG_SECRET};
 use crate::models::edge::APPS_DOMAIN;
@@ -66,19 +68,32 @@ async fn reconcile(task: Task, control_plane: HostedControlPlane) -> Result<Acti
         () => as_expected.clone(),
     };
     let mut status = json!({"ready": available.is_true(), "initialized": true, "externalManagedControlPlane": true});
-    let states = [
+    let mut states = vec![
         ("ValidHostedControlPlaneConfiguration", as_expected.clone()),
-        ("ValidReleaseInfo", as_expected),
+        ("ValidReleaseInfo", as_expected.clone()),
         ("Degraded", State::new(false, "AsExpected")),
         ("EtcdAvailable", State::new(true, "QuorumAvailable")),
         ("InfrastructureReady", infrastructure),
         ("KubeAPIServerAvailable", api),
         ("Available", available),
     ];
+    // Upstream reports these conditions once the hosted API server answers, and the model after the first rollout.
+    let version = &control_plane.json["status"]["versionStatus"];
+    if version["history"].as_array().into_iter().flatten().any(|entry| entry["state"] == "Completed") {
+        let is_progressing = version["history"][0]["state"] != "Completed";
+        states.extend([
+            ("ClusterVersionAvailable", State::new(true, "FromClusterVersion")),
+            ("ClusterVersionProgressing", State::new(is_progressing, "FromClusterVersion")),
+            ("ClusterVersionUpgradeable", as_expected),
+        ]);
+    }
     status["conditions"] = observed(&control_plane, list(&control_plane.status.conditions, states));
-    let image = &control_plane.json["spec"]["releaseImage"];
-    let desired = json!({"image": image, "version": release_version(image.as_str().unwrap_or_default())});
-    status["versionStatus"] = json!({"desired": desired, "observedGeneration": 1, "availableUpdates": []});
+    // The model of the cluster-version operator keeps this field from here on.
+    if version.is_null() {
+        let image = release_image(&control_plane);
+        let desired = json!({"image": image, "version": release_version(image)});
+        status["versionStatus"] = json!({"desired": desired, "observedGeneration": 1, "availableUpdates": []});
+    }
     if let Some(host) = address {
         status["controlPlaneEndpoint"] = json!({"host": host, "port": API_PORT});
     }
@@ -89,18 +104,28 @@ async fn reconcile(task: Task, control_plane: HostedControlPlane) -> Result<Acti
     done()
 }
 
+pub(super) fn release_image(control_plane: &HostedControlPlane) -> &str {
+    control_plane.json["spec"]["releaseImage"].as_str().unwrap_or_default()
+}
+
 /// Creates an object that the control plane owns, unless it exists. The annotation makes HyperShift watch it.
 async fn ensure_part<K: Kind + Clone>(task: &Task, control_plane: &HostedControlPlane, mut part: Value) -> Result<K> {
     part["metadata"]["annotations"] = json!({CLUSTER_ANNOTATION: control_plane.annotation(CLUSTER_ANNOTATION)});
     ensure(&task.kube, owned_by(control_plane, part)).await
 }
 
-/// Creates a component's Deployment unless it exists. Returns whether the component is available.
+/// Creates a component's Deployment, or gives it a changed release. Returns whether the component is available.
 async fn deploy(task: &Task, control_plane: &HostedControlPlane, name: &str, program: Program) -> Result<bool> {
     let ports = (program == Program::HostedApiserver).then(|| json!([{"name": "client", "containerPort": API_PORT}]));
     let container = json!({"env": env([("CONTROL_PLANE", control_plane.name())]), "ports": ports});
-    let wanted = deployment(task.namespace(), name, program, task.version(), container);
-    Ok(deployment_is_rolled_out(&ensure_part(task, control_plane, wanted).await?))
+    let (mut wanted, image) =
+        (deployment(task.namespace(), name, program, task.version(), container), release_image(control_plane));
+    // The API server's pod names no release and is never replaced, since a new pod would have a new CA.
+    if program != Program::HostedApiserver {
+        wanted = rollout::with_release(wanted, image);
+    }
+    let stored = ensure_part(task, control_plane, wanted).await?;
+    Ok(deployment_is_rolled_out(&rollout::update(task, stored, image).await?))
 }
 
 /// Creates the API server's Service. Returns its public address, once it has one.

@@ -11,7 +11,11 @@ use k8s_openapi::ByteString;
 use kube::config::Kubeconfig;
 use serde_json::json;
 
-use super::{CLUSTER_ANNOTATION, FINALIZER, IGNITION_CA_SECRET, KUBEVIRT_CLUSTER, cluster_status, kubevirt_platform};
+use super::{
+    CLUSTER_ANNOTATION, FINALIZER, IGNITION_CA_SECRET, KUBEVIRT_CLUSTER, cluster_status, kubevirt_platform, release,
+    rollout,
+};
+use crate::Fault;
 use crate::models::capi::AGENT_NAMESPACE_FLAG;
 use crate::options::obstacle::Obstacle;
 use crate::runtime::controller::{Action, done};
@@ -39,6 +43,12 @@ pub(super) async fn reconcile(task: Task, cluster: HostedCluster) -> Result<Acti
     {
         status["kubeconfig"] = json!({"name": name});
     }
+    if let Some(version) = control_plane.as_ref().and_then(|it| it.json["status"].get("versionStatus"))
+        && rollout::write_version(&task, &cluster, ("version", &cluster.json["status"]["version"]), version.clone())
+            .await?
+    {
+        return done();
+    }
     set_status(kube, &cluster, status).await?;
     let Some(pull_secret) = pull_secret else { return Ok(Action::requeue(Duration::from_secs(1))) };
     // Upstream writes a new cluster's status before it changes anything else.
@@ -51,9 +61,28 @@ pub(super) async fn reconcile(task: Task, cluster: HostedCluster) -> Result<Acti
     }
     match control_plane {
         None => deploy(&task, &cluster, &namespace, &pull_secret).await?,
-        Some(control_plane) => describe_to_cluster_api(&task, &cluster, &control_plane).await?,
+        Some(control_plane) => {
+            describe_to_cluster_api(&task, &cluster, &control_plane).await?;
+            pass_release_on(&task, &cluster, &control_plane).await?;
+        }
     }
     done()
+}
+
+/// Gives a changed release to the control plane's operators and then to the HostedControlPlane, unless it is refused.
+async fn pass_release_on(task: &Task, cluster: &HostedCluster, control_plane: &HostedControlPlane) -> Result<()> {
+    let image = cluster.release_image();
+    if control_plane.json["spec"]["releaseImage"] == image
+        || !release::cluster_refusal(cluster, control_plane).is_empty()
+        || task.has(Fault::ReleaseNotPassedOn)
+    {
+        return Ok(());
+    }
+    let has_no_owner = |deployment: &kube::api::DynamicObject| deployment.metadata.owner_references.is_none();
+    for operator in task.kube.select::<Deployment>(control_plane.namespace(), has_no_owner).await? {
+        rollout::update(task, operator, image).await?;
+    }
+    patch_if_changed(&task.kube, control_plane, json!({"spec": {"releaseImage": image}})).await.map(drop)
 }
 
 /// Copies the control plane's kubeconfig Secret, once it exists, to the HostedCluster's namespace. Returns the copy's
@@ -97,7 +126,8 @@ async fn deploy(task: &Task, cluster: &HostedCluster, namespace: &str, pull_secr
             .push((Program::CapiProvider, json!({"args": ["--namespace", namespace, AGENT_NAMESPACE_FLAG, agents]})));
     }
     for (program, container) in operators {
-        kube.apply(&deployment(namespace, &program.to_string(), program, task.version(), container)).await?;
+        let operator = deployment(namespace, &program.to_string(), program, task.version(), container);
+        kube.apply(&rollout::with_release(operator, cluster.release_image())).await?;
     }
     let body = json!({
         "metadata": {"annotations": {CLUSTER_ANNOTATION: format!("{}/{}", cluster.namespace(), cluster.name())}},

@@ -14,6 +14,7 @@ use futures::StreamExt;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde_json::{Value, json};
 
+use super::machine_config_daemon;
 use crate::Fault;
 use crate::infra::cached_client::CachedClient;
 use crate::infra::guest_network::{Guest, Ignition, without_prefix_length};
@@ -29,8 +30,9 @@ const STARTING: Readiness = ("False", "KubeletNotReady");
 const READY: Readiness = ("True", "KubeletReady");
 const UNKNOWN: Readiness = ("Unknown", "NodeStatusUnknown");
 
-/// Registers a Node for a guest that booted its disk, and keeps it Ready while that boot lasts.
-pub(super) async fn run(task: &Task, hosted: &Kube, guest: &Guest) -> Result<()> {
+/// Registers a Node for a guest that booted its disk, and keeps it Ready while that boot lasts. `installed` is the
+/// OpenShift version that an install puts on a disk.
+pub(super) async fn run(task: &Task, hosted: &Kube, guest: &Guest, installed: &str) -> Result<()> {
     let is_for_this_cluster = |ignition: &Ignition| ignition.control_plane_namespace == task.namespace();
     let ignition = task.guest_network.ignition(&guest.mac).filter(is_for_this_cluster);
     let Some(ignition) = ignition.filter(|_| guest.boot.source == Source::Disk && !task.has(Fault::NodeNeverJoins))
@@ -43,12 +45,13 @@ pub(super) async fn run(task: &Task, hosted: &Kube, guest: &Guest) -> Result<()>
     }
     let address = ignition.address.clone();
     let address = address.unwrap_or_else(|| without_prefix_length(&task.guest_network.leased_address(&guest.mac)));
+    let version = machine_config_daemon::note_boot(task, guest, installed);
 
     // A platform that makes its own machines has an approver in the control plane, which is not modelled.
     if ignition.provider_id.is_none() && !task.guest_network.has_certificates(&guest.mac) {
         let bootstrap = async {
             obtain_certificate(hosted, guest, name, None).await?;
-            register(task, hosted, guest, &ignition, &address, STARTING).await?;
+            register(task, hosted, guest, &ignition, &address, &version, STARTING).await?;
             obtain_certificate(hosted, guest, name, Some(&address)).await
         };
         tokio::select! {
@@ -57,7 +60,7 @@ pub(super) async fn run(task: &Task, hosted: &Kube, guest: &Guest) -> Result<()>
         }
         task.guest_network.keep_certificates(&guest.mac);
     }
-    register(task, hosted, guest, &ignition, &address, READY).await?;
+    register(task, hosted, guest, &ignition, &address, &version, READY).await?;
     guest.update(|state| state.has_kubelet = true);
 
     guest.until(|state| state.is_gone).await;
@@ -118,6 +121,7 @@ async fn register(
     guest: &Guest,
     ignition: &Ignition,
     address: &str,
+    version: &str,
     ready: Readiness,
 ) -> Result<()> {
     let (name, hardware) = (&ignition.hostname, &guest.hardware);
@@ -140,7 +144,7 @@ async fn register(
         "nodeInfo": {
             "bootID": guest.boot_id,
             "systemUUID": hardware.uuid,
-            "kubeletVersion": "v1.34.0+model",
+            "kubeletVersion": version,
             "operatingSystem": "linux",
             "architecture": architecture,
         },

@@ -4,14 +4,20 @@
 //! HostedCluster deletes its NodePools and its Cluster, and then the control plane's namespace with all that it holds.
 
 pub(crate) mod apiserver;
+mod auto_repair;
 mod cluster_status;
+mod cluster_version;
 pub(crate) mod control_plane;
 mod hosted_cluster;
 pub(crate) mod ignition_server;
+mod in_place;
 mod kubelet;
 mod kubevirt_platform;
+mod machine_config_daemon;
 mod node_pool;
 mod pool_status;
+mod release;
+mod rollout;
 mod workloads;
 
 use anyhow::Result;
@@ -79,7 +85,8 @@ fn publishing<'a>(control_plane: &'a Value, service: &str) -> &'a Value {
 
 /// The OpenShift version with which a release image's tag begins, or else the version that the models follow.
 pub(crate) fn release_version(image: &str) -> &str {
-    let version = image.rsplit(':').next().and_then(|tag| tag.split('-').next()).unwrap_or_default();
+    let tag = image.split('@').next().and_then(|name| name.rsplit(':').next());
+    let version = tag.and_then(|tag| tag.split('-').next()).unwrap_or_default();
     let is_version = version.split('.').map(|number| number.parse::<u32>().is_ok()).eq([true; 3]);
     if is_version { version } else { crate::options::RELEASE }
 }

@@ -6,9 +6,13 @@ use bootproof_harness::api::builtin::Secret;
 use bootproof_harness::api::capi::{AgentMachineTemplate, Machine, MachineSet};
 use bootproof_harness::api::hypershift::{HostedCluster, NODE_POOL_KEY, NodePool, control_plane_namespace};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::ignition_server::TOKEN_ANNOTATION;
-use super::{FINALIZER, KUBEVIRT_CLUSTER, NODE_LABEL_PREFIX, kubevirt_platform, pool_status, release_version};
+use super::{
+    FINALIZER, KUBEVIRT_CLUSTER, NODE_LABEL_PREFIX, auto_repair, in_place, kubevirt_platform, pool_status, release,
+    release_version,
+};
 use crate::models::capi::CLUSTER_LABEL;
 use crate::runtime::Task;
 use crate::runtime::controller::{Action, done};
@@ -42,15 +46,24 @@ pub(super) async fn reconcile(task: Task, pool: NodePool) -> Result<Action> {
     let Some(cluster) = kube.get::<HostedCluster>(pool.namespace(), &pool.spec.cluster_name).await? else {
         return done();
     };
+    if let Some(refusal) = release::pool_refusal(&pool, &cluster) {
+        let conditions = pool_status::with_invalid_release(&pool, refusal);
+        return set_status(kube, &pool, json!({"conditions": conditions})).await.and_then(|()| done());
+    }
     let (mut states, may_proceed) = pool_status::checks(&pool, &cluster);
     let mut status = json!({});
     if may_proceed {
         let token = own.write_secrets(&cluster).await?;
         let set = own.write_machine_set(&cluster).await?;
         states.extend(pool_status::progress(&pool, &token, set.as_ref(), &machines));
+        let repair = auto_repair::reconcile(&task, &pool, set.as_ref()).await?;
+        states.extend(repair.map(|state| ("AutorepairEnabled", state)));
         if let Some(set) = set {
             let available = set.json["status"]["deprecated"]["v1beta1"]["availableReplicas"].as_u64();
-            status = json!({"version": own.version(), "replicas": available.unwrap_or_default()});
+            status = json!({"replicas": available.unwrap_or_default()});
+            if set.annotation(in_place::REACHED).is_none_or(|reached| reached == own.config_hash()) {
+                status["version"] = own.version().into();
+            }
         }
     }
     if pool.spec.platform.r#type == "KubeVirt" {
@@ -65,7 +78,12 @@ pub(super) async fn reconcile(task: Task, pool: NodePool) -> Result<Action> {
 
 impl Pool<'_> {
     fn version(&self) -> &str {
-        release_version(self.pool.json["spec"]["release"]["image"].as_str().unwrap_or_default())
+        release_version(self.pool.release_image())
+    }
+
+    /// Names the configuration of the pool's hosts. In the model only the version changes it.
+    fn config_hash(&self) -> String {
+        hex::encode(&Sha256::digest(self.version())[..4])
     }
 
     fn secret_name(&self, prefix: &str) -> String {
@@ -108,7 +126,7 @@ impl Pool<'_> {
                 "infrastructureRef": self.write_template().await?,
             },
         });
-        let body = json!({
+        let mut body = json!({
             "metadata": {"labels": {CLUSTER_LABEL: cluster_name}, "annotations": {NODE_POOL_KEY: self.key}},
             "spec": {
                 "clusterName": cluster_name,
@@ -118,6 +136,13 @@ impl Pool<'_> {
             },
         });
         let set = kube.get::<MachineSet>(&self.namespace, name).await?;
+        if self.pool.json["spec"]["management"]["upgradeType"] == "InPlace" {
+            let annotations = &mut body["metadata"]["annotations"];
+            annotations[in_place::TARGET] = self.config_hash().into();
+            if set.is_none() {
+                annotations[in_place::REACHED] = self.config_hash().into();
+            }
+        }
         match &set {
             Some(set) => drop(patch_if_changed(kube, set, body).await?),
             None => drop(kube.apply(&object::<MachineSet>(&self.namespace, name, body)).await?),

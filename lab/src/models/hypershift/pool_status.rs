@@ -9,6 +9,7 @@ use bootproof_harness::api::hypershift::{HostedCluster, NodePool};
 use serde_json::Value;
 
 use super::ignition_server::REACHED_ANNOTATION;
+use super::{release, release_version};
 use crate::models::capi::v1beta1_conditions;
 use crate::models::states::{State, sparse_list};
 use crate::runtime::objects::observed;
@@ -17,6 +18,14 @@ type States = Vec<(&'static str, State)>;
 
 pub(super) fn conditions(pool: &NodePool, states: States) -> Value {
     observed(pool, sparse_list(&pool.status.conditions, states))
+}
+
+/// The conditions of a pool whose release is refused. The others stay as they were, since the reconcile ends there.
+pub(super) fn with_invalid_release(pool: &NodePool, refusal: State) -> Value {
+    const NAME: &str = "ValidReleaseImage";
+    let stored = pool.json["status"]["conditions"].as_array().into_iter().flatten();
+    let refused = conditions(pool, vec![(NAME, refusal)]);
+    stored.filter(|condition| condition["type"] != NAME).chain([&refused[0]]).cloned().collect()
 }
 
 fn as_expected(holds: bool) -> State {
@@ -46,7 +55,7 @@ pub(super) fn checks(pool: &NodePool, cluster: &HostedCluster) -> (States, bool)
     states.extend([
         ("ValidArchPlatform", as_expected(true)),
         ("ReconciliationActive", State::new(true, "ReconciliationActive")),
-        ("SupportedVersionSkew", as_expected(true)),
+        ("SupportedVersionSkew", release::skew(pool, cluster)),
     ]);
     (states, cluster.status.kubeconfig.is_some() && !cluster.is_deleting())
 }
@@ -66,10 +75,12 @@ pub(super) fn progress(pool: &NodePool, token: &Secret, set: Option<&MachineSet>
         ),
     };
     let is_updating = is_new(pool);
+    let version = &pool.status.version;
+    let is_upgrading = !version.is_empty() && version != release_version(pool.release_image());
     let mut states = vec![
         ("ValidMachineConfig", as_expected(true)),
         ("UpdatingConfig", as_expected(is_updating)),
-        ("UpdatingVersion", as_expected(is_updating)),
+        ("UpdatingVersion", as_expected(is_updating || is_upgrading)),
         ("ValidGeneratedPayload", payload),
         ("ReachedIgnitionEndpoint", reached),
         ("AllMachinesReady", summary(pool, machines, ("Ready", "WaitingForInfrastructure"), "ready")),
@@ -77,7 +88,6 @@ pub(super) fn progress(pool: &NodePool, token: &Secret, set: Option<&MachineSet>
         ("ValidPlatformConfig", as_expected(true)),
         ("ValidTuningConfig", as_expected(true)),
         ("UpdatingPlatformMachineTemplate", as_expected(is_updating)),
-        ("AutorepairEnabled", as_expected(false)),
     ];
     // The pool copies Ready from its MachineSet, so Ready is True for a pool with no replicas.
     if let Some(ready) = set.map(|set| v1beta1_conditions(&set.json)).as_ref().and_then(|all| all.get("Ready")) {

@@ -1,25 +1,24 @@
 //! What runs inside a hosted cluster: the real scheduler and controllers, and models of its operators and its pods.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
-use bootproof_harness::api::builtin::{Deployment, Node, Pod, node_is_ready, pod_node};
+use bootproof_harness::api::builtin::{Deployment, Pod, pod_node};
 use bootproof_harness::api::hypershift::HostedControlPlane;
-use bootproof_harness::api::platform::{ClusterOperator, MirrorSet};
+use bootproof_harness::api::platform::{ClusterOperator, IngressController, MirrorSet};
 use bootproof_harness::api::{Kind, Resource, Scope, StatusWrite};
 use bootproof_harness::client::Kube;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Container;
 use serde_json::json;
 
+use super::{cluster_version, in_place};
 use crate::Fault;
 use crate::infra::cached_client::CachedClient;
 use crate::infra::control_plane::{start_controller_manager, start_scheduler};
-use crate::runtime::objects::{conditions, ensure, now, object, set_status};
+use crate::runtime::objects::{now, object};
 use crate::runtime::{Task, crds};
-
-/// Each operator, and whether it needs a worker.
-const OPERATORS: [(&str, bool); 4] = [("kube-apiserver", false), ("network", true), ("dns", true), ("console", true)];
 
 /// The real assisted-service writes these kinds before it reclaims a host, and does not try if they are not served.
 const OPENSHIFT_RBAC: [Resource; 2] = [openshift_rbac("Role", "roles"), openshift_rbac("RoleBinding", "rolebindings")];
@@ -30,40 +29,27 @@ const fn openshift_rbac(kind: &'static str, plural: &'static str) -> Resource {
 }
 
 pub(super) async fn run(task: &Task, control_plane: &HostedControlPlane, hosted: Kube, folder: &Path) -> Result<()> {
-    let hosted = &CachedClient::new(hosted);
-    tokio::try_join!(operators(task, control_plane, hosted), deployments(task, hosted, folder)).map(drop)
+    let hosted = &Arc::new(CachedClient::new(hosted));
+    tokio::try_join!(
+        operators(task, control_plane, hosted),
+        in_place::run(task, hosted),
+        deployments(task, hosted, folder)
+    )
+    .map(drop)
 }
 
-async fn operators(task: &Task, control_plane: &HostedControlPlane, hosted: &CachedClient) -> Result<()> {
+async fn operators(task: &Task, control_plane: &HostedControlPlane, hosted: &Arc<CachedClient>) -> Result<()> {
     let is_wanted = |crd: &serde_json::Value| {
-        [ClusterOperator::RESOURCE, MirrorSet::RESOURCE].iter().any(|kind| crd["spec"]["names"]["kind"] == kind.kind)
+        [ClusterOperator::RESOURCE, IngressController::RESOURCE, MirrorSet::RESOURCE]
+            .iter()
+            .any(|kind| crd["spec"]["names"]["kind"] == kind.kind)
     };
     let for_reclaim = OPENSHIFT_RBAC.iter().filter(|_| task.is_real("assisted")).map(crds::without_schema);
     crds::create(hosted, &crds::own().filter(is_wanted).chain(for_reclaim).collect::<Vec<_>>()).await?;
     if let Some(mirrors) = control_plane.json["spec"].get("imageContentSources") {
         hosted.apply(&object::<MirrorSet>("", "cluster", json!({"spec": {"imageDigestMirrors": mirrors}}))).await?;
     }
-    let (mut nodes, mut had_worker) = (Box::pin(hosted.follow(Node::RESOURCE).1), None);
-    loop {
-        let has_worker = had_worker == Some(true) || hosted.list::<Node>("", "").await?.iter().any(node_is_ready);
-        for (name, needs_worker) in OPERATORS.into_iter().filter(|_| had_worker != Some(has_worker)) {
-            let operator: ClusterOperator =
-                ensure(hosted, object::<ClusterOperator>("", name, json!({"spec": {}}))).await?;
-            let is_available = (has_worker || !needs_worker) && !(name == "dns" && task.has(Fault::HostedOperatorDown));
-            // The console checks its own Route, and nothing directs `*.apps` to the Node that runs the only router.
-            let state = if name == "console" {
-                ("Available", false, "RouteHealth_FailedGet", "RouteHealthAvailable: failed to GET route")
-            } else if is_available {
-                ("Available", true, "AsExpected", "")
-            } else {
-                ("Available", false, "NoPods", "no pods are available")
-            };
-            set_status(hosted, &operator, json!({"conditions": conditions(&operator.status.conditions, [state])}))
-                .await?;
-        }
-        had_worker = Some(has_worker);
-        nodes.next().await;
-    }
+    cluster_version::run(task, hosted).await
 }
 
 /// Starts the controller manager and the scheduler only once there is a Deployment, since most runs create none.
