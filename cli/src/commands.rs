@@ -68,6 +68,8 @@ enum Command {
         #[arg(long)]
         bundles: bool,
     },
+    /// Print every image that a run would pull, one reference a line
+    Images(RunOptions),
     /// Find the mistakes in manifests that a schema lets through
     Lint {
         /// Files or folders, or - for standard input, which is also read when none is given
@@ -134,6 +136,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
             print(&bootproof_harness::render::masked(&objects));
             Ok::<_, Error>(Exit::Passed)
         }),
+        Command::Images(options) => block_on(async { crate::images::run(runner(&options)?).await }),
         Command::Up(options) => {
             let config = options.config(matches, &here)?;
             config.state.as_ref().ok_or_else(|| {

@@ -6,6 +6,7 @@
 mod commands;
 mod console;
 mod diagnose;
+mod images;
 mod libtest;
 mod lint;
 mod options;

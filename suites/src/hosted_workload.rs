@@ -45,6 +45,7 @@ async fn run(cx: &Context) -> Outcome {
         manifests::WORKLOAD,
         &json!({"namespace": NAMESPACE, "replicas": REPLICAS, "nodes": names, "image": cx.config().probe.image}),
     )?;
+    let objects = cx.customized(objects)?;
     let create = async {
         for object in &objects {
             hosted.kube().apply(object).await?;

@@ -5,6 +5,7 @@
 
 use bootproof_harness::api::builtin::node_internal_addresses;
 use bootproof_harness::assert::{Because, Unmet, equal};
+use bootproof_harness::config::IpPool;
 use bootproof_harness::diagnosis::Cause;
 use bootproof_harness::{Budget, Context, Failure, Need, Outcome, Scenario, Suite};
 
@@ -17,35 +18,49 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 .needs(&[Need::Hosts]);
 
 async fn run(cx: &Context) -> Outcome {
-    let pool = cx
-        .config()
-        .network
-        .static_pool
-        .as_ref()
-        .ok_or_else(|| Failure::skipped("config has no `network.staticPool`"))?;
-    let address = |name: &str| cx.static_address(name).map(|address| address.to_string()).unwrap_or_default();
+    let pools = cx.config().network.pools();
+    if pools.is_empty() {
+        return Err(Failure::skipped("config has no `network.staticPool`"));
+    }
+    let address = |name: &str, pool: &IpPool| {
+        let own = cx.static_addresses(name).into_iter().find(|own| own.is_ipv4() == pool.first.is_ipv4());
+        own.map(|address| address.to_string()).unwrap_or_default()
+    };
     for host in cx.wait_for_hosts().await? {
         cx.until(&format!("the Agent of {} has its static address", host.name()), Budget::Discovery, |view| {
             let cards = host.agent(view)?.status.inventory.interfaces.iter();
             let own = cards
                 .filter(|card| host.vm.mac.as_ref().is_some_and(|mac| mac.eq_ignore_ascii_case(&card.mac_address)));
-            let found: Vec<_> = own.flat_map(|card| card.ip_v4_addresses.clone()).collect();
-            let wanted = format!("{}/{}", address(host.name()), pool.prefix_length);
-            equal("address", wanted, found.join(", ")).map_err(Unmet::into_stuck).because(Cause::StaticAddressMissing)
+            pools.iter().try_for_each(|pool| {
+                let found: Vec<_> = (own.clone())
+                    .flat_map(|card| if pool.first.is_ipv4() { &card.ip_v4_addresses } else { &card.ip_v6_addresses })
+                    .map(String::as_str)
+                    .collect();
+                let wanted = format!("{}/{}", address(host.name(), pool), pool.prefix_length);
+                equal("address", wanted, found.join(", "))
+                    .map_err(Unmet::into_stuck)
+                    .because(Cause::StaticAddressMissing)
+            })
         })
         .await?;
     }
 
+    // A Node shows only addresses of its cluster's IP families.
+    let shown: Vec<_> = pools.iter().filter(|pool| cx.config().site.networks.has_family_of(pool.first)).collect();
+    if shown.is_empty() {
+        return Err(Failure::error("`site.networks` has no IP family of `network.staticPool`: give both the same"));
+    }
     let (hosted, hosts) = cx.wait_for_joined_hosts().await?;
     for name in hosts.iter().map(|host| host.name()) {
         cx.until(&format!("Node {name} has the same address"), Budget::NodeReady, |view| {
-            let found: Vec<_> = node_internal_addresses(hosted.ready_node(view, name)?)
-                .into_iter()
-                .filter(|found| !found.contains(':'))
-                .collect();
-            equal("InternalIP", address(name), found.join(", "))
-                .map_err(Unmet::into_stuck)
-                .because(Cause::StaticAddressMissing)
+            let all = node_internal_addresses(hosted.ready_node(view, name)?);
+            shown.iter().try_for_each(|pool| {
+                let found: Vec<_> =
+                    all.iter().copied().filter(|found| found.contains(':') == pool.first.is_ipv6()).collect();
+                equal("InternalIP", address(name, pool), found.join(", "))
+                    .map_err(Unmet::into_stuck)
+                    .because(Cause::StaticAddressMissing)
+            })
         })
         .await?;
     }

@@ -74,6 +74,11 @@ pub trait Provider: Send + Sync {
         Settings::default()
     }
 
+    /// The container images that [`Provider::boot`] pulls, as far as they are known.
+    fn images(&self, _config: &Config) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Downloads what [`Provider::boot`] will need, and creates no part of the cluster.
     fn fetch<'a>(&'a self, _config: &'a Config) -> BoxFuture<'a, Result<(), String>> {
         Box::pin(async { Ok(()) })
@@ -169,14 +174,16 @@ impl Settings {
         let (network, hosted) = (&mut config.network, &mut config.hosted_cluster);
         if network.attachment.is_none() && network.bridge.is_none() && self.network.bridge.is_some() {
             network.bridge.clone_from(&self.network.bridge);
-            network.static_pool = network.static_pool.take().or(self.network.static_pool.clone());
+            if network.pools().is_empty() {
+                network.static_pool.clone_from(&self.network.static_pool);
+            }
             network.resolver = network.resolver.or(self.network.resolver);
         }
         if let Some((name, api, ingress)) = &self.hosted_cluster
             && hosted.name.get_or_insert_with(|| name.clone()) == name
         {
-            hosted.api_address = hosted.api_address.or(Some(*api));
-            hosted.ingress_address = hosted.ingress_address.or(Some(*ingress));
+            hosted.api_address = hosted.api_address.or(hosted.api_ip().is_none().then_some(*api));
+            hosted.ingress_address = hosted.ingress_address.or(hosted.ingress_ip().is_none().then_some(*ingress));
         }
         hosted.publishing = self.publishing.unwrap_or(hosted.publishing);
         if let Some(ingress) = &self.assisted_ingress {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::site::check_labels;
 use super::{Bundle, Config, ConfigError, FORMAT, InstallMethod, Source, unknown_name};
 use crate::files::{read_text, resolve};
 use crate::names::{COMPONENTS, OWN_HOSTS};
@@ -52,6 +53,9 @@ impl Config {
                 }
             }
         }
+        for (index, patch) in self.patches.iter_mut().enumerate() {
+            patch.patch.clone_from(&json["patches"][index]["patch"]);
+        }
         let spec = self.install.assisted.spec.iter_mut().map(|field| (field, &install["assisted"]["spec"]));
         // Leave floats as written, since kcli treats the versions 5.0 and 5 as different.
         let parameters = self.openshift.parameters.iter_mut().filter(|(_, value)| !value.is_f64());
@@ -67,6 +71,7 @@ impl Config {
         let files = [
             &mut self.pull_secret,
             &mut self.ssh_key,
+            &mut self.site.trust_bundle,
             &mut self.local.qemu,
             &mut self.local.crds,
             &mut self.local.ovmf,
@@ -124,39 +129,16 @@ impl Config {
         if let Some(complaint) = self.hosted_upgrade.as_ref().and_then(|upgrade| upgrade.complaint()) {
             return refuse(complaint);
         }
-        let is_label =
-            |text: &str| text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_./".contains(letter));
-        let mut selector = self.vm_node_selector.iter().flatten();
-        if let Some((key, value)) = selector.find(|(key, value)| key.is_empty() || !is_label(key) || !is_label(value)) {
-            return refuse(format!(
-                "`vmNodeSelector` has {key:?}: {value:?}, which is not a label: use only letters, digits and -_./"
-            ));
+        self.vm_node_selector
+            .iter()
+            .try_for_each(|labels| check_labels("vmNodeSelector", labels))
+            .map_err(ConfigError)?;
+        self.check_site().map_err(ConfigError)?;
+        for (index, patch) in self.patches.iter().enumerate() {
+            patch.check().map_err(|complaint| ConfigError(format!("`patches[{index}]` {complaint}")))?;
         }
-        self.check_network()?;
+        self.network.check(self.hosts.0.len()).map_err(ConfigError)?;
         self.check_install()
-    }
-
-    fn check_network(&self) -> Result<(), ConfigError> {
-        let (network, needed) = (&self.network, self.hosts.0.len());
-        let complaint = match &network.static_pool {
-            _ if network.attachment.is_some() && network.bridge.is_some() => {
-                "`network` has both `attachment` and `bridge`: keep one".into()
-            }
-            _ if network.attachment.as_ref().is_some_and(|name| !name.contains('/')) => {
-                "`network.attachment` lacks its namespace: write it as namespace/name".into()
-            }
-            Some(pool) if pool.address(needed - 1).is_none() => {
-                format!("`network.staticPool` needs {needed} addresses, one for each host: raise `last`")
-            }
-            Some(pool) if pool.prefix_length > 30 => {
-                format!("`network.staticPool.prefixLength` is {}: give one up to 30", pool.prefix_length)
-            }
-            Some(_) if network.resolver.is_none() => {
-                "`network.staticPool` leaves the hosts without DNS: set `network.resolver`".into()
-            }
-            _ => return Ok(()),
-        };
-        Err(ConfigError(complaint))
     }
 
     fn check_install(&self) -> Result<(), ConfigError> {
@@ -180,7 +162,8 @@ impl Config {
         Ok(())
     }
 
-    /// Checks that the files which the config names can be used, and hides the secrets in them from now on.
+    /// Checks that the files which the config names can be used. From now on it hides the secrets in them, and this
+    /// process trusts the site's authorities.
     pub fn check_files(&self) -> Result<(), ConfigError> {
         let mut sources = self.install.manifests.clone();
         let sources = sources.values_mut().flatten().flat_map(Source::paths).map(|path| &*path);
@@ -205,6 +188,7 @@ impl Config {
             )));
         }
         super::ssh_key(self).map_err(ConfigError)?;
+        crate::trust::add(self.site.trusted().map_err(ConfigError)?);
         self.pull_secret.as_deref().map(super::pull_secret::read_file).transpose().map(drop).map_err(ConfigError)
     }
 }

@@ -5,17 +5,20 @@ mod budgets;
 mod clusters;
 mod error;
 mod extended;
+pub(crate) mod images;
 mod install;
 mod load;
 pub mod manifest;
 pub mod names;
 mod needs;
 mod network;
+mod patches;
 mod pinned;
 mod pipeline;
 pub(crate) mod pull_secret;
 mod real;
 pub(crate) mod scenario_file;
+mod site;
 mod source;
 mod ssh_key;
 #[cfg(test)]
@@ -43,10 +46,14 @@ pub use self::install::{Assisted, Bundle, Flow, Install, InstallMethod, InstallM
 #[deprecated = "renamed to `InstallMethod` and `InstallMethods`"]
 pub use self::install::{InstallMethod as Route, InstallMethods as Routes};
 pub(crate) use self::load::FILE_LIMIT;
-pub use self::network::{HostedCluster, Network, Publishing, StaticPool};
+pub use self::network::{HostedCluster, IpPool, Network, Publishing, StaticPool};
+pub use self::patches::{Patch, Pattern, Target};
 pub(crate) use self::pinned::pinned;
 pub use self::pipeline::{FlakeFormat, Shard};
 pub use self::real::RealSource;
+pub use self::site::{
+    Cidr, Networks, NoProxy, Proxy, ProxyUrl, Site, TaintEffect, TimeServer, Toleration, TolerationOperator,
+};
 pub use self::source::{Chart, Source, Sources};
 pub(crate) use self::ssh_key::ssh_key;
 pub use self::values::{Location, Mac, Name, Size, Span};
@@ -115,6 +122,10 @@ pub struct Config {
     pub host_size: HostSize,
     /// The hosts' network.
     pub network: Network,
+    /// The proxy, the authorities, the time servers, the networks and the nodes of the site.
+    pub site: Site,
+    /// Changes to the objects that a run applies, in order.
+    pub patches: Vec<Patch>,
     /// The StorageClass of the volumes that bootproof asks for, and from KubeVirtBMC 0.11 of inserted media. By
     /// default, the cluster's default class.
     pub storage_class: Option<String>,

@@ -13,6 +13,8 @@ pub const HOST_LABEL: &str = "bootproof.io/host";
 pub const ROLE_LABEL: &str = "worker-role";
 /// On an Agent and its Node: the host's zone.
 pub const ZONE_LABEL: &str = "worker-zone";
+/// The run's id in what `render` prints.
+pub const EXAMPLE_ID: &str = "bp-000000";
 /// The host that has no BareMetalHost.
 pub const UNMANAGED_HOST: &str = "unmanaged";
 /// The hosts that scenarios make for themselves.

@@ -52,24 +52,32 @@ impl ClusterSpec {
 
     /// Describes the hosted cluster that the external hosts join.
     pub fn external(cx: &Context, external: &ExternalHosts) -> Self {
+        Self::of_external_hosts(cx.names(), external)
+    }
+
+    pub(super) fn of_external_hosts(names: &Names, external: &ExternalHosts) -> Self {
         let config = external.hosted_cluster.clone();
-        let name = config.name.as_ref().map_or_else(|| format!("{}-external", cx.names().id), ToString::to_string);
+        let name = config.name.as_ref().map_or_else(|| format!("{}-external", names.id), ToString::to_string);
         Self {
             mirrors: external.mirrors.clone(),
             architecture: external.architecture,
-            ..Self::new(cx.names(), &name, config)
+            ..Self::new(names, &name, config)
         }
     }
 
     /// Describes a cluster on the KubeVirt platform. It has no base domain, so HyperShift uses a subdomain of the
     /// management cluster's.
     pub fn kubevirt(cx: &Context) -> Self {
+        Self::on_kubevirt(cx.config(), cx.names())
+    }
+
+    pub(super) fn on_kubevirt(config: &Config, names: &Names) -> Self {
         let config = config::HostedCluster {
             base_domain: String::new(),
             publishing: Publishing::LoadBalancer,
-            ..cx.config().hosted_cluster.clone()
+            ..config.hosted_cluster.clone()
         };
-        Self { is_kubevirt: true, ..Self::new(cx.names(), &format!("{}-kv", cx.names().id), config) }
+        Self { is_kubevirt: true, ..Self::new(names, &format!("{}-kv", names.id), config) }
     }
 
     fn new(names: &Names, name: &str, config: config::HostedCluster) -> Self {

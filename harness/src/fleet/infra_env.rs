@@ -11,7 +11,7 @@ use crate::install::ingress_ca;
 use crate::names::{ROLE_LABEL, SCENARIO_LABEL};
 use crate::types::Cause;
 use crate::vm::Vm;
-use crate::{Context, Outcome, pull_secret};
+use crate::{Context, Failure, Outcome, pull_secret};
 
 /// The settings that differ from one InfraEnv of a run to another.
 #[derive(Default)]
@@ -44,7 +44,7 @@ pub(super) async fn create(cx: &Context, spec: &InfraEnvSpec<'_>, vms: &[&Vm]) -
     let (namespace, name) = (&cx.names().hosts, spec.name);
     cx.watch::<InfraEnv>(namespace).await?;
     cx.claim_addresses(&vms.iter().map(|vm| vm.name.as_str()).collect::<Vec<_>>()).await?;
-    let addresses: Vec<_> = vms.iter().filter_map(|vm| Some((*vm, cx.static_address(&vm.name)?))).collect();
+    let addresses: Vec<_> = vms.iter().map(|vm| (*vm, cx.static_addresses(&vm.name))).collect();
     let objects = cx.objects().infra_env(spec, &addresses, &pull_secret::obtain(cx).await?)?;
     cx.create_objects(&format!("create InfraEnv {name}"), objects).await?;
     if let Some(url) = wait_for_iso(cx, name, true).await? {
@@ -77,11 +77,12 @@ async fn wait_for_iso(cx: &Context, name: &str, may_lack_version: bool) -> Outco
     .await
 }
 
-/// A DataVolume source for the ISO. It trusts the authority of the cluster's ingress, which is often a private one.
+/// A DataVolume source for the ISO. It trusts the site's authorities, and that of the cluster's ingress.
 pub(super) async fn iso_source(cx: &Context, url: &str) -> Outcome<Value> {
     const NAME: &str = "ingress-ca";
     let mut source = json!({"http": {"url": url}});
-    if let Some(bundle) = ingress_ca::find(cx.kube()).await? {
+    let authorities = [ingress_ca::find(cx.kube()).await?, cx.config().site.trusted_pem().map_err(Failure::error)?];
+    if let Some(bundle) = authorities.into_iter().flatten().reduce(|ingress, site| format!("{ingress}\n{site}")) {
         let metadata = json!({"name": NAME, "namespace": cx.names().hosts});
         // The importer reads every key, but the nbdkit with which it first sizes an image reads only this one.
         let copy = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"tls.crt": bundle}});

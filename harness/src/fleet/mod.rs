@@ -23,6 +23,7 @@ use futures::future::try_join_all;
 use serde_json::json;
 use tokio::sync::{Mutex, OnceCell};
 
+pub(crate) use self::addresses::claim_name;
 pub use self::agent::{INSTALL_STAGES, JOINED, agent_state, find_agent};
 #[allow(deprecated)]
 pub use self::deprecated::{early_bound_host, external_iso, live_iso_host, uefi_host, unmanaged_host};
@@ -31,7 +32,7 @@ pub(crate) use self::external_bmc::ExternalBmcs;
 pub use self::host::Host;
 pub(crate) use self::hosted::watch_machines;
 pub use self::hosted::{ClusterSpec, Hosted};
-pub(crate) use self::objects::{PLACEHOLDER, example_objects};
+pub(crate) use self::objects::{EXAMPLE, PLACEHOLDER, example_clusters, example_objects};
 pub use self::own_hosts::{
     create_early_bound_host, create_live_iso_host, create_uefi_host, create_unmanaged_host, lowered_requirements,
 };
@@ -53,8 +54,8 @@ pub(crate) struct Fleet {
     clusters_namespace: OnceCell<()>,
     hosts_namespace: OnceCell<()>,
     first_addresses: OnceCell<()>,
-    /// The static address of each host, by name.
-    addresses: parking_lot::Mutex<std::collections::HashMap<String, std::net::Ipv4Addr>>,
+    /// The static addresses of each host, by name.
+    addresses: parking_lot::Mutex<std::collections::HashMap<String, Vec<std::net::IpAddr>>>,
     hosted: CreatedOnce<Hosted>,
     hosts: CreatedOnce<Vec<Host>>,
 }

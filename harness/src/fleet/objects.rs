@@ -1,6 +1,6 @@
 //! Renders the manifests of the hosts and of their cluster from config, without contacting a cluster.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use bootproof_fixtures::manifests;
 use bootproof_fixtures::probe::{Firmware, Source};
@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 use super::ClusterSpec;
 use super::infra_env::InfraEnvSpec;
 use crate::api::{Labels, bmc};
-use crate::config::{Config, ssh_key};
+use crate::config::{Config, IpPool, ssh_key};
 use crate::install::metallb::reserved_address;
 use crate::install::{mirror_list, os_images};
 use crate::manifest::render;
 use crate::names::{Names, OWN_HOSTS, ROLE_LABEL, RUN_LABEL, ZONE_LABEL};
 use crate::redfish::Credentials;
 use crate::vm::{Shape, Vm};
-use crate::{Failure, Outcome, config};
+use crate::{Failure, Need, Outcome, config};
 
 /// The InfraEnv of the configured hosts.
 pub(super) const INFRA_ENV: &str = "managed";
@@ -101,14 +101,15 @@ impl Objects<'_> {
     pub(super) fn infra_env(
         self,
         spec: &InfraEnvSpec,
-        addresses: &[(&Vm, Ipv4Addr)],
+        addresses: &[(&Vm, Vec<IpAddr>)],
         pull_secret: &str,
     ) -> Outcome<Vec<Value>> {
         let (network, namespace, mut objects) = (&self.config.network, &self.names.hosts, Vec::new());
-        for ((vm, address), pool) in addresses.iter().zip(network.static_pool.iter().cycle()) {
+        for (vm, own) in addresses.iter().filter(|(_, own)| !own.is_empty()) {
+            let entry = |(ip, pool): (&IpAddr, IpPool)| json!({"ip": ip, "prefix_length": pool.prefix_length, "gateway": pool.gateway});
             let values = json!({
-                "namespace": namespace, "name": vm.name, "infra_env": spec.name, "mac": vm.mac, "address": address,
-                "prefix_length": pool.prefix_length, "gateway": pool.gateway, "resolver": network.resolver,
+                "namespace": namespace, "name": vm.name, "infra_env": spec.name, "mac": vm.mac,
+                "addresses": Vec::from_iter(own.iter().zip(network.pools()).map(entry)), "resolver": network.resolver_ip(),
             });
             objects.extend(render(manifests::STATIC_ADDRESS, &values)?);
         }
@@ -120,7 +121,8 @@ impl Objects<'_> {
             "agent_labels": agent_labels,
             "pull_secret": pull_secret,
             "ssh_key": ssh_key(self.config).map_err(Failure::error)?,
-            "has_static_addresses": !addresses.is_empty(),
+            "has_static_addresses": !objects.is_empty(),
+            "site": self.config.site_values()?,
             "os_image_version": os_images::minor_of(spec.joins.unwrap_or(&self.config.hosted_cluster)),
             "architecture": spec.architecture,
             "cluster": spec.cluster.map(|(namespace, name)| json!({"namespace": namespace, "name": name})),
@@ -155,6 +157,7 @@ impl Objects<'_> {
     pub(super) fn hosted_cluster(self, cluster: &ClusterSpec, pull_secret: &str) -> Outcome<Vec<Value>> {
         let (hosted, mut mirrors) = (&cluster.config, mirror_list(self.config));
         mirrors.extend(cluster.mirrors.iter().map(|(source, mirrors)| json!({"source": source, "mirrors": mirrors})));
+        let is_shared = cluster.name == self.names.hosted_cluster;
         let values = json!({
             "namespace": self.names.clusters,
             "name": cluster.name,
@@ -162,12 +165,15 @@ impl Objects<'_> {
             "base_domain": hosted.base_domain,
             "agent_namespace": (!cluster.is_kubevirt).then_some(&self.names.hosts),
             "publishing": hosted.publishing,
-            "api_address": hosted.api_address,
+            "api_address": hosted.api_ip(),
             "mirrors": mirrors,
             "pull_secret": pull_secret,
             "control_plane": cluster.control_plane(),
             "storage_class": self.config.storage_class,
-            "reserved_address": reserved_address(self.config).filter(|_| cluster.name == self.names.hosted_cluster),
+            "reserved_address": reserved_address(self.config).filter(|_| is_shared),
+            "is_shared": is_shared,
+            "site": self.config.site_values()?,
+            "placement": self.config.site.placement(),
         });
         render(manifests::HOSTED_CLUSTER, &values)
     }
@@ -190,6 +196,7 @@ impl Objects<'_> {
             "release_image": cluster.config.release_image,
             "architecture": cluster.architecture.in_kubernetes(),
             "is_kubevirt": cluster.is_kubevirt,
+            "has_ntp": !self.config.site.ntp.is_empty(),
         });
         render(manifests::NODE_POOL, &values)
     }
@@ -210,8 +217,9 @@ pub(crate) fn example_objects(config: &Config, names: &Names) -> Outcome<Vec<Val
     let (objects, account) =
         (Objects { config, names }, Credentials { username: "admin".into(), password: PLACEHOLDER.into() });
     let (hosts, cluster) = (objects.hosts(), ClusterSpec::shared(config, names));
-    let pool = config.network.static_pool.iter().flat_map(|pool| pool.first..=pool.last);
-    let addresses: Vec<_> = hosts.iter().map(|(vm, _)| vm).zip(pool).collect();
+    let pools = config.network.pools();
+    let nth = |index| pools.iter().filter_map(|pool| pool.addresses().nth(index)).collect();
+    let addresses: Vec<_> = hosts.iter().enumerate().map(|(index, (vm, _))| (vm, nth(index))).collect();
     let infra_env = objects.infra_env(&InfraEnvSpec::named(INFRA_ENV), &addresses, PLACEHOLDER)?;
     let mut all = [
         objects.namespace_and_network()?,
@@ -230,15 +238,23 @@ pub(crate) fn example_objects(config: &Config, names: &Names) -> Outcome<Vec<Val
             &account,
         )?);
     }
-    all.extend(objects.node_pool(
-        &cluster,
-        "example",
-        config.hosts.0.len(),
-        json!({}),
-        json!({RUN_LABEL: names.id}),
-    )?);
+    all.extend(objects.node_pool(&cluster, EXAMPLE, config.hosts.0.len(), json!({}), json!({RUN_LABEL: names.id}))?);
     Ok(all)
 }
 
+/// The hosted clusters that scenarios with these needs make beside the shared one.
+pub(crate) fn example_clusters(config: &Config, names: &Names, needs: &[Need]) -> Outcome<Vec<Value>> {
+    let external = config.external_hosts.as_ref().filter(|_| needs.contains(&Need::Agents));
+    let clusters = [
+        external.map(|external| ClusterSpec::of_external_hosts(names, external)),
+        needs.contains(&Need::KubevirtPlatform).then(|| ClusterSpec::on_kubevirt(config, names)),
+    ];
+    let objects =
+        clusters.iter().flatten().map(|cluster| Objects { config, names }.hosted_cluster(cluster, PLACEHOLDER));
+    Ok(objects.collect::<Outcome<Vec<_>>>()?.concat())
+}
+
+/// The name of a pool or a VM that stands for those which scenarios name themselves.
+pub(crate) const EXAMPLE: &str = "example";
 /// The text that `bootproof render` prints in place of a secret, or of a value that only a run knows.
 pub(crate) const PLACEHOLDER: &str = "SET-BY-THE-RUN";

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Fetched;
 use super::rollout::await_deployment;
+use super::{Fetched, site};
+use crate::config::images::override_images;
 use crate::config::{Bundle, Config, Source, Sources, pinned};
 use crate::{Budget, Context, Failure, Outcome, manifest};
 
@@ -68,6 +69,19 @@ pub(crate) fn configured_sources(config: &Config) -> Vec<Source> {
     resolved.flat_map(|resolved| resolved.sources).collect()
 }
 
+/// The objects that the bundle would apply, from those of its sources that are `wanted`. This may download them.
+pub(crate) async fn bundle_objects(
+    config: &Config,
+    bundle: Bundle,
+    wanted: impl Fn(&Source) -> bool,
+) -> Outcome<Vec<Value>> {
+    let (resolved, mut objects) = (resolve(config, bundle)?, Vec::new());
+    for source in resolved.sources.iter().filter(|source| wanted(source)) {
+        objects.extend(resolved.read(source, &Fetched::default()).await?);
+    }
+    site::adapt(config, bundle, objects)
+}
+
 /// Applies each source, and waits for its Deployments before the next, which may need their webhooks.
 pub(super) async fn install(cx: &Context, bundle: Bundle) -> Outcome {
     let (resolved, fetched) = (resolve(cx.config(), bundle)?, cx.run.shared());
@@ -77,6 +91,7 @@ pub(super) async fn install(cx: &Context, bundle: Bundle) -> Outcome {
         if cx.config().install.manifests.contains_key(&bundle) {
             objects.iter().for_each(|object| cx.run.redactor.hide_in(object));
         }
+        let objects = site::adapt(cx.config(), bundle, objects)?;
         cx.install(&format!("apply {bundle}"), objects.clone()).await?;
         for metadata in objects.iter().filter(|object| object["kind"] == "Deployment").map(|object| &object["metadata"])
         {
@@ -124,48 +139,12 @@ impl Resolved {
     }
 }
 
-/// Replaces images by their repository, also in the variables through which an operator names its operands' images.
-pub(super) fn override_images(json: &mut Value, images: &BTreeMap<String, String>) {
-    match json {
-        Value::Array(items) => items.iter_mut().for_each(|item| override_images(item, images)),
-        Value::Object(fields) => {
-            for (name, value) in fields {
-                match value
-                    .as_str()
-                    .filter(|_| name == "image" || name == "value")
-                    .and_then(|image| images.get(repository(image)))
-                {
-                    Some(replacement) => *value = replacement.as_str().into(),
-                    None => override_images(value, images),
-                }
-            }
-        }
-        _ => {}
-    }
-}
-
-/// An image without its tag and digest. A registry's port is no tag.
-fn repository(image: &str) -> &str {
-    let image = image.split('@').next().unwrap_or(image);
-    image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(image, |(repository, _)| repository)
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
     use strum::VariantArray;
 
     use super::*;
-
-    #[test]
-    fn images_are_replaced_by_repository_in_containers_and_variables() {
-        let mut pod = json!([{"image": "r.test:5000/a:1", "env": [{"value": "r.test:5000/a@sha256:0"}]}, {"image": "r.test:5000/ab"}, {"name": "r.test:5000/a"}]);
-        override_images(&mut pod, &[("r.test:5000/a".into(), "mine:2".into())].into());
-        assert_eq!(
-            pod,
-            json!([{"image": "mine:2", "env": [{"value": "mine:2"}]}, {"image": "r.test:5000/ab"}, {"name": "r.test:5000/a"}])
-        );
-    }
 
     /// `object`, which stands for an upstream manifest, after the bundle's patches and image pins.
     async fn as_installed(config: &str, bundle: Bundle, object: Value) -> Value {

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::bundle::override_images;
 use crate::api::olm::ClusterServiceVersion;
 use crate::assert::{not_yet, stuck};
 use crate::cluster::Undo;
@@ -11,12 +10,12 @@ use crate::names::INSTALLED_BY_LABEL;
 use crate::{Budget, Context, Outcome};
 
 impl Context {
-    /// Applies an install's objects, with the configured images.
-    pub(super) async fn install(&self, goal: &str, mut objects: Vec<Value>) -> Outcome {
-        objects.iter_mut().for_each(|object| override_images(object, &self.config().install.images));
+    /// Applies an install's objects.
+    pub(super) async fn install(&self, goal: &str, objects: Vec<Value>) -> Outcome {
         if !self.run.record.is_foreign() {
             return self.apply(goal, &objects).await;
         }
+        let objects = self.customized(objects)?;
         let create_if_absent = async |object: &Value| {
             let path = self.kube().path_of(object).await?;
             if self.kube().find_path(&path).await?.is_some() {

@@ -34,7 +34,7 @@ impl Install {
     }
 
     /// The bundles among this install's parts.
-    pub(super) fn bundles(self, config: &Config) -> impl Iterator<Item = Bundle> {
+    pub(crate) fn bundles(self, config: &Config) -> impl Iterator<Item = Bundle> + use<> {
         let parts = self.parts(config).unwrap_or_default().into_iter();
         parts.filter_map(|part| if let Part::Bundle(bundle) = part { Some(bundle) } else { None })
     }
@@ -59,18 +59,14 @@ impl Install {
         let mut objects = Vec::new();
         for part in self.parts(config)? {
             match part {
-                Part::Operator(package) => objects.extend(package.objects(true)?),
+                Part::Operator(package) => objects.extend(package.objects(config, true)?),
                 Part::Objects(_, own) => objects.extend(own),
                 Part::Bundle(bundle) if with_bundles => {
-                    let resolved = bundle::resolve(config, bundle)?;
-                    for source in &resolved.sources {
-                        objects.extend(resolved.read(source, &Default::default()).await?);
-                    }
+                    objects.extend(bundle::bundle_objects(config, bundle, |_| true).await?)
                 }
                 Part::Bundle(_) => {}
             }
         }
-        objects.iter_mut().for_each(|object| bundle::override_images(object, &config.install.images));
         Ok(objects)
     }
 }

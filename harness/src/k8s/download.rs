@@ -36,7 +36,8 @@ impl From<reqwest::Error> for Failed {
 pub async fn bytes(url: &str, limit: u64, progress: impl Fn(u64, Option<u64>)) -> Result<Vec<u8>, String> {
     use_ring_for_tls();
     let once = || async {
-        let client = reqwest::Client::builder().connect_timeout(CONNECT_WITHIN).read_timeout(SILENCE_LIMIT).build()?;
+        let client =
+            super::trust::client_builder().connect_timeout(CONNECT_WITHIN).read_timeout(SILENCE_LIMIT).build()?;
         let mut response = client.get(url).send().await?.error_for_status()?;
         let (mut body, length) = (Vec::new(), response.content_length());
         while let Some(chunk) = response.chunk().await? {

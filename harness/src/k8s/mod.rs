@@ -4,3 +4,4 @@ pub mod api;
 pub mod client;
 pub mod download;
 pub(crate) mod kubeconfig;
+pub mod trust;

@@ -105,7 +105,7 @@ impl Wire {
         use_ring_for_tls();
         // Turn off reqwest's redirects, which would carry a token to another host. Drop idle connections early, since
         // an idle port-forward is cut without notice.
-        let mut builder = reqwest::Client::builder()
+        let mut builder = crate::trust::client_builder()
             .no_proxy()
             .tls_danger_accept_invalid_certs(is_insecure)
             .redirect(reqwest::redirect::Policy::none())

@@ -7,7 +7,7 @@ use futures::future::{BoxFuture, try_join_all};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::Run;
+use super::{Patched, Run};
 use crate::api::{Kind, Resource};
 use crate::assert::{Asserter, Check, hopeless, not_yet, stuck};
 use crate::budget::Budget;
@@ -236,16 +236,30 @@ impl Context {
     }
 
     /// Applies objects that are already rendered as this run's, which the clean-up removes.
-    pub async fn create_objects(&self, goal: &str, mut objects: Vec<Value>) -> Outcome {
+    pub async fn create_objects(&self, goal: &str, objects: Vec<Value>) -> Outcome {
+        let mut objects = self.customized(objects)?;
         for object in &mut objects {
             object["metadata"]["labels"][RUN_LABEL] = self.names().id.as_str().into();
         }
-        self.apply(goal, &objects).await
+        self.apply_as_they_are(goal, &objects).await
+    }
+
+    /// The objects with config's `install.images` and `patches`. [`Context::create`] and [`Context::apply`] call this, so
+    /// only objects that are written in another way need it.
+    pub fn customized(&self, mut objects: Vec<Value>) -> Outcome<Vec<Value>> {
+        let id = &self.names().id;
+        let applied = self.config().customize(&mut objects, id).map_err(Failure::error)?;
+        self.run.shared::<Patched>().record(applied, &objects, id);
+        Ok(objects)
     }
 
     /// Applies objects in order, as one step. A webhook or a CRD that is still coming up is waited for; a denial is
     /// not.
     pub async fn apply(&self, goal: &str, objects: &[Value]) -> Outcome {
+        self.apply_as_they_are(goal, &self.customized(objects.to_vec())?).await
+    }
+
+    async fn apply_as_they_are(&self, goal: &str, objects: &[Value]) -> Outcome {
         self.write_each(goal, objects, |object| Box::pin(async { self.kube().apply(object).await.map(|_| Ok(())) }))
             .await
     }

@@ -2,6 +2,7 @@
 
 mod access;
 mod context;
+mod patched;
 mod pause;
 mod run;
 mod selection;
@@ -9,6 +10,7 @@ mod selection;
 use futures::future::BoxFuture;
 
 pub use self::context::Context;
+pub(crate) use self::patched::Patched;
 pub(crate) use self::pause::Pauses;
 pub(crate) use self::run::Run;
 pub use self::selection::select;

@@ -168,7 +168,9 @@ impl Vm {
 
     /// Creates the VM in a dry run. The inner error is the API server's reason for refusing it.
     pub(crate) async fn try_shape(&self, cx: &Context, shape: &Shape) -> Outcome<Result<(), String>> {
-        for object in render(manifests::VIRTUAL_MACHINE, &self.values(cx.config(), cx.names(), shape))? {
+        for object in
+            cx.customized(render(manifests::VIRTUAL_MACHINE, &self.values(cx.config(), cx.names(), shape))?)?
+        {
             if object["kind"] == VirtualMachine::RESOURCE.kind
                 && let Err(refusal) = cx.kube().dry_run(&object).await
             {
@@ -192,6 +194,7 @@ impl Vm {
             "mac": self.mac,
             "network": config.network.attachment.clone().or(own_attachment),
             "storage_class": config.storage_class,
+            "placement": placement::of_vm(config),
             "cores": shape.cores,
             "memory": shape.memory,
             "terminate_on_reboot": shape.terminate_on_reboot,

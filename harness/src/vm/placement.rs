@@ -7,9 +7,9 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
-use crate::api::builtin::{Namespace, Node, Pod, StorageClass, node_is_ready, node_takes_workloads, requests_on};
+use crate::api::builtin::{Namespace, Node, Pod, StorageClass, node_is_ready, requests_on};
 use crate::api::{Kind, Labels, quantity};
 use crate::cluster::Undo;
 use crate::config::Config;
@@ -18,6 +18,8 @@ use crate::{Budget, Context, Outcome};
 
 /// The admission plugin PodNodeSelector, which OpenShift has on, adds this selector to each pod of the namespace.
 const ANNOTATION: &str = "scheduler.alpha.kubernetes.io/node-selector";
+/// The admission plugin PodTolerationRestriction, which OpenShift has on, does the same with these tolerations.
+const TOLERATIONS_ANNOTATION: &str = "scheduler.alpha.kubernetes.io/defaultTolerations";
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
 /// KubeVirt sets this on each node that has a working virt-handler.
@@ -35,13 +37,29 @@ const NODE_LOCAL: [&str; 9] = [
     "zfs.csi.openebs.io",
 ];
 
-/// The node selector that every VM gets: that of config, or else the node or zone with the most free memory.
-///
-/// No selector is needed if a volume can be attached to every node that runs VMs.
+/// The `nodeSelector` and `tolerations` in a VM's own spec. They are the site's, but `vmNodeSelector` beats its selector.
+pub(super) fn of_vm(config: &Config) -> Map<String, Value> {
+    let mut placement = config.site.placement();
+    if config.vm_node_selector.is_some() {
+        placement.remove("nodeSelector");
+    }
+    placement
+}
+
+/// The node selector that every VM gets: `vmNodeSelector`, or else the site's, narrowed to one node or zone if need be.
 pub(crate) fn selector(config: &Config, classes: &[StorageClass], nodes: &[Node], pods: &[Pod]) -> Option<Labels> {
     if let Some(own) = &config.vm_node_selector {
         return Some(own.clone()).filter(|own| !own.is_empty());
     }
+    let mut selector = config.site.node_selector.clone();
+    selector.extend(narrowed(config, classes, nodes, pods));
+    Some(selector).filter(|selector| !selector.is_empty())
+}
+
+/// The label of the node or zone with the most free memory, among the site's nodes.
+///
+/// There is none where a volume can follow a VM to any node that runs VMs.
+fn narrowed(config: &Config, classes: &[StorageClass], nodes: &[Node], pods: &[Pod]) -> Option<(String, String)> {
     let classes = media_classes(config, classes);
     let binds_late = |class: &&StorageClass| class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer");
     let key = match classes.iter().any(|class| NODE_LOCAL.contains(&class.provisioner.as_str())) {
@@ -52,14 +70,17 @@ pub(crate) fn selector(config: &Config, classes: &[StorageClass], nodes: &[Node]
     // For each node or zone: whether the probe's server must run there, and its free memory.
     let mut places = BTreeMap::<&str, (bool, u64)>::new();
     let runs_vms = |node: &&Node| {
-        node_is_ready(node) && node_takes_workloads(node) && (!has_handlers || node.label(SCHEDULABLE) == Some("true"))
+        node_is_ready(node)
+            && config.site.tolerates(node)
+            && config.site.selects(node)
+            && (!has_handlers || node.label(SCHEDULABLE) == Some("true"))
     };
     for node in nodes.iter().filter(runs_vms) {
         let place = places.entry(node.label(key)?).or_default();
         *place = (place.0 || config.probe.node.as_deref() == Some(node.name()), place.1 + free_memory(node, pods));
     }
     let (best, _) = places.iter().rev().max_by_key(|(_, merits)| **merits).filter(|_| places.len() > 1)?;
-    Some([(key.to_owned(), (*best).to_owned())].into())
+    Some((key.to_owned(), (*best).to_owned()))
 }
 
 fn free_memory(node: &Node, pods: &[Pod]) -> u64 {
@@ -90,7 +111,15 @@ pub(super) async fn pin(cx: &Context, namespace: &str) -> Outcome {
         return Ok(());
     }
     let path = format!("{}/{namespace}", Namespace::RESOURCE.path(""));
-    let annotate = |value: Option<&str>| json!({"metadata": {"annotations": {ANNOTATION: value}}});
+    // The selector also reaches the BMCs' pods, which have no field for the tolerations that they then need.
+    let tolerations = cx.config().site.placement().get("tolerations").map(Value::to_string);
+    let annotate = |value: Option<&str>| {
+        let mut annotations = json!({ANNOTATION: value});
+        if let Some(tolerations) = &tolerations {
+            annotations[TOLERATIONS_ANNOTATION] = json!(value.map(|_| tolerations));
+        }
+        json!({"metadata": {"annotations": annotations}})
+    };
     // The probe's namespace can outlast the run, so record how to remove the annotation.
     if cx.run.record.is_foreign() && !cx.names().owns(namespace) {
         cx.run.record.update(|state| state.undo.push(Undo::Restore { path: path.clone(), patch: annotate(None) }))?;
@@ -102,8 +131,6 @@ pub(super) async fn pin(cx: &Context, namespace: &str) -> Outcome {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
-
     use super::*;
 
     fn node(name: &str, zone: &str, memory: &str, more: Value) -> Node {

@@ -13,7 +13,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use bootproof_harness::cluster::{Booted, Provider, read_plan};
+use bootproof_harness::cluster::{Booted, Provider, Settings, read_plan};
 use bootproof_harness::config::{Accelerator, Config, ConfigError};
 use bootproof_harness::doctor::{Finding, machine};
 use bootproof_harness::scenario::unknown_name;
@@ -106,6 +106,15 @@ impl Provider for Local {
             findings.push(examine_namespaces(!config.local.real.is_empty()).await);
             findings
         })
+    }
+
+    fn settings(&self, config: &Config) -> Settings {
+        let modelled = ModelledComponents::parse(&config.models).ok().flatten();
+        super::platform::installs(modelled.unwrap_or(ModelledComponents::All))
+    }
+
+    fn images(&self, config: &Config) -> Vec<String> {
+        real::source::images(config)
     }
 
     fn ends_with_process(&self) -> bool {

@@ -110,6 +110,10 @@ impl<P: Provider + ?Sized> Provider for WithModels<P> {
         }
     }
 
+    fn images(&self, config: &Config) -> Vec<String> {
+        self.cluster.images(config)
+    }
+
     fn fetch<'a>(&'a self, config: &'a Config) -> BoxFuture<'a, Result<(), String>> {
         Box::pin(async {
             if wants_models(config) {

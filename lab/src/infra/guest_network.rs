@@ -59,8 +59,8 @@ pub(crate) struct GuestState {
 pub(crate) struct Ignition {
     pub(crate) hostname: String,
     pub(crate) control_plane_namespace: String,
-    /// The host's static address, without the prefix length.
-    pub(crate) address: Option<String>,
+    /// The host's static addresses, without their prefix lengths.
+    pub(crate) addresses: Vec<String>,
     /// The provider id that the kubelet is given on a platform that makes its own machines.
     pub(crate) provider_id: Option<String>,
 }

@@ -84,7 +84,7 @@ async fn reconcile(task: Task, hco: HyperConverged) -> Result<Action> {
     let (kubevirt_version, cdi_version) =
         (format!("v1.{minor}.{}", task.version().rsplit('.').next().unwrap_or("0")), format!("v1.{}.0", minor + 57));
     let kubevirt: KubeVirt = apply(kube, owned_by(&hco, kubevirt(&hco, minor)?)).await?;
-    let cdi: Cdi = apply(kube, cdi(&task, &hco)).await?;
+    let cdi: Cdi = apply(kube, cdi(&task, &hco)?).await?;
 
     let operands = [
         ("virt-api", Program::VirtApi, &kubevirt_version),
@@ -144,14 +144,18 @@ async fn reconcile(task: Task, hco: HyperConverged) -> Result<Action> {
 }
 
 /// The CDI object. The real cdi-controller takes its config only from a CDI with the `configAuthority` annotation.
-fn cdi(task: &Task, hco: &HyperConverged) -> Value {
+fn cdi(task: &Task, hco: &HyperConverged) -> Result<Value> {
     let resources = hco.json.pointer("/spec/resourceRequirements/storageWorkloads");
     let resources = resources.filter(|_| !task.has(Fault::CdiMemoryIgnored));
     let body = json!({
         "metadata": {"annotations": {"cdi.kubevirt.io/configAuthority": ""}},
         "spec": {"config": {"featureGates": ["HonorWaitForFirstConsumer"], "podResourceRequirements": resources}},
     });
-    object::<Cdi>("", &format!("cdi-{NAME}"), body)
+    let mut cdi = object::<Cdi>("", &format!("cdi-{NAME}"), body);
+    if let Some(patch) = hco.annotation("containerizeddataimporter.kubevirt.io/jsonpatch") {
+        json_patch::patch(&mut cdi, &serde_json::from_str::<json_patch::Patch>(patch)?)?;
+    }
+    Ok(cdi)
 }
 
 /// Writes the CDIConfig unless the real cdi-controller does, and starts virt-handler as upstream's DaemonSet would.

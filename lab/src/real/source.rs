@@ -22,6 +22,16 @@ pub(crate) async fn obtain(config: &Config) -> Result<Components> {
     Ok(components)
 }
 
+/// The images from which the selected programs are taken, unless they are found on the `PATH`.
+pub(crate) fn images(config: &Config) -> Vec<String> {
+    let mut images = Vec::new();
+    for (preset, source) in selection::selected(config) {
+        let programs = preset.programs.iter().filter(|_| !matches!(source, RealSource::Folder(_)));
+        images.extend(programs.map(|program| image_for(config, preset, source, program)));
+    }
+    images
+}
+
 /// Checks what can be known of a source without a network, and says what was found.
 pub(crate) fn examine(config: &Config, preset: &Preset, source: &RealSource) -> Result<String> {
     let RealSource::Folder(folder) = source else {

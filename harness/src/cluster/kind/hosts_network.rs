@@ -34,8 +34,8 @@ pub(super) fn check_config(config: &Config) -> Result<(), ConfigError> {
     let network = &config.network;
     if network.bridge.is_some()
         || network.attachment.is_some()
-        || network.static_pool.is_some()
-        || network.resolver.is_some()
+        || !network.pools().is_empty()
+        || network.resolver_ip().is_some()
     {
         return refuse("builds the hosts' network, and `network` describes another: keep one");
     }

@@ -114,6 +114,10 @@ impl Provider for Kind {
         from_manifests(config.kind.hosts_network.then(|| hosts_network::settings(config, GATEWAY, GATEWAY)))
     }
 
+    fn images(&self, config: &Config) -> Vec<String> {
+        Vec::from_iter(super::kind_pins::node_image(config))
+    }
+
     fn boot<'a>(&'a self, config: &'a Config, plan: &'a Value) -> BoxFuture<'a, Result<Booted, String>> {
         Box::pin(async move {
             let (plan, scratch) = (&read_plan::<Plan>(plan)?, scratch_folder()?);

@@ -102,11 +102,11 @@ impl Provider for Openshift {
         Settings {
             routes: InstallMethods::all(InstallMethod::Openshift),
             network: Network {
-                attachment: None,
                 bridge: Some("br-ex".into()),
                 static_pool: Some(pool),
                 // Only the CoreDNS on kcli's nodes knows the cluster's Routes. It asks libvirt for all other names.
                 resolver: Some(at(Place::Api)),
+                ..Network::default()
             },
             load_balancer_addresses: vec![format!("{}-{}", at(Place::HostedApi), at(Place::LastLoadBalancer))],
             hosted_cluster: Some((Name::known(HOSTED_CLUSTER), at(Place::HostedApi), at(Place::FirstHost))),

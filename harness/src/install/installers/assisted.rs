@@ -13,7 +13,7 @@ use crate::install::olm::Package;
 use crate::install::part::Part;
 use crate::install::{Change, any, ironic, os_images, rollout};
 use crate::timeline::View;
-use crate::{Budget, Context, Need, Outcome};
+use crate::{Budget, Context, Failure, Need, Outcome};
 
 const DEPLOYMENTS: &[&str] = &["assisted-service"];
 
@@ -45,7 +45,8 @@ impl Installer for Assisted {
             Some(InstallMethod::Community) => Some(Part::Operator(package(config))),
             Some(InstallMethod::Manifests) => Some(Part::Bundle(Bundle::Assisted)),
         };
-        let values = values(config, &namespace(config));
+        let mut values = values(config, &namespace(config));
+        values["trust_bundle"] = config.site.trusted_pem().map_err(Failure::error)?.into();
         let service = Part::from_template("create the AgentServiceConfig", manifests::AGENT_SERVICE_CONFIG, &values)?;
         Ok(operator.into_iter().chain([service]).collect())
     }

@@ -25,7 +25,7 @@ impl Installer for Mce {
 
     fn parts(&self, config: &Config) -> Outcome<Vec<Part>> {
         let package = package(config);
-        let values = json!({"namespace": package.namespace});
+        let values = json!({"namespace": package.namespace, "placement": config.site.placement()});
         let engine = Part::from_template("create the MultiClusterEngine", manifests::MULTICLUSTER_ENGINE, &values)?;
         Ok(vec![Part::Operator(package), engine])
     }

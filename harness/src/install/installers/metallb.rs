@@ -61,7 +61,7 @@ impl Installer for Metallb {
 /// The IPAddressPools of the configured addresses, preceded by a MetalLB object if an operator manages MetalLB.
 fn objects(config: &Config, namespace: &str, has_operator: bool) -> Outcome<Vec<Value>> {
     let values = json!({
-        "namespace": namespace, "has_operator": has_operator,
+        "namespace": namespace, "has_operator": has_operator, "placement": config.site.placement(),
         "api_address": reserved_address(config), "addresses": other_addresses(config),
     });
     render(manifests::METALLB, &values)

@@ -68,6 +68,7 @@ fn server(config: &Config, assigns_users: bool) -> Outcome<Vec<Part>> {
         "namespace": config.probe.namespace,
         "image": config.probe.image,
         "node": config.probe.node,
+        "placement": config.site.placement(),
         "images": images,
         "checksum": format!("{:x}", checksum.finish()),
         "bytes": config.probe.size.unwrap_or(DEFAULT_SIZE).bytes().to_string(),

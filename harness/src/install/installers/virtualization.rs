@@ -15,7 +15,8 @@ use crate::install::olm::Package;
 use crate::install::part::Part;
 use crate::install::rollout::watch_operator;
 use crate::install::sources::record_version;
-use crate::install::{Change, any, emulation, storage_profile};
+use crate::install::{Change, any, emulation, site, storage_profile};
+use crate::manifest::render;
 use crate::timeline::View;
 use crate::{Budget, Context, Failure, Need, Outcome};
 
@@ -41,12 +42,21 @@ impl Installer for Virtualization {
     fn parts(&self, config: &Config) -> Outcome<Vec<Part>> {
         if is_openshift(config.install.from.virtualization) {
             let package = package(config);
-            let values =
-                json!({"namespace": package.namespace, "health": config.virt_health.clone().unwrap_or_default()});
-            let operand = Part::from_template("create the HyperConverged", manifests::HYPERCONVERGED, &values)?;
+            let (proxy, trust) = site::import_proxy(config, &package.namespace)?;
+            let patch = |proxy| json!([{"op": "add", "path": "/spec/config/importProxy", "value": proxy}]).to_string();
+            let values = json!({
+                "namespace": package.namespace,
+                "health": config.virt_health.clone().unwrap_or_default(),
+                "placement": config.site.placement(),
+                "import_proxy": proxy.map(patch),
+            });
+            let operand = Part::Objects(
+                "create the HyperConverged",
+                [trust, render(manifests::HYPERCONVERGED, &values)?].concat(),
+            );
             return Ok(vec![Part::Operator(package), operand]);
         }
-        let values = json!({"gates": wanted_gates(config), "emulation": config.install.emulation});
+        let values = json!({"gates": wanted_gates(config), "emulation": config.install.emulation, "placement": config.site.placement()});
         let operand = Part::from_template("create the KubeVirt", manifests::KUBEVIRT, &values)?;
         Ok(vec![Part::Bundle(Bundle::Kubevirt), operand, Part::Bundle(Bundle::Cdi)])
     }

@@ -3,6 +3,8 @@
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 use bootproof_fixtures::manifests;
 use serde_json::{Value, json};
 
@@ -13,7 +15,7 @@ use crate::api::olm::{CatalogSource, ClusterServiceVersion, InstallPlan, Operato
 use crate::api::platform::ClusterOperator;
 use crate::assert::{Check, equal, exists, hopeless, not_yet, stuck};
 use crate::client::{ApiError, Kube};
-use crate::config::Operator;
+use crate::config::{Config, Operator};
 use crate::manifest::render;
 use crate::timeline::View;
 use crate::types::Cause;
@@ -68,7 +70,7 @@ impl Package {
 
     /// The package's Namespace, optionally its OperatorGroup, its own CatalogSource if it has one, and its
     /// Subscription.
-    pub(super) fn objects(&self, with_group: bool) -> Outcome<Vec<Value>> {
+    pub(super) fn objects(&self, config: &Config, with_group: bool) -> Outcome<Vec<Value>> {
         let (name, namespace, (catalog, catalog_namespace)) = (&self.name, &self.namespace, self.catalog());
         let mut objects = render(manifests::NAMESPACE, &json!({"namespace": namespace}))?;
         if with_group {
@@ -80,9 +82,12 @@ impl Package {
         if let Some(image) = &self.config.catalog_image {
             objects.extend(render(
                 manifests::CATALOG_SOURCE,
-                &json!({"name": catalog, "namespace": namespace, "image": image}),
+                &json!({"name": catalog, "namespace": namespace, "image": image, "placement": config.site.placement()}),
             )?);
         }
+        let proxy = config.site.proxy.iter().flat_map(|proxy| proxy.variables(config));
+        let env: BTreeMap<_, _> =
+            proxy.map(|(name, value)| (name.to_owned(), value)).chain(self.config.env.clone()).collect();
         let values = json!({
             "package": name,
             "namespace": namespace,
@@ -90,7 +95,8 @@ impl Package {
             "catalog_namespace": catalog_namespace,
             "channel": self.config.channel,
             "csv": self.config.csv,
-            "env": self.config.env,
+            "env": env,
+            "placement": config.site.placement(),
         });
         objects.extend(render(manifests::SUBSCRIPTION, &values)?);
         Ok(objects)
@@ -155,7 +161,7 @@ impl Package {
                 "namespace {namespace} has several OperatorGroups ({groups}), and OLM needs exactly one: delete the others"
             )));
         }
-        cx.install(&format!("subscribe to {name}"), self.objects(groups.is_empty())?).await?;
+        cx.install(&format!("subscribe to {name}"), self.objects(cx.config(), groups.is_empty())?).await?;
 
         if let Some(csv) = &self.config.csv {
             let goal = format!("OLM plans the pinned CSV of {name}");

@@ -68,7 +68,7 @@ fields! {
     Inventory { hostname: String, cpu: InventoryCpu, disks: Vec<InventoryDisk>, interfaces: Vec<InventoryInterface> }
     InventoryCpu { architecture: String }
     InventoryDisk { id: String, path: String }
-    InventoryInterface { mac_address: String, ip_v4_addresses: Vec<String> }
+    InventoryInterface { mac_address: String, ip_v4_addresses: Vec<String>, ip_v6_addresses: Vec<String> }
     Validation { id: String, status: String, message: String }
 
     NmStateSpec { interfaces: Vec<NmStateInterface> }

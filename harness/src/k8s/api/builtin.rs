@@ -104,13 +104,6 @@ pub fn pod_node(pod: &Pod) -> &str {
     pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default()
 }
 
-/// Whether the scheduler may put a pod with no tolerations on the node.
-pub(crate) fn node_takes_workloads(node: &Node) -> bool {
-    node.spec.as_ref().is_none_or(|spec| {
-        spec.unschedulable != Some(true) && spec.taints.iter().flatten().all(|taint| taint.effect == "PreferNoSchedule")
-    })
-}
-
 /// The resource requests of each container in the unfinished `pods` on the node.
 pub(crate) fn requests_on<'a>(node: &'a Node, pods: &'a [Pod]) -> impl Iterator<Item = &'a BTreeMap<String, Quantity>> {
     let on_it = pods.iter().filter(|pod| pod_node(pod) == node.name());

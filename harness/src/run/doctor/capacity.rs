@@ -6,12 +6,13 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 use super::{Demand, Finding};
 use crate::Need;
-use crate::api::builtin::{Node, Pod, StorageClass, node_takes_workloads, requests_on};
+use crate::api::builtin::{Node, Pod, StorageClass, requests_on};
 use crate::api::kubevirt::KubeVirt;
 use crate::api::{Kind, quantity};
 use crate::client::{ApiError, Kube};
 use crate::cluster::{Resources, Room};
 use crate::config::Config;
+use crate::config::Site;
 use crate::types::Cause;
 use crate::vm::placement;
 
@@ -28,7 +29,12 @@ pub(super) async fn examine(kube: &Kube, config: &Config, demand: &Demand) -> Re
     // The pods of a large cluster may be too many to list, and the nodes' sizes still tell something.
     let pods = kube.list::<Pod>("", "").await.unwrap_or_default();
     let selector = placement::selector(config, &classes, &nodes, &pods);
-    if selector.is_some() && config.vm_node_selector.is_none() && !kube.serves("config.openshift.io").await? {
+    if !nodes.is_empty() && !nodes.iter().any(|node| config.site.selects(node)) {
+        let remedy = "label the nodes that the run may use, or correct the selector";
+        findings.push(Finding::warning("placement", "no node has the labels of `site.nodeSelector`", remedy));
+    }
+    let is_narrowed = selector.as_ref().is_some_and(|selector| *selector != config.site.node_selector);
+    if is_narrowed && config.vm_node_selector.is_none() && !kube.serves("config.openshift.io").await? {
         findings.extend(cannot_be_pinned(demand));
     }
     if nodes.is_empty() || nodes.iter().any(|node| allocatable(node).is_none()) {
@@ -42,7 +48,7 @@ pub(super) async fn examine(kube: &Kube, config: &Config, demand: &Demand) -> Re
     }
     let may_run_hosts =
         |node: &Node| selector.iter().flatten().all(|(key, value)| node.label(key) == Some(value.as_str()));
-    findings.push(room(&nodes, &pods, may_run_hosts).judge(demand, "add memory or CPUs to the nodes"));
+    findings.push(room(&config.site, &nodes, &pods, may_run_hosts).judge(demand, "add memory or CPUs to the nodes"));
     Ok(findings)
 }
 
@@ -74,11 +80,11 @@ fn kvm(nodes: &[Node], emulates: bool, demand: &Demand) -> Finding {
     }
 }
 
-fn room(nodes: &[Node], pods: &[Pod], may_run_hosts: impl Fn(&Node) -> bool) -> Room {
+fn room(site: &Site, nodes: &[Node], pods: &[Pod], may_run_hosts: impl Fn(&Node) -> bool) -> Room {
     let free = |node: &Node| {
         allocatable(node).map(resources).unwrap_or_default().less(requests_on(node, pods).map(resources).sum())
     };
-    let open = nodes.iter().filter(|node| node_takes_workloads(node));
+    let open = nodes.iter().filter(|node| site.tolerates(node));
     Room { total: open.clone().map(free).sum(), for_hosts: open.filter(|node| may_run_hosts(node)).map(free).collect() }
 }
 
@@ -120,7 +126,9 @@ mod tests {
     #[test]
     fn the_control_planes_and_the_extended_scenarios_vms_are_counted() {
         let level = |needs, memory| {
-            room(&[node("a", memory, "16", json!({}))], &[], |_| true).judge(&Demand::of_needs(needs, ""), "").level
+            room(&Site::default(), &[node("a", memory, "16", json!({}))], &[], |_| true)
+                .judge(&Demand::of_needs(needs, ""), "")
+                .level
         };
         // The four hosts alone take 33.2 GiB.
         assert_eq!([level(CORE, "40Gi"), level(CORE, "44Gi")], [Level::Error, Level::Ok]);
@@ -141,7 +149,12 @@ mod tests {
             node("b", "64Gi", "8", tainted),
             node("c", "64Gi", "8", json!({"unschedulable": true})),
         ];
-        let room = room(&nodes, &[pod("a", "1Gi", "1800m", "Running"), pod("a", "4Gi", "1", "Succeeded")], |_| true);
+        let room = room(
+            &Site::default(),
+            &nodes,
+            &[pod("a", "1Gi", "1800m", "Running"), pod("a", "4Gi", "1", "Succeeded")],
+            |_| true,
+        );
         assert_eq!(room.total, Resources::new(7, 200));
         assert_eq!(
             room.judge(&Demand::of_needs(&[Need::Probe], ""), "").message,
@@ -153,8 +166,8 @@ mod tests {
     fn hosts_that_are_pinned_must_fit_on_their_node() {
         let (nodes, demand) =
             (["a", "b", "c"].map(|name| node(name, "30Gi", "16", json!({}))), Demand::of_needs(CORE, ""));
-        assert!(room(&nodes, &[], |_| true).judge(&demand, "").is_ok());
-        let pinned = room(&nodes, &[], |node| node.name() == "a");
+        assert!(room(&Site::default(), &nodes, &[], |_| true).judge(&demand, "").is_ok());
+        let pinned = room(&Site::default(), &nodes, &[], |node| node.name() == "a");
         assert!(pinned.judge(&demand, "").message.ends_with("the one node that must run them all has room for 3"));
         assert_eq!(pinned.judge(&demand.tentative(), "").level, Level::Warning);
     }

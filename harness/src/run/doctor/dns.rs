@@ -3,7 +3,7 @@
 //! A host must resolve assisted-service, its image service and the ignition server. It joins without its own cluster's
 //! names, since assisted-service waives those where the kubelet reaches the API server by its address.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use bootproof_fixtures::manifests;
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use super::{Demand, Finding};
 use crate::api::builtin::{ConfigMap, Pod, pod_phase};
 use crate::api::platform::{IngressController, NetworkAttachment};
 use crate::assert::{exists, not_yet};
-use crate::config::{Config, Publishing, StaticPool};
+use crate::config::{Config, IpPool, Publishing};
 use crate::names::Names;
 use crate::timeline::View;
 use crate::{Budget, Context, Failure, Outcome};
@@ -23,7 +23,7 @@ const FROM_HOSTS: &str = "DNS from the hosts' network";
 struct Record {
     name: String,
     /// The address that config gives the name. Only the hosted cluster's names have one, and a host joins without them.
-    address: Option<Ipv4Addr>,
+    address: Option<IpAddr>,
 }
 
 /// The hosts of the management cluster's Routes or Ingresses, and then the hosted cluster's names.
@@ -36,9 +36,9 @@ fn records(config: &Config, names: &Names, apps_domain: Option<&str>) -> Vec<Rec
     let routes = routes.into_iter().filter_map(|route| Some(format!("{route}.{}", apps_domain?)));
     let ingresses = config.install.assisted.ingress_hosts().into_iter().map(str::to_owned);
     let own = [
-        ("api", hosted.api_address),
-        ("api-int", hosted.api_address),
-        ("console-openshift-console.apps", hosted.ingress_address),
+        ("api", hosted.api_ip()),
+        ("api-int", hosted.api_ip()),
+        ("console-openshift-console.apps", hosted.ingress_ip()),
     ];
     let own = own.into_iter().filter_map(|(name, address)| {
         let name = format!("{name}.{}.{}", hosted.name.as_ref()?, hosted.base_domain);
@@ -110,9 +110,9 @@ fn judge(subject: &str, records: &[Record], answers: &[(String, String)], demand
 
 async fn ask_from_pod(cx: &Context, attachment: &str, records: &[Record], demand: &Demand) -> Outcome<Finding> {
     let (namespace, name) = (attachment.split('/').next().unwrap_or_default(), format!("{}-dns", cx.names().id));
-    let mut pool = cx.config().network.static_pool.as_ref();
+    let mut pool = resolvers_pool(cx.config());
     // Runs claim the lowest addresses, so the pod borrows the last one unless a host has that.
-    if let Some(claim) = pool.map(|pool| format!("address-{}", pool.last))
+    if let Some(claim) = pool.map(|pool| crate::fleet::claim_name(pool.last))
         && cx.kube().get::<ConfigMap>(&cx.config().probe.namespace, &claim).await?.is_some()
     {
         pool = None;
@@ -139,22 +139,22 @@ async fn ask_from_pod(cx: &Context, attachment: &str, records: &[Record], demand
     })
 }
 
-fn pod_values(
-    config: &Config,
-    (namespace, name): (&str, &str),
-    pool: Option<&StaticPool>,
-    records: &[Record],
-) -> Value {
-    let resolver = config.network.resolver;
-    let is_beyond = |pool: &&StaticPool| {
-        let subnet = ipnet::Ipv4Net::new(pool.last, pool.prefix_length).ok();
-        subnet.zip(resolver).is_some_and(|(subnet, resolver)| !subnet.contains(&resolver))
-    };
+/// The static pool from which the hosts reach their resolver.
+fn resolvers_pool(config: &Config) -> Option<IpPool> {
+    let resolver = config.network.resolver_ip()?;
+    config.network.pools().into_iter().find(|pool| pool.first.is_ipv4() == resolver.is_ipv4())
+}
+
+fn pod_values(config: &Config, (namespace, name): (&str, &str), pool: Option<IpPool>, records: &[Record]) -> Value {
+    let resolver = config.network.resolver_ip();
+    let is_beyond =
+        |pool: &IpPool| pool.subnet().zip(resolver).is_some_and(|(subnet, resolver)| !subnet.contains(&resolver));
     json!({
         "namespace": namespace,
         "name": name,
         "network": config.network.attachment,
         "image": config.probe.image,
+        "placement": config.site.placement(),
         "resolver": resolver.map(|address| address.to_string()).unwrap_or_default(),
         "address": pool.map(|pool| format!("{}/{}", pool.last, pool.prefix_length)).unwrap_or_default(),
         "gateway": pool.filter(is_beyond).map(|pool| pool.gateway.to_string()).unwrap_or_default(),
@@ -221,7 +221,7 @@ network:
     fn the_pod_asks_from_an_address_of_the_hosts_pool() {
         let environment = |resolver: &str| {
             let config = Config::parse(&format!("{CONFIG}  resolver: {resolver}")).unwrap();
-            let values = pod_values(&config, ("default", "check"), config.network.static_pool.as_ref(), &[]);
+            let values = pod_values(&config, ("default", "check"), resolvers_pool(&config), &[]);
             let pod = crate::manifest::render(manifests::DNS_CHECK, &values).unwrap().remove(0);
             let container = &pod["spec"]["containers"][0];
             assert_eq!(container["securityContext"]["capabilities"]["add"], json!(["NET_ADMIN"]));

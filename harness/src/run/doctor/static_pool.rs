@@ -1,14 +1,13 @@
 //! Checks that `network.staticPool` has an address for each host that the selected scenarios make.
 
 use super::{Demand, Finding};
-use crate::config::Config;
+use crate::config::{Config, IpPool};
 
 const SUBJECT: &str = "static pool";
 
 /// Checks the size of the pool. A host keeps its address until the teardown, so the hosts of all scenarios add up.
 pub(crate) fn examine(config: &Config, demand: &Demand) -> Option<Finding> {
-    let (pool, needed) = (config.network.static_pool.as_ref()?, demand.hosts);
-    let size = (u64::from(pool.last.to_bits()) + 1).saturating_sub(pool.first.to_bits().into());
+    let (size, needed) = (config.network.pools().iter().map(IpPool::size).min()?, demand.hosts);
     if size >= needed {
         return Some(Finding::ok(SUBJECT, format!("the run takes {needed} of its {size} addresses")));
     }

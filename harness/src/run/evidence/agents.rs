@@ -62,9 +62,10 @@ fn links(cx: &Context) -> Vec<(String, String)> {
 async fn client(cx: &Context) -> Result<reqwest::Client, String> {
     let pem = crate::install::ingress_ca::find(cx.kube()).await.ok().flatten().unwrap_or_default();
     let roots = reqwest::Certificate::from_pem_bundle(pem.as_bytes()).unwrap_or_default();
-    let (mut builder, config) = (reqwest::Client::builder().timeout(CALL_DEADLINE).tls_certs_merge(roots), cx.config());
+    let (mut builder, config) =
+        (crate::trust::client_builder().timeout(CALL_DEADLINE).tls_certs_merge(roots), cx.config());
     // Only the cluster's DNS knows these names. They resolve to the node, as the hosted API server's name does.
-    if let Some(node) = config.hosted_cluster.api_address.filter(|_| config.kind.hosts_network) {
+    if let Some(node) = config.hosted_cluster.api_ip().filter(|_| config.kind.hosts_network) {
         for host in config.install.assisted.ingress_hosts() {
             builder = builder.resolve(host, (node, 0).into());
         }

@@ -40,6 +40,7 @@ impl Inputs {
         let local = &config.local;
         let paths = [&config.pull_secret, &config.ssh_key, &config.kind.config, &local.qemu, &local.ovmf, &local.crds];
         paths.into_iter().flatten().chain(&kubeconfigs(config)).for_each(|path| self.add(path));
+        config.site.trust_bundle.iter().for_each(|path| self.add(path));
         for source in local.real.values() {
             if let RealSource::Folder(folder) = source {
                 self.add(folder);

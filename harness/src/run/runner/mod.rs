@@ -30,10 +30,11 @@ use crate::client::Kube;
 use crate::cluster::Provider;
 use crate::config::{ClusterKind, Config, ConfigError};
 use crate::fleet::ExternalBmcs;
-use crate::install::{Fetched, Install, declare_sources};
+use crate::install::{Fetched, Install, bypass_proxy_for_cluster, declare_sources};
 use crate::names::Names;
 use crate::redact::Redactor;
 use crate::report::Summary;
+use crate::run::patch_targets;
 use crate::scenario::{Pauses, Run};
 use crate::timeline::{self, CaseKind, Event, Planned, RunInfo, Timeline, follow_consoles};
 pub use crate::types::Exit;
@@ -104,6 +105,8 @@ impl Runner {
     /// Does the run. An error means that its folder could not be used, and that nothing was started.
     pub async fn run(self) -> Result<Exit, ConfigError> {
         let mut interrupts = Interrupts::listen()?;
+        let checked = patch_targets::check(&self.expected_config(), &self.catalog, false).await;
+        let unfound_patches = checked.map_err(|failure| ConfigError(failure.to_string()))?;
         self.lint().await?;
         self.lease.hold()?;
         let deadline = self.config.deadline.map(|deadline| deadline.0);
@@ -137,6 +140,7 @@ impl Runner {
             }
             schedule::scenarios(run, &self.selected).await;
             schedule::retry(run, &self.selected).await;
+            self.check_patches(run, &unfound_patches).await?;
             Outcome::Ok(())
         };
         let mut signal = None;
@@ -183,6 +187,22 @@ impl Runner {
         self.pauses.warn_of_unmatched(&self.config, &self.timeline);
         self.lease.say_how_to_remove();
         Ok(decision.exit)
+    }
+
+    /// Fails a case if a patch that only the run could match has matched nothing.
+    async fn check_patches(&self, run: &Arc<Run>, unfound: &[usize]) -> Outcome {
+        const NAME: &str = "check patches";
+        if self.selected.is_empty() {
+            return Ok(());
+        }
+        // The target may belong to a scenario that ran elsewhere or earlier, or that ended before it made the object.
+        let is_whole = self.elsewhere.is_empty()
+            && self.config.earlier_cluster.is_none()
+            && Summary::of(&self.timeline.history()).verdict() > Verdict::Failed;
+        match patch_targets::check_after_run(&Context::new(run, NAME), if is_whole { unfound } else { &[] }) {
+            Err(failure) => case(&self.timeline, NAME, CaseKind::Setup, async { Err(failure) }).await,
+            Ok(()) => Ok(()),
+        }
     }
 
     fn info(&self) -> RunInfo {
@@ -257,7 +277,8 @@ impl Runner {
             self.fetch_before_boot(&steps).await?;
             let (kube, settings) =
                 self.transcribed(NAME, out, self.lease.acquire(&self.config, &steps, &self.redactor)).await?;
-            let config = self.config_on(&settings);
+            let mut config = self.config_on(&settings);
+            bypass_proxy_for_cluster(&kube, &mut config).await;
             let run = self.new_run(self.names(&config), config, kube, out);
             declare_sources(&Context::new(&run, NAME)).await?;
             Ok(run)

@@ -1,10 +1,14 @@
-//! What a run would meet and what it would apply, without running: `doctor` and `render`.
+//! What a run would meet and what it would apply, without running: `doctor`, `render` and `images`.
+
+use strum::VariantArray;
 
 use super::Runner;
 use crate::cluster::Demand;
-use crate::config::{Bundle, Config, ConfigError, Location, Source};
+use crate::config::{Bundle, ClusterKind, Config, ConfigError, Location, Source};
 use crate::doctor::{self, verdict};
+use crate::images::{self, Images};
 use crate::lint::{Manifests, Severity};
+use crate::run::patch_targets;
 use crate::types::{Finding, Level};
 use crate::{Context, Need, Outcome, scenario_file};
 
@@ -120,8 +124,37 @@ impl Runner {
 
     /// The objects that the run would apply, as YAML. Bundles are left out unless `with_bundles`.
     pub async fn render(self, with_bundles: bool) -> Outcome<String> {
-        let own = crate::render::objects(&self.expected_config(), &self.needs(), with_bundles).await?;
-        let of_files = crate::render::documents(&scenario_file::objects(&self.config, &self.selected))?;
+        let config = self.expected_config();
+        patch_targets::check(&config, &self.catalog, true).await?;
+        let own = crate::render::objects(&config, &self.needs(), with_bundles).await?;
+        let of_files = crate::render::documents(&scenario_file::objects(&self.config, &self.selected)?)?;
         Ok(Vec::from_iter([own, of_files].into_iter().filter(|text| !text.is_empty())).join("---\n"))
+    }
+
+    /// The container images that the run would pull. This reads the bundles of manifests, which may download them.
+    pub async fn images(self) -> Outcome<Images> {
+        let (mut config, provider) = (self.expected_config(), &self.lease.provider);
+        patch_targets::check(&config, &self.catalog, true).await?;
+        let mut notes = Vec::new();
+        if provider.ends_with_process() {
+            // Such a cluster has no container runtime, so its own bundles name no image that exists.
+            for bundle in Bundle::VARIANTS.iter().filter(|bundle| !self.config.install.manifests.contains_key(bundle)) {
+                config.install.manifests.insert(*bundle, Vec::new());
+            }
+            notes.push(
+                "this cluster runs no containers: give `--cluster` for a list with the operators' own images".into(),
+            );
+        }
+        if self.lease.record.state().cluster == ClusterKind::Openshift {
+            notes
+                .push("kcli pulls the management cluster's release: `oc adm release info --pullspecs` lists it".into());
+        }
+        let mut images = images::list(&config, &self.needs()).await?;
+        for object in scenario_file::objects(&self.config, &self.selected)? {
+            images::collect("", &object, &mut images.references);
+        }
+        images.references.extend(provider.images(&config));
+        images.notes.extend(notes);
+        Ok(images)
     }
 }

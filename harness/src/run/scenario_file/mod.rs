@@ -87,17 +87,20 @@ fn selected_in<'a>(config: &'a Config, selected: &'a [Scenario]) -> impl Iterato
 }
 
 /// The objects that the selected scenarios of files apply, for `render`.
-pub(super) fn objects(config: &Config, selected: &[Scenario]) -> Vec<Value> {
+pub(super) fn objects(config: &Config, selected: &[Scenario]) -> crate::Outcome<Vec<Value>> {
     let mut objects = Vec::new();
     for scenario in selected_in(config, selected) {
         let values = Placeholders::example(&scenario.name);
-        objects.push(applied::namespace_object(&values.namespace));
+        // Only the namespace is bootproof's own object, so only it is patched.
+        let mut namespace = [applied::namespace_object(&values.namespace)];
+        config.customize(&mut namespace, crate::names::EXAMPLE_ID).map_err(crate::Failure::error)?;
+        objects.extend(namespace);
         objects.extend(scenario.steps.iter().filter_map(|step| match &step.action {
             Action::Apply(object) => Some(values.fill_object(object)),
             _ => None,
         }));
     }
-    objects
+    Ok(objects)
 }
 
 /// Checks that the programs of the selected scenarios' commands are installed.

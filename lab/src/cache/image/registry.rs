@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use bootproof_harness::client::use_ring_for_tls;
 use futures::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
-use oci_client::client::{ClientConfig, ClientProtocol};
+use oci_client::client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol};
 use oci_client::manifest::{OciDescriptor, OciManifest};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
@@ -145,8 +145,10 @@ fn client(protocol: ClientProtocol) -> Result<Client> {
             .iter()
             .find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()))
     };
+    let authority = |data| Certificate { encoding: CertificateEncoding::Der, data };
     let config = ClientConfig {
         protocol,
+        extra_root_certificates: bootproof_harness::trust::certificates().into_iter().map(authority).collect(),
         connect_timeout: Some(CONNECT_LIMIT),
         read_timeout: Some(SILENCE_LIMIT),
         user_agent: concat!("bootproof/", env!("CARGO_PKG_VERSION")),

@@ -190,11 +190,11 @@ async fn step(service: &Service, agent: &Agent, host: &Host) -> Result<Value> {
         ("known", _) if agent.spec.approved => enter("installing", "Installation is in progress"),
         ("discovering" | "insufficient" | "known", _) => validated(""),
         ("installing", _) => {
-            let address = host.address.as_deref().filter(|_| !service.task.has(Fault::StaticAddressLost));
+            let addresses = host.addresses.iter().filter(|_| !service.task.has(Fault::StaticAddressLost));
             let ignition = Ignition {
                 hostname: agent.hostname().to_owned(),
                 control_plane_namespace: cluster.namespace.clone(),
-                address: address.map(without_prefix_length),
+                addresses: addresses.map(|address| without_prefix_length(address)).collect(),
                 provider_id: None,
             };
             service.task.guest_network.write_ignition(&host.guest.mac, ignition);

@@ -49,8 +49,8 @@ struct Service {
 #[derive(Clone)]
 struct Host {
     guest: Arc<Guest>,
-    /// The static address from an NMStateConfig in the ISO, with its prefix length.
-    address: Option<String>,
+    /// The static addresses from an NMStateConfig in the ISO, with their prefix lengths.
+    addresses: Vec<String>,
     /// Whether the Agent's status records this boot yet.
     is_recorded: bool,
 }

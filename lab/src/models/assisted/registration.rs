@@ -21,14 +21,14 @@ pub(super) async fn register(service: Arc<Service>, guest: Arc<Guest>) {
     while !guest.state().is_gone {
         match create_agent(&service, &guest).await {
             Ok(None) => return,
-            Ok(Some((name, address))) => {
+            Ok(Some((name, addresses))) => {
                 service.task.log(format_args!("host {name} with MAC {} registered", guest.mac));
                 service
                     .task
                     .shared::<Database>()
                     .0
                     .lock()
-                    .insert(name.clone(), Host { guest, address, is_recorded: false });
+                    .insert(name.clone(), Host { guest, addresses, is_recorded: false });
                 return drop(service.registered.unbounded_send(name));
             }
             Err(error) => service.task.log(format_args!("cannot register {}: {error:#}", guest.mac)),
@@ -37,9 +37,9 @@ pub(super) async fn register(service: Arc<Service>, guest: Arc<Guest>) {
     }
 }
 
-/// Returns the Agent's name and the host's static address, or `None` if the guest booted no InfraEnv's ISO.
+/// Returns the Agent's name and the host's static addresses, or `None` if the guest booted no InfraEnv's ISO.
 /// A host that comes back keeps its Agent.
-async fn create_agent(service: &Service, guest: &Guest) -> Result<Option<(String, Option<String>)>> {
+async fn create_agent(service: &Service, guest: &Guest) -> Result<Option<(String, Vec<String>)>> {
     let Some(infra_env) = find_by_tag(&service.task, &guest.boot.tag).await? else { return Ok(None) };
     let name = guest.hardware.uuid.clone().context("the guest has no system UUID")?;
     let mut labels = json!(infra_env.spec.agent_labels);
@@ -51,24 +51,27 @@ async fn create_agent(service: &Service, guest: &Guest) -> Result<Option<(String
     let body = json!({"metadata": {"labels": labels}, "spec": spec});
     ensure::<Agent>(&service.task.kube, owned_by(&infra_env, object::<Agent>(infra_env.namespace(), &name, body)))
         .await?;
-    Ok(Some((name, static_address(service, &infra_env, &guest.mac).await?)))
+    Ok(Some((name, static_addresses(service, &infra_env, &guest.mac).await?)))
 }
 
-/// The host's address from an NMStateConfig. The InfraEnv's selector applies in every namespace, and an empty selector
+/// The host's addresses from an NMStateConfig. The InfraEnv's selector applies in every namespace, and an empty selector
 /// matches nothing.
-async fn static_address(service: &Service, infra_env: &InfraEnv, mac: &str) -> Result<Option<String>> {
+async fn static_addresses(service: &Service, infra_env: &InfraEnv, mac: &str) -> Result<Vec<String>> {
     if infra_env.spec.nm_state_config_label_selector == Default::default()
         || service.task.has(Fault::StaticAddressMissing)
     {
-        return Ok(None);
+        return Ok(Vec::new());
     }
     let is_its_own = |config: &Arc<kube::api::DynamicObject>| {
         config.data["spec"]["interfaces"][0]["macAddress"].as_str().is_some_and(|own| own.eq_ignore_ascii_case(mac))
             && infra_env.spec.nm_state_config_label_selector.matches(kube::ResourceExt::labels(&**config))
     };
     let config = service.task.kube.follow(NmStateConfig::RESOURCE).0.state().into_iter().find(is_its_own);
-    let address = config.as_ref().map(|config| &config.data["spec"]["config"]["interfaces"][0]["ipv4"]["address"][0]);
-    Ok(address.and_then(|address| Some(format!("{}/{}", address["ip"].as_str()?, address["prefix-length"]))))
+    let of_family = |family: &str| {
+        let address = &config.as_ref()?.data["spec"]["config"]["interfaces"][0][family]["address"][0];
+        Some(format!("{}/{}", address["ip"].as_str()?, address["prefix-length"]))
+    };
+    Ok(["ipv4", "ipv6"].into_iter().filter_map(of_family).collect())
 }
 
 /// The Agent's inventory, from the hardware that the guest found.
@@ -84,6 +87,9 @@ pub(super) fn inventory(service: &Service, host: &Host) -> Value {
             "installationEligibility": {"eligible": true, "notEligibleReasons": []},
         })
     };
+    let leased = host.addresses.is_empty().then(|| guest_network.leased_address(&guest.mac));
+    let (ipv6, ipv4): (Vec<_>, Vec<_>) =
+        host.addresses.iter().chain(&leased).partition(|address| address.contains(':'));
     json!({
         "hostname": guest.default_hostname(),
         "cpu": {"count": hardware.cpus, "architecture": guest_network.architecture(&guest.mac)},
@@ -94,8 +100,8 @@ pub(super) fn inventory(service: &Service, host: &Host) -> Value {
             "macAddress": guest.mac,
             "hasCarrier": true,
             "flags": ["up"],
-            "ipV4Addresses": [host.address.clone().unwrap_or_else(|| guest_network.leased_address(&guest.mac))],
-            "ipV6Addresses": [],
+            "ipV4Addresses": ipv4,
+            "ipV6Addresses": ipv6,
         }],
     })
 }

@@ -43,7 +43,7 @@ pub(super) async fn run(task: &Task, hosted: &Kube, guest: &Guest, installed: &s
     if task.has(Fault::NodeNeverReturns) && hosted.get::<Node>("", name).await?.is_some() {
         return Ok(());
     }
-    let address = ignition.address.clone();
+    let address = ignition.addresses.first().cloned();
     let address = address.unwrap_or_else(|| without_prefix_length(&task.guest_network.leased_address(&guest.mac)));
     let version = machine_config_daemon::note_boot(task, guest, installed);
 
@@ -136,11 +136,13 @@ async fn register(
     let node: Node = ensure(&CachedClient::new(hosted.clone()), object::<Node>("", name, body)).await?;
     let memory = format!("{}Mi", hardware.memory_mib);
     let capacity = json!({"cpu": hardware.cpus.to_string(), "memory": memory, "pods": "110"});
+    let all = [address].into_iter().chain(ignition.addresses.iter().skip(1).map(String::as_str));
+    let internal = all.map(|address| json!({"type": "InternalIP", "address": address}));
     let status = json!({
         "capacity": capacity,
         "allocatable": capacity,
         "conditions": node_conditions(ready),
-        "addresses": [{"type": "InternalIP", "address": address}, {"type": "Hostname", "address": name}],
+        "addresses": Vec::from_iter(internal.chain([json!({"type": "Hostname", "address": name})])),
         "nodeInfo": {
             "bootID": guest.boot_id,
             "systemUUID": hardware.uuid,

@@ -94,7 +94,12 @@ pub(super) async fn ensure_vm(task: &Task, pool: &NodePool, machine: &Machine) -
     let provider_id = Some(format!("kubevirt://{name}"));
     task.guest_network.write_ignition(
         &mac,
-        Ignition { hostname: name.into(), control_plane_namespace: namespace.into(), address: None, provider_id },
+        Ignition {
+            hostname: name.into(),
+            control_plane_namespace: namespace.into(),
+            addresses: Vec::new(),
+            provider_id,
+        },
     );
     let devices = json!({
         "disks": [{"name": "rhcos", "disk": {"bus": "virtio"}}],

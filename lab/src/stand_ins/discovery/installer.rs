@@ -77,7 +77,7 @@ async fn write_disk(host: &Host<'_>, request: &Value) -> Result<()> {
     let ignition = Ignition {
         hostname: ignition::file(&config, "/etc/hostname").unwrap_or_else(|| host.guest.default_hostname()),
         control_plane_namespace: control_plane_serving(host.task, source, &merged["httpHeaders"]).await?,
-        address: address.map(|address| without_prefix_length(address)),
+        addresses: Vec::from_iter(address.map(|address| without_prefix_length(address))),
         provider_id: None,
     };
 

@@ -1,0 +1,48 @@
+//! Puts the images of `install.images` in place of others.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+/// Replaces images by their repository, also in the variables through which an operator names its operands' images.
+pub(crate) fn override_images(json: &mut Value, images: &BTreeMap<String, String>) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(|item| override_images(item, images)),
+        Value::Object(fields) => {
+            for (name, value) in fields {
+                match value
+                    .as_str()
+                    .filter(|_| name == "image" || name == "value")
+                    .and_then(|image| images.get(repository(image)))
+                {
+                    Some(replacement) => *value = replacement.as_str().into(),
+                    None => override_images(value, images),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// An image without its tag and digest. A registry's port is no tag.
+fn repository(image: &str) -> &str {
+    let image = image.split('@').next().unwrap_or(image);
+    image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(image, |(repository, _)| repository)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn images_are_replaced_by_repository_in_containers_and_variables() {
+        let mut pod = json!([{"image": "r.test:5000/a:1", "env": [{"value": "r.test:5000/a@sha256:0"}]}, {"image": "r.test:5000/ab"}, {"name": "r.test:5000/a"}]);
+        override_images(&mut pod, &[("r.test:5000/a".into(), "mine:2".into())].into());
+        assert_eq!(
+            pod,
+            json!([{"image": "mine:2", "env": [{"value": "mine:2"}]}, {"image": "r.test:5000/ab"}, {"name": "r.test:5000/a"}])
+        );
+    }
+}
