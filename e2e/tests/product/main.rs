@@ -38,6 +38,7 @@ mod render;
 mod running_lab;
 mod scenario_files;
 mod secrets;
+mod site;
 mod soak;
 mod split_runs;
 mod state_folder;

@@ -38,11 +38,14 @@ mod tests {
 
     #[test]
     fn images_are_replaced_by_repository_in_containers_and_variables() {
-        let mut pod = json!([{"image": "r.test:5000/a:1", "env": [{"value": "r.test:5000/a@sha256:0"}]}, {"image": "r.test:5000/ab"}, {"name": "r.test:5000/a"}]);
+        let mut pod = json!([
+            {"image": "r.test:5000/a:1", "env": [{"value": "r.test:5000/a@sha256:0"}]},
+            {"image": "r.test:5000/ab"},
+            {"name": "r.test:5000/a"},
+        ]);
+        let mut wanted = pod.clone();
+        wanted[0] = json!({"image": "mine:2", "env": [{"value": "mine:2"}]});
         override_images(&mut pod, &[("r.test:5000/a".into(), "mine:2".into())].into());
-        assert_eq!(
-            pod,
-            json!([{"image": "mine:2", "env": [{"value": "mine:2"}]}, {"image": "r.test:5000/ab"}, {"name": "r.test:5000/a"}])
-        );
+        assert_eq!(pod, wanted);
     }
 }

@@ -122,7 +122,8 @@ impl Network {
         let is_out_of_reach = |resolver: &IpAddr| pools.iter().all(|pool| pool.first.is_ipv4() != resolver.is_ipv4());
         match self.resolver_ip().filter(|resolver| !pools.is_empty() && is_out_of_reach(resolver)) {
             Some(resolver) => Err(format!(
-                "`network.staticPool` has no address of the IP family of `network.resolver` {resolver}: give another resolver"
+                "`network.staticPool` has no address of the IP family of `network.resolver` {resolver}: \
+                 give another resolver"
             )),
             None => Ok(()),
         }
@@ -288,7 +289,9 @@ impl HostedCluster {
 
     pub(super) fn complaint(&self) -> Option<String> {
         (self.publishing == Publishing::NodePort && self.api_ip().is_none()).then(|| {
-            "`hostedCluster.publishing: node-port` needs an address: set `hostedCluster.apiAddress` to that of a node".into()
+            "`hostedCluster.publishing: node-port` needs an address: \
+             set `hostedCluster.apiAddress` to that of a node"
+                .into()
         })
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::ClusterSpec;
 use super::infra_env::InfraEnvSpec;
 use crate::api::{Labels, bmc};
-use crate::config::{Config, IpPool, ssh_key};
+use crate::config::{Config, ssh_key};
 use crate::install::metallb::reserved_address;
 use crate::install::{mirror_list, os_images};
 use crate::manifest::render;
@@ -106,10 +106,16 @@ impl Objects<'_> {
     ) -> Outcome<Vec<Value>> {
         let (network, namespace, mut objects) = (&self.config.network, &self.names.hosts, Vec::new());
         for (vm, own) in addresses.iter().filter(|(_, own)| !own.is_empty()) {
-            let entry = |(ip, pool): (&IpAddr, IpPool)| json!({"ip": ip, "prefix_length": pool.prefix_length, "gateway": pool.gateway});
+            let entries = own.iter().zip(network.pools());
+            let entries = entries
+                .map(|(ip, pool)| json!({"ip": ip, "prefix_length": pool.prefix_length, "gateway": pool.gateway}));
             let values = json!({
-                "namespace": namespace, "name": vm.name, "infra_env": spec.name, "mac": vm.mac,
-                "addresses": Vec::from_iter(own.iter().zip(network.pools()).map(entry)), "resolver": network.resolver_ip(),
+                "namespace": namespace,
+                "name": vm.name,
+                "infra_env": spec.name,
+                "mac": vm.mac,
+                "addresses": Vec::from_iter(entries),
+                "resolver": network.resolver_ip(),
             });
             objects.extend(render(manifests::STATIC_ADDRESS, &values)?);
         }

@@ -95,8 +95,8 @@ fn add_proxy_variables(pod: &mut Value, config: &Config) {
     }
 }
 
-/// Adds to `noProxy` what only the management cluster can tell: its own `noProxy`, the domain of its Routes, which serve
-/// the discovery ISO, and its nodes' addresses, at which Ironic listens.
+/// Adds to `noProxy` what only the management cluster can tell: its own `noProxy`, the domain of its Routes, which
+/// serve the discovery ISO, and its nodes' addresses, at which Ironic listens.
 pub(crate) async fn bypass_proxy_for_cluster(kube: &Kube, config: &mut Config) {
     let Some(proxy) = &mut config.site.proxy else { return };
     // Only OpenShift has the first two, and a user may lack the right to read any of them.

@@ -148,7 +148,7 @@ mod tests {
                 {"name": "IMAGE_SERVICE_URL", "value": "https://r.test/images:1"},
             ],
         });
-        let object = json!({"containers": [container], "images": {"ironic": "r.test/ironic:v1"}, "host": {"image": {"url": "http://a/b"}}});
+        let object = json!([container, {"images": {"ironic": "r.test/ironic:v1"}}, {"image": {"url": "http://a/b"}}]);
         let mut found = BTreeSet::new();
         collect("", &object, &mut found);
         assert_eq!(

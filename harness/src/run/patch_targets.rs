@@ -59,8 +59,8 @@ pub(crate) async fn check(config: &Config, catalog: &[Scenario], takes_examples:
     Ok(left_to_the_run)
 }
 
-/// Fails if a patch that was left to the run matched none of the run's objects of its kind. Warns of any other patch that
-/// was not applied.
+/// Fails if a patch that was left to the run matched none of the run's objects of its kind. Warns of any other
+/// patch that was not applied.
 pub(crate) fn check_after_run(cx: &Context, left_to_the_run: &[usize]) -> Outcome {
     let (patched, mut unmatched) = (cx.run.shared::<Patched>(), Vec::new());
     for (index, patch) in cx.config().patches.iter().enumerate().filter(|(index, _)| !patched.has_applied(*index)) {
@@ -80,8 +80,8 @@ fn is_example(object: &Value) -> bool {
     (object["kind"] == "NodePool" && name == EXAMPLE) || name.starts_with(&format!("{EXAMPLE_ID}-{EXAMPLE}"))
 }
 
-/// Whether a target may be a pool, a VM or a host that a scenario names as it runs. Such names hold the scenario's name,
-/// the run's id or the name of a scenario's own host.
+/// Whether a target may be a pool, a VM or a host that a scenario names as it runs. Such names hold the scenario's
+/// name, the run's id or the name of a scenario's own host.
 fn may_name_a_scenarios_object(target: &Target, catalog: &[Scenario]) -> bool {
     let Some(name) = target.name.as_ref().map(|name| name.as_str()).filter(|name| !name.ends_with(EXAMPLE)) else {
         return false;

@@ -244,8 +244,8 @@ impl Context {
         self.apply_as_they_are(goal, &objects).await
     }
 
-    /// The objects with config's `install.images` and `patches`. [`Context::create`] and [`Context::apply`] call this, so
-    /// only objects that are written in another way need it.
+    /// The objects with config's `install.images` and `patches`. [`Context::create`] and [`Context::apply`] call this,
+    /// so only objects that are written in another way need it.
     pub fn customized(&self, mut objects: Vec<Value>) -> Outcome<Vec<Value>> {
         let id = &self.names().id;
         let applied = self.config().customize(&mut objects, id).map_err(Failure::error)?;

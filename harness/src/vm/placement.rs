@@ -37,7 +37,8 @@ const NODE_LOCAL: [&str; 9] = [
     "zfs.csi.openebs.io",
 ];
 
-/// The `nodeSelector` and `tolerations` in a VM's own spec. They are the site's, but `vmNodeSelector` beats its selector.
+/// The `nodeSelector` and `tolerations` in a VM's own spec. They are the site's, but `vmNodeSelector` beats its
+/// selector.
 pub(super) fn of_vm(config: &Config) -> Map<String, Value> {
     let mut placement = config.site.placement();
     if config.vm_node_selector.is_some() {

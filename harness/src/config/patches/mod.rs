@@ -162,8 +162,8 @@ impl Patch {
 }
 
 impl Config {
-    /// Gives objects of the run `run_id` the images of `install.images`, and then `patches`. Every object that is applied
-    /// or rendered passes through here once. Returns the index of each patch that was applied.
+    /// Gives objects of the run `run_id` the images of `install.images`, and then `patches`. Every object that is
+    /// applied or rendered passes through here once. Returns the index of each patch that was applied.
     pub(crate) fn customize(&self, objects: &mut [Value], run_id: &str) -> Result<Vec<usize>, String> {
         let mut applied = Vec::new();
         for object in objects {

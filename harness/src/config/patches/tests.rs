@@ -22,8 +22,10 @@ fn each_form_of_a_patch_means_what_it_does_to_kustomize() {
     for patch in [
         "{spec: {nodeName: null, containers: [{name: a, args: [z]}, {name: b, $patch: delete}]}}",
         "{spec: {$patch: replace, containers: [{name: a, image: 'a:1', args: [z]}]}}",
-        "[{op: remove, path: /spec/nodeName}, {op: remove, path: /spec/containers/1}, {op: replace, path: /spec/containers/0/args/0, value: z}]",
-        "|-\n    apiVersion: apps/v1\n    kind: Deployment\n    metadata: {name: any}\n    spec: {nodeName: null, containers: [{name: a, args: [z]}, {name: b, $patch: delete}]}",
+        "[{op: remove, path: /spec/nodeName}, {op: remove, path: /spec/containers/1}, \
+          {op: replace, path: /spec/containers/0/args/0, value: z}]",
+        "|-\n    apiVersion: apps/v1\n    kind: Deployment\n    metadata: {name: any}\n    \
+         spec: {nodeName: null, containers: [{name: a, args: [z]}, {name: b, $patch: delete}]}",
         "|-\n    - {op: add, path: /spec, value: {containers: [{name: a, image: 'a:1', args: [z]}]}}",
     ] {
         let object = patched("{kind: Deployment}", patch, deployment()).unwrap();

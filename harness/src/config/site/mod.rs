@@ -82,7 +82,7 @@ impl Config {
         site.networks.check(node_port_address, moves_api)
     }
 
-    /// What the templates of an InfraEnv and a HostedCluster read as `site`. A setting that is left out is null or empty.
+    /// What the templates of an InfraEnv and a HostedCluster read as `site`. What is not set is null or empty.
     pub(crate) fn site_values(&self) -> Outcome<Value> {
         let (site, networks) = (&self.site, self.site.networks.completed());
         let entries = |cidrs: &[Cidr]| Vec::from_iter(cidrs.iter().map(|cidr| json!({"cidr": cidr.0.to_string()})));

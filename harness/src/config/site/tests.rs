@@ -59,7 +59,8 @@ fn a_network_that_is_left_out_follows_the_families_of_the_others() {
 fn no_proxy_is_read_as_people_write_it_and_covers_the_run() {
     let no_proxy = |written: &str| {
         let rest = "install: {loadBalancerAddresses: [192.0.2.16-192.0.2.20]}";
-        values(&format!("{{site: {{proxy: {{http: 'http://p.test', noProxy: {written}}}}}, {rest}}}"))["proxy"]["noProxy"].clone()
+        let site = format!("site: {{proxy: {{http: 'http://p.test', noProxy: {written}}}}}");
+        values(&format!("{site}\n{rest}"))["proxy"]["noProxy"].clone()
     };
     let wanted = ".a.test,.svc,localhost,127.0.0.1,.cluster.local,.bootproof.test,192.0.2.16/30,192.0.2.20/32";
     for written in ["[.a.test, .svc]", "'*.A.test, .svc,'", "['.a.test,.svc', .a.test]"] {

@@ -56,7 +56,8 @@ impl Installer for Virtualization {
             );
             return Ok(vec![Part::Operator(package), operand]);
         }
-        let values = json!({"gates": wanted_gates(config), "emulation": config.install.emulation, "placement": config.site.placement()});
+        let (gates, placement) = (wanted_gates(config), config.site.placement());
+        let values = json!({"gates": gates, "emulation": config.install.emulation, "placement": placement});
         let operand = Part::from_template("create the KubeVirt", manifests::KUBEVIRT, &values)?;
         Ok(vec![Part::Bundle(Bundle::Kubevirt), operand, Part::Bundle(Bundle::Cdi)])
     }

@@ -153,6 +153,7 @@ mod tests {
     const CONFIG: &str = "
 pullSecret: pull.json
 sshKey: key.pub
+site: {trustBundle: ca.pem}
 kind: {config: kind.yaml}
 existing: {kubeconfig: kubeconfig}
 local:
@@ -168,9 +169,10 @@ install:
     - chart: {location: chart, namespace: a, values: values.yaml}
     - command: [sh, ROOT/print.sh]
 ";
-    const NAMED: [&str; 15] = [
+    const NAMED: [&str; 16] = [
         "pull.json",
         "key.pub",
+        "ca.pem",
         "kind.yaml",
         "kubeconfig",
         "crds/a.yaml",

@@ -54,8 +54,8 @@ async fn create_agent(service: &Service, guest: &Guest) -> Result<Option<(String
     Ok(Some((name, static_addresses(service, &infra_env, &guest.mac).await?)))
 }
 
-/// The host's addresses from an NMStateConfig. The InfraEnv's selector applies in every namespace, and an empty selector
-/// matches nothing.
+/// The host's addresses from an NMStateConfig. The InfraEnv's selector applies in every namespace, and an empty
+/// selector matches nothing.
 async fn static_addresses(service: &Service, infra_env: &InfraEnv, mac: &str) -> Result<Vec<String>> {
     if infra_env.spec.nm_state_config_label_selector == Default::default()
         || service.task.has(Fault::StaticAddressMissing)
