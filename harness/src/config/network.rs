@@ -39,7 +39,7 @@ struct NetworkKeys {
     /// Static addresses: one for each of `hosts`, and one each for `agent-approval`, `uefi-boot` and `early-binding` if
     /// they are selected. For dual stack, list an IPv4 and an IPv6 pool. Without a pool, the hosts use DHCP.
     #[serde(deserialize_with = "super::values::one_or_many", serialize_with = "one_or_list")]
-    #[schemars(with = "Option<IpPool>")]
+    #[schemars(with = "Option<super::values::OneOrMany<IpPool>>")]
     static_pool: Vec<IpPool>,
     /// The DNS server for hosts with static addresses. `staticPool` requires it.
     resolver: Option<IpAddr>,

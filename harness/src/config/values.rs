@@ -177,6 +177,16 @@ impl fmt::Display for Location {
     }
 }
 
+/// One entry, or a list of them.
+#[derive(schemars::JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+#[allow(dead_code, reason = "it only gives the schema of what `one_or_many` reads")]
+pub(super) enum OneOrMany<T> {
+    One(T),
+    Many(Vec<T>),
+}
+
 /// Reads a list, or a single map or text as a list of one.
 pub(super) fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(reader: D) -> Result<Vec<T>, D::Error> {
     struct Items<T>(PhantomData<T>);

@@ -23,6 +23,7 @@ pub struct Proxy {
     pub https: Option<ProxyUrl>,
     /// Names, `.domains`, addresses and CIDRs to reach directly, beside those that a run adds.
     #[serde(deserialize_with = "crate::config::values::one_or_many")]
+    #[schemars(with = "crate::config::values::OneOrMany<NoProxy>")]
     pub no_proxy: Vec<NoProxy>,
 }
 
