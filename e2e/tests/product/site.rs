@@ -205,6 +205,7 @@ fn images_lists_what_to_mirror_and_says_what_it_cannot_know() {
     sandbox.write(
         "site.yaml",
         "
+hostedUpgrade: {to: r.test/release:6}
 install:
   from: {virtualization: manifests}
   mce: {catalogImage: r.test/index:2}
@@ -221,7 +222,10 @@ install:
         .map(|name| format!("r.test/kubevirt/virt-{name}:v1\n"));
     assert_eq!(
         listed,
-        format!("{release}\nr.test/busybox:3\nr.test/candidate:4\nr.test/index:2\n{}", kubevirt.concat())
+        format!(
+            "{release}\nr.test/busybox:3\nr.test/candidate:4\nr.test/index:2\n{}r.test/release:6\n",
+            kubevirt.concat()
+        )
     );
 
     let on_kind = sandbox.run("images --config site.yaml --cluster kind --scenario iso-boot").exits(0).stdout;

@@ -55,6 +55,10 @@ pub async fn list(config: &Config, needs: &[Need]) -> Outcome<Images> {
         collect("", object, &mut images.references);
         images.notes.extend(note_on_object(object));
     }
+    if let Some(upgrade) = config.hosted_upgrade.as_ref().filter(|_| needs.contains(&Need::Hosts)) {
+        images.references.insert(upgrade.to.clone());
+        images.notes.push(note_on_release(&upgrade.to));
+    }
     let operators = images.references.iter().filter_map(|image| image.split_once("virt-operator:"));
     let operands = operators.flat_map(|(folder, tag)| KUBEVIRT_OPERANDS.map(|name| format!("{folder}{name}:{tag}")));
     images.references.extend(operands.collect::<Vec<_>>());
@@ -102,6 +106,10 @@ fn note_on_bundle(bundle: Bundle) -> Option<String> {
     })
 }
 
+fn note_on_release(image: &str) -> String {
+    format!("a hosted cluster pulls the payload of its release: `oc adm release info --pullspecs {image}` lists it")
+}
+
 fn note_on_object(object: &Value) -> Option<String> {
     let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     Some(match text("/kind") {
@@ -111,10 +119,7 @@ fn note_on_object(object: &Value) -> Option<String> {
             text("/spec/name"),
             text("/spec/source")
         ),
-        "HostedCluster" => format!(
-            "the hosted cluster pulls the payload of its release: `oc adm release info --pullspecs {}` lists it",
-            text("/spec/release/image")
-        ),
+        "HostedCluster" => note_on_release(text("/spec/release/image")),
         "Provisioning" => "Metal3 comes from the management cluster's own release: \
                            `oc adm release info --pullspecs` lists it"
             .to_owned(),
