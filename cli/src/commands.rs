@@ -54,6 +54,24 @@ enum Command {
     },
     #[command(flatten)]
     Results(crate::results::Command),
+    /// Give each scenario's pass and flake rate over many runs, its times, and its first bad run
+    History(crate::history::Options),
+    /// Print an in-toto statement of a run, for cosign to sign
+    Attest {
+        /// The run's folder
+        #[arg(value_name = "DIR")]
+        run: PathBuf,
+    },
+    /// Check a run's folder against its statement, and exit 1 if it differs; checks no signature
+    Verify {
+        /// The run's folder
+        #[arg(value_name = "DIR")]
+        run: PathBuf,
+        /// A file with what `attest` printed
+        statement: PathBuf,
+    },
+    /// Act as an extension of openshift-tests
+    Ote(crate::ote::Options),
     /// Check the machine, and the cluster if there is one, for what a run would meet
     Doctor(RunOptions),
     /// Say why a host, a cluster or an operator is stuck, on any cluster or in a must-gather; changes nothing
@@ -184,6 +202,10 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
         Command::Console(options) => crate::console::run(options),
         Command::Diagnose(options) => block_on(crate::diagnose::run(options)),
         Command::Results(command) => command.run(),
+        Command::History(options) => crate::history::run(options),
+        Command::Attest { run } => crate::attest::attest(&run),
+        Command::Verify { run, statement } => crate::attest::verify(&run, &statement),
+        Command::Ote(options) => crate::ote::run(options, matches, catalog),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "bootproof", &mut script);

@@ -3,13 +3,16 @@
 //! This crate only wires the harness, the scenarios and the lab together. Another crate calls [`main`] or
 //! [`test_main`] with scenarios of its own, and gets the same command line, reports and lab.
 
+mod attest;
 mod commands;
 mod console;
 mod diagnose;
+mod history;
 mod images;
 mod libtest;
 mod lint;
 mod options;
+mod ote;
 mod results;
 mod runtime;
 mod terminal;
@@ -23,7 +26,7 @@ use bootproof_harness::{Error, Scenario};
 
 /// The `bootproof` command, with `extra` scenarios beside the built-in ones. It must be all that `main` does.
 pub fn main(extra: &[Scenario]) -> ExitCode {
-    enter(extra, commands::run)
+    enter(extra, if ote::is_program_name() { ote::run_as_program } else { commands::run })
 }
 
 /// Like [`main`], for a test target with `harness = false`. Takes libtest's options and those of `bootproof run`.

@@ -28,6 +28,9 @@ pub(crate) struct ClusterOptions {
     /// Where to write the reports [default: ARTIFACT_DIR, or for a run a new folder in ./reports]
     #[arg(long, env = "BOOTPROOF_OUT", value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Write junit.xml in the form that Sippy reads, as one suite of this name
+    #[arg(long, env = "BOOTPROOF_JUNIT_SUITE", value_name = "NAME")]
+    junit_suite: Option<String>,
     /// Use the cluster that this folder names, or record there the one that is booted [default: SHARED_DIR]
     #[arg(long, env = "BOOTPROOF_STATE", value_name = "DIR")]
     state: Option<PathBuf>,
@@ -160,6 +163,7 @@ impl ClusterOptions {
         config.reports = here.join("reports");
         config.cluster = self.cluster.or(config.cluster);
         config.out = path(&self.out).or(config.out).or_else(|| path(&path_in("ARTIFACT_DIR")));
+        config.junit_suite = self.junit_suite.clone().filter(|name| !name.is_empty()).or(config.junit_suite);
         config.step_summary = path(&path_in("GITHUB_STEP_SUMMARY"));
         config.local.crds = path(&self.crds).or(config.local.crds);
         config.state = path(&self.state).or(config.state).or_else(|| path(&path_in("SHARED_DIR")));

@@ -26,14 +26,14 @@ use self::fleet::pull_secret;
 pub use self::fleet::removal;
 use self::k8s::kubeconfig;
 pub use self::k8s::{api, client, download, trust};
-pub use self::report::{compare, out};
+pub use self::report::{attest, compare, history, out};
 pub use self::run::error::Error;
 use self::run::evidence;
 pub use self::run::{doctor, images, matrix, render, runner, scenario_file};
 pub use self::scenario::{Context, Scenario};
 pub use self::types::budget::{self, Budget};
 pub use self::types::{CaseResult, Failure, Need, Outcome, Suite};
-pub use self::util::{files, redact};
+pub use self::util::{files, image, redact};
 use self::util::{program, yaml};
 pub use self::vm::{bmc, bmc_gaps};
 

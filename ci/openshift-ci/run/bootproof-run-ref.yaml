@@ -14,4 +14,7 @@ ref:
   - name: BOOTPROOF_DEADLINE
     default: 150m
     documentation: The limit of the whole run. Keep it far enough below the step's timeout for the clean-up.
+  - name: BOOTPROOF_JUNIT_SUITE
+    default: lp-interop--bootproof
+    documentation: The name of the suite in junit.xml. Sippy imports only the names that it knows.
   documentation: Runs the scenarios on the cluster that SHARED_DIR names, and writes the reports to ARTIFACT_DIR.

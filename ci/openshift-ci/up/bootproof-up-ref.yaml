@@ -20,4 +20,7 @@ ref:
   - name: BOOTPROOF_SETTINGS
     default: "format: 1"
     documentation: The text of bootproof's config file, for this step and the next.
+  - name: BOOTPROOF_JUNIT_SUITE
+    default: lp-interop--bootproof
+    documentation: The name of the suite in junit.xml. Sippy imports only the names that it knows.
   documentation: Installs the operators on the test's cluster, and records that in SHARED_DIR.

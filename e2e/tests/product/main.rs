@@ -34,6 +34,7 @@ mod real_clients;
 mod real_crds;
 mod real_programs;
 mod recordings;
+mod records;
 mod render;
 mod running_lab;
 mod scenario_files;

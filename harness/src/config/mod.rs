@@ -107,6 +107,8 @@ pub struct Config {
     pub retries: u8,
     /// The CI system for which `junit.xml` marks a scenario that passed on a retry.
     pub flakes: FlakeFormat,
+    /// The name of the one suite in `junit.xml`, which then has the form that Sippy reads.
+    pub junit_suite: Option<String>,
     /// How long the run may take before it stops its scenarios, reports and cleans up.
     pub deadline: Option<Span>,
     /// The part of the selected scenarios to run, as `I/N`.

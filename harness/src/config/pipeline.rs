@@ -81,3 +81,10 @@ impl fmt::Display for Shard {
         write!(out, "{}/{}", self.index, self.count)
     }
 }
+
+impl super::Config {
+    /// The name in `junitSuite`. A pipeline passes a variable that has no value as an empty one, which names no suite.
+    pub(crate) fn junit_suite_name(&self) -> Option<String> {
+        self.junit_suite.as_deref().map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned)
+    }
+}

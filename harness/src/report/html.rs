@@ -14,7 +14,7 @@ use crate::util::duration::brief_seconds;
 pub(super) const FILE: &str = "report.html";
 const PAGE: &str = include_str!("page.html.jinja");
 const LANE: &str = include_str!("lane.html.jinja");
-const STYLE: &str = include_str!("page.css");
+pub(super) const STYLE: &str = include_str!("page.css");
 /// The most lanes that start open. With more hosts than this, only the lanes that a failure names start open.
 const OPEN_LANES: usize = 3;
 /// The width of a mark, in percent of a track. Closer marks are moved apart, so that each can be clicked.
@@ -34,10 +34,16 @@ impl Scale {
     }
 }
 
-pub(super) fn render(data: &ReportData, redactor: &Redactor) -> io::Result<String> {
-    let (summary, mut engine) = (&data.summary, minijinja::Environment::new());
+/// A template engine that escapes every value, and refuses a name that is not defined.
+pub(super) fn engine() -> minijinja::Environment<'static> {
+    let mut engine = minijinja::Environment::new();
     engine.set_auto_escape_callback(|_| minijinja::AutoEscape::Html);
     engine.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
+    engine
+}
+
+pub(super) fn render(data: &ReportData, redactor: &Redactor) -> io::Result<String> {
+    let (summary, mut engine) = (&data.summary, engine());
     engine.add_template("lane", LANE).map_err(io::Error::other)?;
     let template = engine.get_template("lane").map_err(io::Error::other)?;
 

@@ -1,11 +1,13 @@
 //! `junit.xml`.
 
+mod sippy;
+
 use std::io;
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
-use super::{Case, Summary};
+use super::{Case, Objection, Summary};
 use crate::config::FlakeFormat;
 use crate::redact::Redactor;
 use crate::timeline::CaseKind;
@@ -20,6 +22,10 @@ pub(crate) fn render(runs: &[(&str, &Summary)], redactor: &Redactor) -> io::Resu
     report.set_time(duration(runs.iter().map(|(_, summary)| summary.seconds).sum()));
     for (label, summary) in runs {
         let writer = Writer { label, summary, redactor };
+        if let Some(name) = &summary.info.junit_suite {
+            report.add_test_suite(sippy::suite(&writer, name));
+            continue;
+        }
         let suites = [CaseKind::Setup, CaseKind::Scenario, CaseKind::Cleanup].map(|kind| writer.suite(kind));
         report.add_test_suites(suites.into_iter().chain([writer.objections()]).filter(|suite| suite.tests > 0));
     }
@@ -38,11 +44,16 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// A suite with the run's properties and no case, and the class name of its cases.
+    /// A suite for one part of the run with no case yet, and the class name of its cases.
     fn empty_suite(&self, part: &str) -> (TestSuite, String) {
+        let name = format!("{}.{part}", product(self.summary.is_rehearsal()));
+        (self.suite_named(&self.labelled(&name)), name)
+    }
+
+    /// A suite with the run's properties and no case.
+    fn suite_named(&self, name: &str) -> TestSuite {
         let summary = self.summary;
-        let name = format!("{}.{part}", product(summary.is_rehearsal()));
-        let mut suite = TestSuite::new(self.labelled(&name));
+        let mut suite = TestSuite::new(self.clean(name));
         let run = [
             ("verdict".to_owned(), summary.verdict().to_string()),
             ("cluster".to_owned(), summary.info.cluster.clone()),
@@ -68,21 +79,24 @@ impl Writer<'_> {
         {
             suite.add_property((name, self.clean(&value)));
         }
-        (suite, name)
+        suite
     }
 
     fn objections(&self) -> TestSuite {
         let (mut suite, name) = self.empty_suite("run");
         suite.set_time(Duration::ZERO);
-        for objection in self.summary.decision().objections {
-            let (mut status, message) =
-                (TestCaseStatus::non_success(severity(objection.result)), self.clean(&objection.message));
-            status.set_message(message.replace('\n', "; ")).set_description(message);
-            let mut test = TestCase::new(self.labelled(&objection.name), status);
-            test.set_classname(name.as_str()).set_time(Duration::ZERO);
-            suite.add_test_case(test);
-        }
+        let objections = self.summary.decision().objections;
+        suite.add_test_cases(objections.iter().map(|objection| self.objection_case(objection, &name)));
         suite
+    }
+
+    fn objection_case(&self, objection: &Objection, classname: &str) -> TestCase {
+        let (mut status, message) =
+            (TestCaseStatus::non_success(severity(objection.result)), self.clean(&objection.message));
+        status.set_message(message.replace('\n', "; ")).set_description(message);
+        let mut test = TestCase::new(self.labelled(&objection.name), status);
+        test.set_classname(classname).set_time(Duration::ZERO);
+        test
     }
 
     fn suite(&self, kind: CaseKind) -> TestSuite {
@@ -111,7 +125,7 @@ impl Writer<'_> {
                 status.set_type(diagnosis.id);
             }
         }
-        if self.summary.info.flakes == FlakeFormat::Jenkins {
+        if self.summary.info.flakes == FlakeFormat::Jenkins && self.summary.info.junit_suite.is_none() {
             status.add_reruns(case.earlier.iter().map(|attempt| self.rerun(attempt)));
         }
         let steps = case.steps.iter().map(|step| {

@@ -1,11 +1,13 @@
 //! Turns a timeline into a verdict, and into what people and CI systems read.
 
+pub mod attest;
 mod change;
 pub mod compare;
 mod data;
 mod decision;
 mod explain;
 mod files;
+pub mod history;
 mod html;
 pub(crate) mod junit;
 pub(crate) mod known_failures;
@@ -21,6 +23,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod text;
+mod versions;
 
 pub use self::data::ReportData;
 pub use self::decision::{Decision, Objection};

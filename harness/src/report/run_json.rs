@@ -1,5 +1,6 @@
 //! `run.json`.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use schemars::JsonSchema;
@@ -10,7 +11,7 @@ use super::{Case, Objection, Observed, ReportData, Step, Summary, Verdict};
 use crate::CaseResult;
 use crate::config::{ConfigError, Shard};
 use crate::files::{check_format, read_text};
-use crate::timeline::{CaseKind, Component, KnownGap, RealPrograms};
+use crate::timeline::{CaseKind, Component, KnownGap, RealPrograms, Source};
 
 pub(crate) const FILE: &str = "run.json";
 const FORMAT: u32 = 1;
@@ -25,26 +26,26 @@ pub(crate) struct RunFile {
     /// The lowest verdict that exits 0.
     required: Option<Verdict>,
     /// The run is green only if this is 0.
-    exit_code: Option<u8>,
+    pub(super) exit_code: Option<u8>,
     /// Why the run is not green, beside its cases.
     #[serde(default)]
     objections: Vec<Objection>,
     /// Whether this was written before the run's end, so that the run is under way or was killed.
     #[serde(default)]
-    unfinished: bool,
+    pub(super) unfinished: bool,
     pub(crate) id: String,
     /// The version of bootproof.
-    version: String,
-    cluster: String,
+    pub(super) version: String,
+    pub(super) cluster: String,
     /// The cluster's API server, unless the run booted that cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     api_server: Option<crate::kubeconfig::ApiServer>,
     #[schemars(with = "String")]
-    started: jiff::Timestamp,
+    pub(super) started: jiff::Timestamp,
     seconds: f64,
     /// What cut the run short.
     interrupted: Option<String>,
-    shard: Option<Shard>,
+    pub(super) shard: Option<Shard>,
     /// The absolute paths of the scenario files that the run read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     scenario_files: Vec<String>,
@@ -73,7 +74,7 @@ pub(crate) struct ComponentRecord {
 pub(crate) struct CaseRecord {
     pub(crate) name: String,
     pub(crate) result: CaseResult,
-    seconds: f64,
+    pub(super) seconds: f64,
     pub(crate) steps: Vec<Step>,
     /// Why it did not pass.
     message: Option<String>,
@@ -141,11 +142,13 @@ impl RunFile {
         let path = if path.is_dir() { &path.join(FILE) } else { path };
         let rebuild = |cause| ConfigError(format!("{cause}, or rebuild it with `bootproof report`"));
         let damaged = |cause| rebuild(format!("{} is not a run's {FILE} ({cause}): check the path", path.display()));
-        let json: serde_json::Value =
-            serde_json::from_str(&read_text(path, SIZE_LIMIT).map_err(rebuild)?).map_err(damaged)?;
-        check_format(json["format"].as_u64(), FORMAT)
+        let text = read_text(path, SIZE_LIMIT).map_err(rebuild)?;
+        let run = serde_json::from_str::<Self>(&text);
+        // A later format may not fit this type, so its number is then read by itself.
+        let format_alone = |_| serde_json::from_str::<serde_json::Value>(&text).ok()?["format"].as_u64();
+        check_format(run.as_ref().map_or_else(format_alone, |run| Some(run.format.into())), FORMAT)
             .map_err(|complaint| ConfigError(format!("{} {complaint}", path.display())))?;
-        serde_json::from_value(json).map_err(damaged)
+        run.map_err(damaged)
     }
 
     /// Why the run did not get to its end by itself.
@@ -155,6 +158,23 @@ impl RunFile {
 
     pub(crate) fn components(&self) -> impl Iterator<Item = &Component> {
         self.components.iter().map(|record| &record.component)
+    }
+
+    /// The components that were models.
+    pub(super) fn models(&self) -> impl Iterator<Item = &str> {
+        self.components().filter(|component| component.source == Source::Model).map(|component| &*component.name)
+    }
+
+    /// The programs and stand-ins of each component that a preset ran.
+    pub(super) fn real_programs(&self) -> impl Iterator<Item = &RealPrograms> {
+        self.components.iter().flat_map(|record| &record.programs)
+    }
+
+    /// Whether the run was a rehearsal. The verdict alone does not tell, since a rehearsal can fail.
+    pub(super) fn is_rehearsal(&self) -> bool {
+        self.models().next().is_some()
+            || self.real_programs().next().is_some()
+            || super::summary::is_unbooted_lab(&self.cluster, self.components.len())
     }
 
     pub(crate) fn cases(&self) -> impl Iterator<Item = &CaseRecord> {
@@ -172,6 +192,15 @@ impl CaseRecord {
     /// The case's earlier tries, followed by this try.
     pub(crate) fn tries(&self) -> impl Iterator<Item = &Self> {
         self.earlier.iter().chain([self])
+    }
+
+    /// The steps whose time says something about the product, each with the number of earlier steps of the same goal.
+    pub(super) fn timed_steps(&self) -> impl Iterator<Item = (usize, &Step)> {
+        let mut seen = HashMap::new();
+        self.steps.iter().filter_map(move |step| {
+            let repeat = *seen.entry(&step.name).and_modify(|count| *count += 1).or_insert(0);
+            step.is_timed().then_some((repeat, step))
+        })
     }
 
     fn of(case: &Case) -> Self {

@@ -189,7 +189,12 @@ impl Summary {
     }
 
     /// Whether any component was a model, or real programs that a preset ran beside stand-ins.
-    pub(crate) fn is_rehearsal(&self) -> bool {
+    pub fn is_rehearsal(&self) -> bool {
         !self.models().is_empty() || !self.programs.is_empty()
     }
+}
+
+/// Whether a run was meant for the lab, and ended before the lab said which components are models.
+pub(super) fn is_unbooted_lab(cluster: &str, components: usize) -> bool {
+    components == 0 && cluster == crate::config::ClusterKind::Local.to_string()
 }

@@ -7,7 +7,7 @@ use crate::timeline::{
 };
 use crate::{CaseResult, Failure, Suite};
 
-fn run(selected: &[&str], source: Source) -> Timeline {
+pub(super) fn run(selected: &[&str], source: Source) -> Timeline {
     let timeline = Timeline::default();
     let planned = |name: &str| Planned {
         name: name.into(),
@@ -28,12 +28,12 @@ fn run(selected: &[&str], source: Source) -> Timeline {
     timeline
 }
 
-fn case(timeline: &Timeline, name: &str, kind: CaseKind, failure: Option<Failure>) {
+pub(super) fn case(timeline: &Timeline, name: &str, kind: CaseKind, failure: Option<Failure>) {
     timeline.record(Event::CaseStarted { case: name.into(), kind });
     timeline.record(Event::CaseEnded { case: name.into(), failure });
 }
 
-fn summary(timeline: &Timeline) -> Summary {
+pub(super) fn summary(timeline: &Timeline) -> Summary {
     Summary::of(&timeline.history())
 }
 

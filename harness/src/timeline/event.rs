@@ -185,6 +185,9 @@ pub struct RunInfo {
     /// How JUnit tells of a flake.
     #[serde(default)]
     pub flakes: FlakeFormat,
+    /// Config's `junitSuite`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub junit_suite: Option<String>,
     /// The lowest verdict that exits 0. For a shard, this is what the merged run must reach.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub require: Option<Verdict>,

@@ -1,6 +1,7 @@
 //! Takes each figure of `docs/performance.md` beside its baseline, and prints the table.
 
 mod bare;
+mod history;
 mod lint;
 mod measure;
 mod scenarios;
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 
 use self::measure::{AS_BOOTPROOF, Baseline, Bench, Measured, median, row};
 
-const PARTS: [&str; 8] = ["latency", "fleeting", "runs", "hosts", "idle", "report", "signals", "lint"];
+const PARTS: [&str; 9] = ["latency", "fleeting", "runs", "hosts", "idle", "report", "signals", "lint", "history"];
 
 fn main() -> ExitCode {
     if std::env::var_os(AS_BOOTPROOF).is_some() {
@@ -41,6 +42,7 @@ fn benchmark() -> Result<()> {
             "report" => long_report(&bench)?,
             "signals" => signals(&bench)?,
             "lint" => lint::many_hosts(&bench, rounds)?,
+            "history" => history::many_runs(&bench, rounds)?,
             _ => bail!("there is no part {part}: choose from {}", PARTS.join(", ")),
         }
     }

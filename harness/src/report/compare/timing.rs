@@ -30,13 +30,8 @@ pub(super) fn findings(bases: &[RunFile], candidate: &RunFile) -> Vec<Finding> {
 }
 
 fn timed_steps(run: &RunFile) -> Vec<(Place<'_>, &Step)> {
-    let (mut seen, mut steps) = (HashMap::new(), Vec::new());
-    for (case, step) in run.cases().flat_map(|case| case.steps.iter().map(|step| (case.name.as_str(), step))) {
-        let count = seen.entry((case, &step.name)).or_insert(0);
-        steps.extend(step.is_timed().then_some(((case, step.name.as_str(), *count), step)));
-        *count += 1;
-    }
-    steps
+    let steps = run.cases().flat_map(|case| case.timed_steps().map(move |(repeat, step)| (case, repeat, step)));
+    steps.map(|(case, repeat, step)| ((case.name.as_str(), step.name.as_str(), repeat), step)).collect()
 }
 
 fn median(times: &[f64]) -> Option<f64> {

@@ -143,7 +143,8 @@ fn is_plain_file(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_file())
 }
 
-fn digest(path: &Path) -> io::Result<String> {
+/// The SHA-256 of a file, in hexadecimal.
+pub(crate) fn digest(path: &Path) -> io::Result<String> {
     let (mut file, mut hash) = (BufReader::new(File::open(path)?), Sha256::new());
     loop {
         let bytes = file.fill_buf()?;

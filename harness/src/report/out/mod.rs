@@ -13,6 +13,8 @@ use crate::report::{ReportData, junit};
 use crate::timeline::{JOURNAL, id_in_journal};
 
 pub(crate) const GRID: &str = "matrix.md";
+pub(super) const HISTORY_JSON: &str = "history.json";
+pub(super) const HISTORY_PAGE: &str = "history.html";
 /// How much of a file is read to tell whether bootproof wrote it.
 const HEAD_BYTES: u64 = 64 << 10;
 
@@ -43,6 +45,12 @@ impl OutFolder {
         let folder = Self::lock(path)?;
         folder.remove(&folder.own_files(&[junit::FILE, GRID])?)?;
         Ok(folder)
+    }
+
+    /// Takes a folder for the files of a history.
+    pub fn for_history(path: &Path) -> Result<Self, ConfigError> {
+        let folder = Self::lock(path)?;
+        folder.own_files(&[HISTORY_JSON, HISTORY_PAGE]).map(|_| folder)
     }
 
     /// Takes a folder for the reports of `data`. In the folder of that same run, damaged reports are replaced too.
@@ -105,6 +113,8 @@ fn is_ours(name: &str, path: &Path) -> bool {
         JOURNAL => return id_in_journal(path).is_some(),
         junit::FILE => &["<testsuites name=\"bootproof"],
         crate::report::run_json::FILE => &["\"format\":", "\"cluster\":", "\"id\":", "\"bp-"],
+        HISTORY_JSON => &["\"format\":", "\"other_runs\":"],
+        HISTORY_PAGE => &["<h1>bootproof history"],
         GRID => &["| verdict |", "| why |"],
         _ => &["<h1>bootproof: <span"],
     };

@@ -17,7 +17,7 @@ use crate::files::{Access, read_text, write_atomically};
 use crate::redact::{Redactor, mask};
 use crate::report::{Case, ReportData, Summary, Table, append, junit};
 use crate::runner::{Interrupts, Providers, Runner, say};
-use crate::timeline::{CaseKind, JOURNAL};
+use crate::timeline::{CaseKind, JOURNAL, RunInfo};
 use crate::types::{Exit, Verdict};
 use crate::{Error, Failure, Scenario};
 
@@ -76,7 +76,10 @@ impl Sweep<'_> {
                     .filter(|exit| matches!(exit, Exit::Interrupted | Exit::Terminated));
                 ran.inspect_err(|error| say(&format!("error: {error}"))).map_or_else(not_set_up, |(_, summary)| summary)
             };
-            summaries.push(Summary { required: self.config.require, ..summary });
+            let cluster = Some(summary.info.cluster.clone()).filter(|cluster| !cluster.is_empty());
+            let cluster = cluster.unwrap_or_else(|| cell.config.cluster.unwrap_or_default().to_string());
+            let info = RunInfo { cluster, junit_suite: self.config.junit_suite_name(), ..summary.info };
+            summaries.push(Summary { info, required: self.config.require, ..summary });
         }
 
         let (grid, labels): (_, Vec<_>) = (self.grid(&cells, &summaries), cells.iter().map(Cell::label).collect());
@@ -116,8 +119,15 @@ impl Sweep<'_> {
             .into());
         }
         let _ = std::fs::remove_file(folder.join(DONE));
-        let config =
-            Config { out: Some(folder.to_owned()), step_summary: None, require: None, deadline, ..cell.config.clone() };
+        let config = Config {
+            out: Some(folder.to_owned()),
+            step_summary: None,
+            require: None,
+            // Sippy would join the cells' files, so only the matrix's own file has the suite that it imports.
+            junit_suite: None,
+            deadline,
+            ..cell.config.clone()
+        };
         let exit = Runner::new(config, self.catalog, self.selected.clone(), self.command.clone(), self.providers)?
             .run()
             .await?;
@@ -145,6 +155,7 @@ impl Sweep<'_> {
             state: None,
             step_summary: None,
             require: None,
+            junit_suite: None,
             deadline: None,
             pause_on_failure: false,
             pause_before: Vec::new(),

@@ -236,6 +236,7 @@ impl Runner {
             shard: self.config.shard,
             known_failures: self.config.known_failures.clone(),
             flakes: self.config.flakes,
+            junit_suite: self.config.junit_suite_name(),
             // `up` proves nothing, so nothing is required of it.
             require: self.config.require.filter(|_| !self.selected.is_empty()),
         }
