@@ -58,8 +58,12 @@ steps:
 ---
 name: flickers
 steps:
-- run: [sh, -c, '(sleep 2; kubectl -n {namespace} create cm note; kubectl -n {namespace} delete cm note) >/dev/null 2>&1 &']
-- never: {object: {apiVersion: v1, kind: ConfigMap, name: note}, that: object != null, budget: api}
+- never: {goal: no note, object: {apiVersion: v1, kind: ConfigMap, name: note}, that: object != null, budget: api}
+---
+name: flicks
+steps:
+- {goal: wait, run: [sh, -c, 'until grep -q "\"name\":\"no note" out/events.jsonl; do sleep 0.1; done']}
+- run: [sh, -c, 'kubectl -n {run}-file-flickers create cm note && kubectl -n {run}-file-flickers delete cm note']
 ---
 name: misspelt
 steps:
@@ -95,7 +99,7 @@ fn a_file_is_listed_rendered_and_checked_before_anything_boots() {
     let rendered = sandbox.run("render --scenario-file checks/note.yaml,checks/vm.yaml").exits(0).stdout;
     assert!(rendered.contains("namespace: bp-000000-file-note-is-stored") && rendered.contains("HyperConverged"));
     let mut as_tests = sandbox.command("--list --scenario-file checks");
-    let trials = Ended::from(as_tests.env("NEXTEST_RUN_ID", "1").output().unwrap()).exits(0).stdout;
+    let trials = Ended::from(as_tests.env("NEXTEST_RUN_ID", "1").env_remove("PWD").output().unwrap()).exits(0).stdout;
     assert_eq!(trials.lines().take(2).collect::<Vec<_>>(), ["note-is-stored: test", "vm-starts: test"]);
 
     for (text, complaint) in [
@@ -144,8 +148,8 @@ fn files_pass_fail_and_leave_the_cluster_as_it_was() {
         .says("did not end within 1s (budget power), and was killed")
         .says("--scenario-file spreads.yaml --scenario-file wrong.yaml --scenario hangs");
     let report = sandbox.report();
-    let wanted = "spreads: passed, times-out: failed, gives-up: failed, flickers: failed, misspelt: error, \
-                  no-boolean: error, hangs: failed, exits-3: failed";
+    let wanted = "spreads: passed, times-out: failed, gives-up: failed, flickers: failed, flicks: passed, \
+                  misspelt: error, no-boolean: error, hangs: failed, exits-3: failed";
     assert_eq!(report.results("scenarios").join(", "), wanted);
     assert_eq!(report.results("cleanup"), ["remove objects: passed"]);
     assert_eq!(contents(), before);

@@ -51,13 +51,17 @@ impl Expression {
         }
         let parser = ENV.parser().max_recursion_depth(DEPTH_LIMIT);
         let tree = parser.parse(source).map_err(|errors| {
+            if errors.errors.iter().any(|error| error.msg.contains("Recursion limit")) {
+                return format!("is past the limit of {DEPTH_LIMIT} levels of nesting: split it into several steps");
+            }
             let describe = |error: &cel::ParseError| {
                 let ((line, column), reason) = (error.pos, shortened(&error.msg, LONGEST_ERROR));
                 format!(" at line {line}, column {column} of the expression: {reason}")
             };
             format!("is not valid CEL{}", errors.errors.first().map(describe).unwrap_or_default())
         })?;
-        check_names(&tree)?;
+        check_calls(&tree)?;
+        check_variables(&tree)?;
         let mut paths = Vec::new();
         collect_paths(&tree, &mut paths);
         let expression = Self { tree, paths };
@@ -101,36 +105,58 @@ impl Expression {
     }
 }
 
-/// Refuses an unknown variable or function. The crate would meet one only when the evaluation reaches it.
-fn check_names(tree: &IdedExpr) -> Result<(), String> {
+/// Refuses an unknown variable. The crate would meet one only when the evaluation reaches it.
+fn check_variables(tree: &IdedExpr) -> Result<(), String> {
     let references = tree.references();
-    let (mut variables, mut functions) = (references.variables(), references.functions());
-    variables.sort_unstable();
-    functions.sort_unstable();
     // The crate lists the first part of a name such as `sets.contains` as a variable.
-    let is_qualified = |first: &str, last: &str| ENV.function(&format!("{first}.{last}")).is_some();
-    for variable in variables.iter().filter(|name| **name != VARIABLE && ENV.types().find_type(name).is_none()) {
-        if !functions.iter().any(|function| is_qualified(variable, function)) {
-            return Err(format!("has the unknown variable `{variable}`: use `{VARIABLE}`, and put text in quotes"));
+    let is_known = |name: &str| {
+        name == VARIABLE
+            || ENV.types().find_type(name).is_some()
+            || references.functions().iter().any(|last| ENV.function(&format!("{name}.{last}")).is_some())
+    };
+    match references.variables().into_iter().filter(|name| !is_known(name)).min() {
+        Some(name) => Err(format!("has the unknown variable `{name}`: use `{VARIABLE}`, and put text in quotes")),
+        None => Ok(()),
+    }
+}
+
+/// Refuses a call of an unknown function, or with a number of arguments that the function does not take.
+fn check_calls(tree: &IdedExpr) -> Result<(), String> {
+    // Operators, and what macros expand to, have names that cannot be typed.
+    if let Expr::Call(call) = &tree.expr
+        && call.func_name.starts_with(char::is_alphabetic)
+        && !call.func_name.contains('@')
+    {
+        let name = &call.func_name;
+        let qualified = match call.target.as_deref().map(|target| &target.expr) {
+            Some(Expr::Ident(first)) => ENV.function(&format!("{first}.{name}")),
+            _ => None,
+        };
+        let is_member = call.target.is_some() && qualified.is_none();
+        let Some(function) = qualified.or(ENV.function(name)) else {
+            return Err(format!("has the unknown function `{name}`: check its name and its arguments"));
+        };
+        let count = call.args.len() + usize::from(is_member);
+        if !function.overloads().any(|it| it.is_member_function() == is_member && it.arg_types().len() == count) {
+            return Err(format!("calls `{name}` in a form that it does not have: check its arguments"));
         }
     }
-    let is_operator = |name: &str| !name.starts_with(char::is_alphabetic) || name.contains('@');
-    for function in functions.iter().filter(|name| !is_operator(name) && ENV.function(name).is_none()) {
-        if !variables.iter().any(|variable| is_qualified(variable, function)) {
-            return Err(format!("has the unknown function `{function}`: check its name and its arguments"));
-        }
-    }
-    Ok(())
+    parts_of(tree).into_iter().try_for_each(check_calls)
 }
 
 fn collect_paths(tree: &IdedExpr, paths: &mut Vec<Vec<String>>) {
-    if let Some(path) = path_of(tree) {
-        paths.extend((!paths.contains(&path)).then_some(path));
-        return;
+    match path_of(tree) {
+        Some(path) if paths.contains(&path) => {}
+        Some(path) => paths.push(path),
+        None => parts_of(tree).into_iter().for_each(|part| collect_paths(part, paths)),
     }
-    let parts: Vec<&IdedExpr> = match &tree.expr {
+}
+
+/// The expressions that an expression is made of.
+fn parts_of(tree: &IdedExpr) -> Vec<&IdedExpr> {
+    match &tree.expr {
         Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
-        Expr::Comprehension(each) => vec![&each.iter_range, &each.loop_step],
+        Expr::Comprehension(each) => vec![&each.iter_range, &each.accu_init, &each.loop_step, &each.result],
         Expr::List(list) => list.elements.iter().collect(),
         Expr::Select(select) => vec![&*select.operand],
         Expr::Map(map) => {
@@ -141,8 +167,7 @@ fn collect_paths(tree: &IdedExpr, paths: &mut Vec<Vec<String>>) {
             entries.flatten().collect()
         }
         _ => Vec::new(),
-    };
-    parts.into_iter().for_each(|part| collect_paths(part, paths));
+    }
 }
 
 /// The keys and indexes of an expression such as `object.spec["a"][0]`, or `None` for any other expression.

@@ -63,15 +63,15 @@ fn a_mistake_is_refused_with_its_line() {
         (with_expression("self.a == 1"), "line 5: `that` has the unknown variable `self`"),
         (with_expression("object != null && object.a == Ready"), "line 5: `that` has the unknown variable `Ready`"),
         (with_expression("object != null && len(object.a) > 0"), "line 5: `that` has the unknown function `len`"),
-        (with_expression("object.a.exists(x)"), "line 5: `that` has the unknown"),
+        (with_expression("object.a.exists(x)"), "line 5: `that` has the unknown function `exists`"),
         (with_expression("1 + 1"), "line 5: `that` gives a value of type int, and must give a boolean"),
-        (with_expression("'object == null ? true : 1 < \"a\"' b"), "line 5: "),
+        (with_expression("object.a.startsWith()"), "line 5: `that` calls `startsWith` in a form that it does not have"),
         (with_expression("object == null ? false : true"), "an expression is safe in single quotes"),
         (with_expression("!has(object.a) && true"), "line 5: YAML reads a value that begins with `!` as a tag"),
         (with_expression("has(object.data.a)"), "line 5: `that` reads a Secret's data"),
-        (with_expression(&format!("{}true{}", "(".repeat(2000), ")".repeat(2000))), "line 5: `that` is not valid"),
-        (with_expression(&format!("object{} == 1", ".a".repeat(2000))), "line 5: `that` is not valid CEL"),
-        (with_expression(&format!("1{} == 1", "+1".repeat(2000))), "line 5: `that` is not valid CEL"),
+        (with_expression(&format!("{}true{}", "(".repeat(2000), ")".repeat(2000))), "line 5: `that` is past the"),
+        (with_expression(&format!("object{} == 1", ".a".repeat(2000))), "past the limit of 32 levels"),
+        (with_expression(&format!("1{} == 1", "+1".repeat(2000))), "past the limit of 32 levels"),
         (with_expression(&"true || ".repeat(600)), "line 5: `that` is past the limit of 4096 bytes"),
     ];
     let wrong = |(text, wanted): &(String, &str)| {
@@ -110,6 +110,7 @@ fn an_absent_field_is_told_from_a_false_and_from_a_wrong_expression() {
     for source in [
         "object.spec.replicas + 1 == 3 && type(object.spec.replicas) == int",
         "object.spec.name.matches('^a') && object.spec.name.split('-').size() == 2",
+        "size(object.spec.items.map(it, it.n).filter(n, n > 1)) == 1 && 'spec' in object && '%s'.format(['a']) == 'a'",
         "object.spec.items.exists(item, item.n > 1) && !has(object.status)",
         "object.?status.?phase.orValue('none') == 'none' && sets.contains([1, 2], [1])",
         &format!("{}object.spec.replicas == 2{}", "true && (".repeat(15), ")".repeat(15)),
