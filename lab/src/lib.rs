@@ -20,6 +20,7 @@ pub use self::boot::supervisor::supervise_if_asked;
 pub use self::boot::with_models::WithModels;
 pub use self::cache::assets;
 pub use self::options::fault::Fault;
+pub use self::real::{PresetNeeds, presets};
 
 /// Property tests take the same cases on every run.
 #[cfg(test)]

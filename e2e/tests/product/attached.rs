@@ -10,8 +10,9 @@ use crate::support::{Ended, Sandbox, block_on, python_tool, wait_until};
 const EXAMPLE: &str = include_str!("../../../fixtures/configs/attach-metal3.yaml");
 
 #[test]
+#[ignore = "needs BOOTPROOF_TEST_VENV: run ci/test"]
 fn ironic_enrols_a_lab_host_and_deploys_the_probe_as_a_ramdisk() {
-    let Some(ironic) = python_tool("ironic") else { return };
+    let ironic = python_tool("ironic");
     let sandbox = Sandbox::new();
     // Ironic alone: the example, without the baremetal-operator and its CRDs.
     let alone = EXAMPLE

@@ -103,3 +103,8 @@ fn list_gives_name_suite_and_claim() {
         .collect();
     assert_eq!(core, ["iso-boot", "bmc-power-cycle", "agent-approval", "nodepool-labels", "disk-boot", "teardown"]);
 }
+
+#[test]
+fn a_folder_without_crds_is_refused() {
+    Sandbox::new().run("run --crds tmp").exits(2).says("has no CRD of a kind that bootproof uses");
+}

@@ -1,5 +1,6 @@
 //! Causes that no fault of the lab plants. An admission policy or a config brings each about.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use bootproof::harness::diagnosis::Cause;
@@ -96,9 +97,10 @@ fn a_host_that_metal3_keeps_after_its_install_is_named() {
 #[test]
 fn every_cause_is_planted_by_a_fault_or_named_by_a_test() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let is_test_name = |part: &OsStr| part == "tests" || part.to_string_lossy().ends_with("tests.rs");
     let is_test = |path: &&std::path::PathBuf| {
         let path = path.strip_prefix(&root).unwrap();
-        path.extension().is_some_and(|it| it == "rs") && path.iter().any(|part| part == "tests" || part == "tests.rs")
+        path.extension().is_some_and(|it| it == "rs") && path.iter().any(is_test_name)
     };
     let files = ["e2e/tests", "harness/src", "harness/tests"].map(|folder| files_in(&root.join(folder))).concat();
     let tests: String = files.iter().filter(is_test).map(|path| std::fs::read_to_string(path).unwrap()).collect();

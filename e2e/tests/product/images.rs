@@ -129,6 +129,7 @@ fn with_witness(is_dynamic: bool, options: &str) -> Image {
 }
 
 #[test]
+#[ignore = "needs docker-registry, skopeo and umoci: run ci/test"]
 fn a_dynamically_linked_program_runs_in_the_root_of_its_image() {
     let (registry, mut user) = (Registry::start(Access::Open), User::new());
     let image = with_witness(true, "--config.label org.opencontainers.image.version=1.2.3");
@@ -137,6 +138,7 @@ fn a_dynamically_linked_program_runs_in_the_root_of_its_image() {
 }
 
 #[test]
+#[ignore = "needs docker-registry, skopeo and umoci: run ci/test"]
 fn a_static_program_is_pulled_through_a_proxy_with_a_private_ca_and_the_login_of_podman() {
     let (registry, mut user) = (Registry::start(Access::Private), User::new());
     let digest = registry.push(&with_witness(false, ""), "team/provider:v2", "--dest-compress-format zstd");
@@ -150,6 +152,7 @@ fn a_static_program_is_pulled_through_a_proxy_with_a_private_ca_and_the_login_of
 }
 
 #[test]
+#[ignore = "needs docker-registry, skopeo and umoci: run ci/test"]
 fn a_private_registry_needs_its_ca_and_the_right_pull_secret() {
     let (registry, mut user) = (Registry::start(Access::Private), User::new());
     let digest = registry.push(&without_program("a"), "provider:v1", "");
@@ -175,6 +178,7 @@ fn a_private_registry_needs_its_ca_and_the_right_pull_secret() {
 }
 
 #[test]
+#[ignore = "needs docker-registry, skopeo and umoci: run ci/test"]
 fn mirrors_are_tried_in_order_before_the_source() {
     let (registry, user) = (Registry::start(Access::Open), User::new());
     let at = |path: &str| format!("{}/{path}", registry.address);
@@ -190,6 +194,7 @@ fn mirrors_are_tried_in_order_before_the_source() {
 }
 
 #[test]
+#[ignore = "needs docker-registry, skopeo and umoci: run ci/test"]
 fn a_cached_digest_needs_no_registry_and_a_tag_does() {
     let (registry, user) = (Registry::start(Access::Open), User::new());
     let digest = registry.push(&without_program("a"), "provider:v1", "");
@@ -203,6 +208,7 @@ fn a_cached_digest_needs_no_registry_and_a_tag_does() {
 }
 
 #[test]
+#[ignore = "needs docker-registry, skopeo and umoci: run ci/test"]
 fn a_cut_or_corrupted_pull_leaves_nothing_in_the_cache() {
     let (registry, user) = (Registry::start(Access::Open), User::new());
     let mut random = fastrand::Rng::with_seed(1);
@@ -221,6 +227,7 @@ fn a_cut_or_corrupted_pull_leaves_nothing_in_the_cache() {
 }
 
 #[test]
+#[ignore = "needs docker-registry, skopeo and umoci: run ci/test"]
 fn an_image_or_a_program_for_another_architecture_is_refused() {
     let (registry, user) = (Registry::start(Access::Open), User::new());
     registry.push(&Image::new("--architecture s390x").with_layer(&[file("/manager", "")]), "provider:s390x", "");

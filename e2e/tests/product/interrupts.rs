@@ -76,6 +76,7 @@ fn reports_come_before_the_clean_up_and_a_second_signal_leaves_with_the_way_to_f
 
 /// The parts share one lab, since a boot takes longer than any of them.
 #[test]
+#[ignore = "needs BOOTPROOF_TEST_VENV: run ci/test"]
 fn a_run_on_a_cluster_that_stays_ends_soundly_in_every_way() {
     let sandbox = Sandbox::new();
     sandbox.run("up --state state").exits(0);
@@ -140,10 +141,11 @@ fn a_lost_session_leaves_reports_and_no_object(sandbox: &Sandbox) {
         assert_eq!((&report.run["interrupted"], &report.run["exit_code"]), (&name.into(), &code.into()));
         assert!(!sandbox.kubectl("get configmaps --namespace bootproof").contains("of-the-run"));
     }
-    let Some(python) = python_tool("python") else { return };
+    let python = python_tool("python");
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/close_terminal.py");
     assert_eq!(under(sandbox, Command::new(python).arg(script), PATIENT).0.wait().unwrap().code(), Some(143));
     assert_eq!(sandbox.report().results("cleanup"), ["remove objects: passed"]);
+    sandbox.assert_junitparser_finds("out", false);
 }
 
 fn under_nohup_the_run_goes_on_and_keeps_its_folder_to_itself(sandbox: &Sandbox) {

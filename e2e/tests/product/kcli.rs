@@ -1,10 +1,8 @@
 //! `--cluster openshift`, with a stand-in for kcli that records its arguments and hands over a lab's kubeconfig.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 
-use crate::support::{Ended, Sandbox, python_tool, wait_until};
+use crate::support::{Ended, Sandbox, judge_with, wait_until};
 
 const SHIPPED: &str = include_str!("../../../fixtures/configs/kcli.yaml");
 /// The lab has these already, and no test downloads them.
@@ -53,6 +51,7 @@ fn at_home(sandbox: &Sandbox, arguments: &str) -> Ended {
 }
 
 #[test]
+#[ignore = "needs BOOTPROOF_TEST_VENV: run ci/test"]
 fn the_shipped_config_gives_each_hosted_cluster_an_address_and_kcli_is_not_trusted() {
     let (lab, sandbox) = (Sandbox::new(), Sandbox::new());
     lab.run("up --state state").exits(0);
@@ -90,11 +89,7 @@ fn the_shipped_config_gives_each_hosted_cluster_an_address_and_kcli_is_not_trust
     assert_eq!(read("services", ".status.loadBalancer.ingress[0].ip"), "192.168.125.151 192.168.125.150");
     assert_eq!(read("hostedclusters", ".spec.etcd.managed.storage.persistentVolume.storageClassName"), "lab lab");
 
-    if let Some(python) = python_tool("python") {
-        let check = concat!(env!("CARGO_MANIFEST_DIR"), "/check_kcli.py");
-        let files = ["calls", "parameters"].map(|file| sandbox.path(file));
-        Ended::from(Command::new(python).arg(check).args(files).output().unwrap()).exits(0);
-    }
+    judge_with("check_kcli.py", &["calls", "parameters"].map(|file| sandbox.path(file)));
 
     kcli(&sandbox, "rm -r .kcli; touch undeletable");
     run()

@@ -91,6 +91,7 @@ fn attach_host(node: &Netns, attachment: &Value, nm_state: &Value) -> (Netns, St
 }
 
 #[test]
+#[ignore = "needs the CNI plugins, iptables and CoreDNS: run ci/test"]
 fn a_client_on_the_hosts_bridge_resolves_each_name_and_reaches_its_port() {
     let (outside, bare, sandbox) = (Netns::new(), control_plane(), Sandbox::new());
     let (node, pod) = build_node(&outside);

@@ -7,6 +7,7 @@ use crate::support::{Ended, Sandbox};
 const ONE_HOST: &str = "hosts: [{name: only, role: a, zone: a}]";
 
 #[test]
+#[ignore = "needs BOOTPROOF_TEST_VENV: run ci/test"]
 fn a_flake_is_reported_as_each_reader_understands_it() {
     let sandbox = Sandbox::new();
     sandbox.run("run --state state --keep --out out --scenario reachable").exits(0);
@@ -32,9 +33,11 @@ fn a_flake_is_reported_as_each_reader_understands_it() {
             "{xml}"
         );
         assert!(xml.contains("try 1: flaky: it was told to fail"));
+        sandbox.assert_junitparser_finds("out", failures == 0);
     }
     sandbox.run("run --state state --out out --scenario panics --retries 2").exits(3);
     assert_eq!(sandbox.report().scenario("panics")["earlier"].as_array().unwrap().len(), 2);
+    sandbox.assert_junitparser_finds("out", false);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::kcli::kcli;
-use crate::support::{Ended, Sandbox, wait_until};
+use crate::support::{Ended, Sandbox, core_suite_passed, wait_until};
 
 /// A kind whose `create` also does `on_create`, and whose clusters are the lines of the file `clusters`.
 pub fn kind(sandbox: &Sandbox, on_create: &str) {
@@ -24,6 +24,7 @@ pub fn kind(sandbox: &Sandbox, on_create: &str) {
 }
 
 #[test]
+#[ignore = "needs kind: run ci/test"]
 fn models_serve_the_cluster_that_kind_hands_over_and_it_is_deleted() {
     let (bare, sandbox) = (Sandbox::new(), Sandbox::new());
     bare.run("run --state state --model none --keep --out out --scenario reachable").exits(0);
@@ -40,7 +41,7 @@ fn models_serve_the_cluster_that_kind_hands_over_and_it_is_deleted() {
             .unwrap(),
     )
     .exits(0)
-    .says("verdict: rehearsal (6 passed)");
+    .says(&format!("verdict: rehearsal {}", core_suite_passed()));
     assert_eq!((sandbox.read("clusters"), sandbox.read("own-kubeconfig")), (String::new(), "mine".into()));
     let calls = sandbox.read("calls");
     let writers: Vec<_> =
@@ -50,10 +51,9 @@ fn models_serve_the_cluster_that_kind_hands_over_and_it_is_deleted() {
     sandbox.assert_nothing_survives();
 
     // The real kind takes the same arguments. Given --help after them, it only parses them.
-    if Command::new("kind").arg("version").output().is_ok() {
-        for call in calls.lines().filter_map(|call| call.strip_prefix("kind ")) {
-            Ended::from(Command::new("kind").args(call.split(' ')).arg("--help").output().unwrap()).exits(0);
-        }
+    for call in calls.lines().filter_map(|call| call.strip_prefix("kind ")) {
+        let parsed = Command::new("kind").args(call.split(' ')).arg("--help").output();
+        Ended::from(parsed.expect("this test needs kind on the PATH: run ci/test")).exits(0);
     }
 }
 

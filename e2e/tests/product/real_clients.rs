@@ -38,8 +38,9 @@ pub fn await_boot(sandbox: &Sandbox) {
 }
 
 #[test]
+#[ignore = "needs BOOTPROOF_TEST_VENV: run ci/test"]
 fn sushy_and_redfishtool_do_power_boot_override_and_virtual_media() {
-    let (Some(python), Some(redfishtool)) = (python_tool("python"), python_tool("redfishtool")) else { return };
+    let (python, redfishtool) = (python_tool("python"), python_tool("redfishtool"));
     let sandbox = Sandbox::new();
     sandbox.run("up --state state").exits(0);
     create_host(&sandbox);
@@ -74,8 +75,9 @@ fn sushy_and_redfishtool_do_power_boot_override_and_virtual_media() {
 }
 
 #[test]
+#[ignore = "needs BOOTPROOF_TEST_VENV: run ci/test"]
 fn our_client_drives_the_emulator_of_sushy_tools() {
-    let (Some(python), Some(emulator)) = (python_tool("python"), python_tool("sushy-emulator")) else { return };
+    let (python, emulator) = (python_tool("python"), python_tool("sushy-emulator"));
     let sandbox = Sandbox::new();
     let free_port = || std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let (bmc_port, image_port) = (free_port(), free_port());

@@ -3,9 +3,10 @@
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
+use bootproof_lab::presets;
 use serde_json::{Value, json};
 
-use crate::support::{Ended, Sandbox, python_tool};
+use crate::support::{Ended, Sandbox, judge_with, python_tool};
 
 /// Writes an executable file.
 fn write_program(sandbox: &Sandbox, path: &str, content: impl AsRef<[u8]>) {
@@ -40,23 +41,26 @@ fn component<'a>(run: &'a Value, name: &str) -> &'a Value {
     run["components"].as_array().unwrap().iter().find(|one| one["name"] == name).unwrap()
 }
 
-/// Fills the folder `programs` with every component's programs. All but Ironic are played by one script.
+/// Fills the folder `programs` with what every preset requires. A program that the Python environment has, such as
+/// Ironic, is the real one. One script plays all others.
 fn write_all_programs(sandbox: &Sandbox) {
-    let tool = |name| python_tool(name).expect("this test needs Ironic: run it with ci/test");
-    let script = format!("#!{}\n{}", tool("python").display(), include_str!("../../play_program.py"));
-    let names = "virt-api virt-controller cdi-controller virtbmc-controller virtbmc baremetal-operator \
-        assisted-service postgres initdb cluster-api-provider-agent hypershift-operator";
-    names.split(' ').for_each(|name| write_program(sandbox, &format!("programs/{name}"), &script));
-    for name in ["ironic", "ironic-dbsync"] {
-        symlink(tool(name), sandbox.path("programs").join(name)).unwrap();
+    let script = format!("#!{}\n{}", python_tool("python").display(), include_str!("../../play_program.py"));
+    for preset in presets() {
+        write_crd(sandbox, "programs", preset.main_group, "Sample");
+        for name in preset.programs {
+            let (real, path) = (python_tool(name), format!("programs/{name}"));
+            if real.exists() {
+                symlink(real, sandbox.path(&path)).unwrap();
+            } else {
+                write_program(sandbox, &path, &script);
+            }
+        }
     }
-    let groups = "kubevirt.io cdi.kubevirt.io bmc.kubevirt.io metal3.io agent-install.openshift.io \
-        capi-provider.agent-install.openshift.io hypershift.openshift.io";
-    groups.split(' ').for_each(|group| write_crd(sandbox, "programs", group, "Sample"));
     write_crd(sandbox, "programs", "cluster.x-k8s.io", "MachineDeployment");
 }
 
 #[test]
+#[ignore = "needs BOOTPROOF_TEST_VENV: run ci/test"]
 fn every_preset_starts_its_programs_in_namespaces_of_the_labs_own() {
     let sandbox = Sandbox::new();
     write_all_programs(&sandbox);
@@ -87,7 +91,7 @@ fn every_preset_starts_its_programs_in_namespaces_of_the_labs_own() {
 
     let run = sandbox.report().run;
     let sources: Vec<_> = run["components"].as_array().unwrap().iter().map(|one| &one["source"]).collect();
-    assert_eq!(sources.iter().filter(|source| **source == "attached").count(), 7, "{sources:?}");
+    assert_eq!(sources.iter().filter(|source| **source == "attached").count(), presets().count(), "{sources:?}");
     let digest = digest_of(&sandbox, "programs/postgres");
     let assisted = json!([
         {"name": "assisted-service", "version": "unknown", "digest": digest},
@@ -101,7 +105,8 @@ fn every_preset_starts_its_programs_in_namespaces_of_the_labs_own() {
     for file in ["out/junit.xml", "out/report.html"] {
         assert!(sandbox.read(file).contains(&digest) && sandbox.read(file).contains("virt-handler"), "{file}");
     }
-    crate::support::judge_with("check_schemas.py", &[sandbox.path("out")]);
+    sandbox.assert_junitparser_finds("out", true);
+    judge_with("check_schemas.py", &[sandbox.path("out")]);
 
     let again = "run --state state --out out --scenario reachable --real";
     sandbox.run(&format!("{again} cdi=./other")).exits(2).says("give that to `bootproof up`");
@@ -180,10 +185,11 @@ fn doctor_says_where_the_kernel_allows_no_user_namespaces() {
 }
 
 #[test]
+#[ignore = "needs BOOTPROOF_TEST_VENV: run ci/test"]
 fn a_crash_just_after_the_start_ends_the_install_and_is_named() {
     let sandbox = Sandbox::new();
     let listen = "import socket; socket.create_server(('', 8443)).accept(); import time; time.sleep(1)";
-    let python = python_tool("python").expect("run this test with ci/test");
+    let python = python_tool("python");
     let script = format!("#!/bin/sh\n{} -c \"{listen}\"\necho panic: on purpose\nexit 2\n", python.display());
     write_program(&sandbox, "programs/cdi-controller", script);
     write_crd(&sandbox, "programs", "cdi.kubevirt.io", "Sample");

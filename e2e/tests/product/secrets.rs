@@ -12,6 +12,7 @@ const URL_PASSWORD: &str = "Planted7password";
 const MARKUP: &str = "<img src=x onerror=alert(1)><script>alert(2)</script></pre></details>";
 
 #[test]
+#[ignore = "needs BOOTPROOF_TEST_VENV and Chromium: run ci/test"]
 fn what_the_cluster_repeats_is_masked_everywhere_and_stays_text() {
     let sandbox = Sandbox::new();
     let auth = STANDARD.encode(format!("robot:{PASSWORD}"));
@@ -63,6 +64,7 @@ fn what_the_cluster_repeats_is_masked_everywhere_and_stays_text() {
     assert!(sandbox.read("out/evidence/echo/command/copy").contains("REDACTED"));
     assert!(sandbox.read("out/events.jsonl").contains("http://REDACTED@proxy.test"));
     assert!(sandbox.read("out/report.html").contains("&lt;img src=x"));
+    sandbox.assert_junitparser_finds("out", false);
     judge_with("check_report.py", &[sandbox.path("out/report.html")]);
 }
 

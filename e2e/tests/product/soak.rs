@@ -1,9 +1,9 @@
-//! The same thing many times. `ci/soak` raises the counts.
+//! Tests that repeat a run many times. `ci/soak` raises the counts.
 
 use std::process::Stdio;
 use std::time::Duration;
 
-use crate::support::{Background, Sandbox, wait_until};
+use crate::support::{Background, Sandbox, core_suite_passed, wait_until};
 
 pub fn setting(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |text| text.parse().unwrap())
@@ -80,7 +80,7 @@ fn down_takes_back_the_installs_of_a_killed_run_and_nothing_else() {
 }
 
 #[test]
-#[ignore = "it takes most of an hour: run ci/soak"]
+#[ignore = "needs most of an hour: run ci/soak"]
 fn core_runs_in_a_row_give_no_false_failure() {
     for round in 0..setting("BOOTPROOF_TEST_RUNS", 100) {
         let busy = |_| Background::start(std::process::Command::new("sh").args(["-c", "while :; do :; done"]));
@@ -88,7 +88,7 @@ fn core_runs_in_a_row_give_no_false_failure() {
             .map(busy)
             .collect();
         let sandbox = Sandbox::new();
-        sandbox.run("run --out out").exits(0).says("(6 passed)");
+        sandbox.run("run --out out").exits(0).says(&core_suite_passed());
         sandbox.assert_nothing_survives();
         println!("round {round} passed");
     }

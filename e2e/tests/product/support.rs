@@ -1,10 +1,11 @@
 //! Runs the binary in a folder of its own, and checks that nothing of a run outlives it.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+use bootproof::harness::Suite;
 use serde_json::Value;
 
 pub struct Sandbox(tempfile::TempDir);
@@ -171,18 +172,20 @@ impl Sandbox {
             assert_eq!(outcome, expected, "{}", case["name"]);
         }
         assert!(run["exit_code"] == 0 || xml.contains("<failure") || xml.contains("<error"), "{xml}");
-        if let Some(junitparser) = python_tool("junitparser") {
-            // It exits 0 when every case passed or was skipped, and 1 when one did not.
-            let verified = Ended::from(
-                Command::new(junitparser).arg("verify").arg(self.path(out).join("junit.xml")).output().unwrap(),
-            );
-            assert_eq!(verified.exits((xml.contains("<failure") || xml.contains("<error")).into()).stderr, "");
-        }
         let events: Vec<Value> =
             self.read(&format!("{out}/events.jsonl")).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         assert_eq!((&events[0]["format"], &run["format"]), (&1.into(), &1.into()));
         assert_eq!(events.last().unwrap()["type"], "run-ended");
         Report { run, events }
+    }
+
+    /// Has junitparser, a reader that we did not write, say whether the run in the folder `out` is green.
+    #[track_caller]
+    pub fn assert_junitparser_finds(&self, out: &str, is_green: bool) {
+        let mut command = Command::new(python_tool("junitparser"));
+        let verified = Ended::from(command.arg("verify").arg(self.path(out).join("junit.xml")).output().unwrap());
+        // A crash also exits 1, and prints a traceback.
+        assert_eq!(verified.exits(i32::from(!is_green)).stderr, "");
     }
 
     /// The processes that work in this sandbox, and the temporary files in it.
@@ -249,29 +252,31 @@ impl Drop for Background {
     }
 }
 
-/// The path in a variable. Without it the test says, past libtest's capture, what it skipped.
-pub fn path_or_skip(variable: &str) -> Option<PathBuf> {
-    let path = std::env::var_os(variable).map(PathBuf::from);
-    if path.is_none() {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        let _ = writeln!(std::io::stderr(), "{test}: skipped what needs {variable}");
-    }
-    path
+/// The folder that a variable names. A test that calls this must be `#[ignore = "needs ..."]`.
+#[track_caller]
+pub fn folder_from(variable: &str) -> PathBuf {
+    let folder = PathBuf::from(std::env::var_os(variable).unwrap_or_default());
+    assert!(folder.is_dir(), "this test needs a folder in {variable}: see Variables in docs/contributing.md");
+    folder
 }
 
 /// A program of the Python environment that `ci/test` makes from `e2e/requirements.txt`.
-pub fn python_tool(name: &str) -> Option<PathBuf> {
-    Some(path_or_skip("BOOTPROOF_TEST_VENV")?.join("bin").join(name))
+#[track_caller]
+pub fn python_tool(name: &str) -> PathBuf {
+    folder_from("BOOTPROOF_TEST_VENV").join("bin").join(name)
 }
 
-/// Runs one of the scripts in `e2e/` in that environment, which must succeed.
+/// Runs one of the scripts in `e2e/` in that Python environment. The script must succeed.
 #[track_caller]
 pub fn judge_with(script: &str, paths: &[PathBuf]) {
-    let Some(python) = python_tool("python") else { return };
-    Ended::from(
-        Command::new(python).arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script)).args(paths).output().unwrap(),
-    )
-    .exits(0);
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join(script);
+    Ended::from(Command::new(python_tool("python")).arg(script).args(paths).output().unwrap()).exits(0);
+}
+
+/// The tally of a run in which the whole core suite passed, such as `(6 passed)`.
+pub fn core_suite_passed() -> String {
+    let core = bootproof_suites::SCENARIOS.iter().filter(|scenario| scenario.suite == Suite::Core);
+    format!("({} passed)", core.count())
 }
 
 /// The files in a folder and in all its subfolders.

@@ -14,11 +14,13 @@ fn the_schemas_are_generated() {
 }
 
 #[test]
+#[ignore = "needs BOOTPROOF_TEST_VENV and Chromium: run ci/test"]
 fn reports_are_rebuilt_from_the_journal_alone_and_work_in_a_browser() {
     let sandbox = Sandbox::new();
     sandbox.write("config.yaml", "hosts: [{name: worker-0, role: a, zone: a}]");
     sandbox.run("run --config config.yaml --out out --fault stuck-on-iso --scenario disk-boot").exits(1);
     judge_with("check_schemas.py", &[sandbox.path("out")]);
+    sandbox.assert_junitparser_finds("out", false);
     let journal = sandbox.read("out/events.jsonl");
     let rebuild = |journal: &str| {
         std::fs::create_dir_all(sandbox.path("copy")).unwrap();

@@ -1,6 +1,5 @@
-//! DMTF's mockups, from the folder in `BOOTPROOF_TEST_MOCKUPS`. Their documents are DMTF's, and what a write does is ours.
+//! DMTF's mockups, from the folder in `BOOTPROOF_TEST_MOCKUPS`. The documents are DMTF's, and our mock handles writes.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use bootproof_harness::redfish::Error;
@@ -42,11 +41,9 @@ fn abilities(bmc: &Bmc, path: &str) -> (bool, bool) {
 }
 
 #[tokio::test]
+#[ignore = "needs DMTF's mockups in BOOTPROOF_TEST_MOCKUPS"]
 async fn each_system_of_dmtfs_mockups_boots_or_is_told_what_it_lacks() {
-    let say = |words: String| writeln!(std::io::stderr(), "DMTF's mockups: {words}").unwrap();
-    let Some(folder) = std::env::var_os("BOOTPROOF_TEST_MOCKUPS") else {
-        return say("skipped what needs BOOTPROOF_TEST_MOCKUPS".into());
-    };
+    let folder = std::env::var_os("BOOTPROOF_TEST_MOCKUPS").expect("this test needs BOOTPROOF_TEST_MOCKUPS");
     let (mut services, mut systems, mut switched, mut booted) = (0, 0, 0, 0);
     for folder in folders_in(Path::new(&folder)).iter().filter(|folder| folder.join("Systems/index.json").exists()) {
         let mut mockup = Bmc::default();
@@ -75,5 +72,5 @@ async fn each_system_of_dmtfs_mockups_boots_or_is_told_what_it_lacks() {
         }
     }
     assert!(booted > 0, "no mockup in that folder has a system with a CD tray");
-    say(format!("{services} services, {systems} systems read, {switched} switched off, {booted} booted"));
+    println!("{services} services, {systems} systems read, {switched} switched off, {booted} booted");
 }

@@ -11,9 +11,30 @@ pub(crate) mod report;
 pub(crate) mod selection;
 pub(crate) mod source;
 
-use self::preset::{Preset, Work};
+use self::preset::{Preset, Role, Work};
 use crate::options::real::{Component, Components, Located};
 use crate::runtime::{Program, Task};
+
+/// What `--real COMPONENT=FOLDER` needs for one component.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PresetNeeds {
+    /// The component's name.
+    pub component: &'static str,
+    /// The programs without which the component does not start.
+    pub programs: Vec<&'static str>,
+    /// The main API group. With a CRD of this group in the folder's `crds/`, the lab looks nowhere else for CRDs.
+    pub main_group: &'static str,
+}
+
+/// Every component that `--real` can name, in the order of the boot chain.
+pub fn presets() -> impl Iterator<Item = PresetNeeds> {
+    presets::ALL.iter().map(|preset| {
+        let needed = preset.programs.iter().filter(|one| !matches!(one.role, Role::Optional(_) | Role::PrintsCrds));
+        let programs = needed.map(|program| program.name).collect();
+        PresetNeeds { component: preset.component, programs, main_group: preset.groups[0] }
+    })
+}
 
 impl Located {
     /// Whether the program's file has been modified since its digest was taken.

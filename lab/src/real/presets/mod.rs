@@ -11,7 +11,7 @@ mod metal3;
 use super::preset::Preset;
 
 /// Every preset, in the order of the boot chain.
-pub(super) const ALL: [&Preset; 7] = [
+pub(super) const ALL: &[&Preset] = &[
     &kubevirt::PRESET,
     &cdi::PRESET,
     &kubevirtbmc::PRESET,
