@@ -10,7 +10,10 @@ fn the_core_suite_is_a_rehearsal_that_leaves_no_secret_and_no_process() {
     let sandbox = Sandbox::new();
     sandbox.write("pull.json", r#"{"auths": {"registry.invalid": {"auth": "planted-pull-secret"}}}"#);
     sandbox.write("config.yaml", "pullSecret: pull.json");
-    let ended = sandbox.run("run --config config.yaml --out out").exits(0).says(&format!("verdict: rehearsal {}", core_suite_passed()));
+    let ended = sandbox
+        .run("run --config config.yaml --out out")
+        .exits(0)
+        .says(&format!("verdict: rehearsal {}", core_suite_passed()));
     assert!(ended.stdout.is_empty() && !ended.stderr.contains('\u{1b}'), "a pipe gets plain lines, on stderr");
     sandbox.assert_nothing_survives();
 

@@ -1,4 +1,4 @@
-//! The Agent's state machine. Each reconcile takes one step, and its status write triggers the next reconcile.
+//! The Agent's controller. Each reconcile takes one step, and its status write triggers the next reconcile.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::Result;
 use bootproof_fixtures::probe::Command;
 use bootproof_harness::api::Kind;
-use bootproof_harness::api::assisted::{Agent, BMH_LABEL, INFRA_ENV_LABEL};
+use bootproof_harness::api::assisted::{Agent, INFRA_ENV_LABEL};
 use bootproof_harness::api::builtin::{ConfigMap, Secret};
 use serde_json::{Value, json};
 
-use super::validations::{VARIABLE, validate};
+use super::transition::{Facts, Step, after_discovery_boot, enter_stage, next_step};
+use super::validations::VARIABLE;
 use super::{Database, Host, Service, conditions, joining, registration};
 use crate::Fault;
 use crate::infra::guest_network::{DISK_ID, DISK_PATH, Ignition, without_prefix_length};
@@ -21,8 +22,6 @@ use crate::runtime::objects::{add_finalizer, age, remove_finalizer, set_status};
 const FINALIZER: &str = "agent.agent-install.openshift.io/ai-deprovision";
 /// How long a new pool's ignition takes to build, under [`Obstacle::SlowIgnition`].
 const IGNITION_BUILD: Duration = Duration::from_secs(8);
-const BOOTED_ISO_AGAIN: &str = "Expected the host to boot from disk, but it booted the installation image - \
-    please reboot and fix boot order to boot from disk (vda, /dev/vda)";
 
 pub(super) async fn reconcile(service: Arc<Service>, agent: Agent) -> Result<Action> {
     let kube = &service.task.kube;
@@ -34,8 +33,11 @@ pub(super) async fn reconcile(service: Arc<Service>, agent: Agent) -> Result<Act
         return done();
     }
     let Some(host) = service.task.shared::<Database>().0.lock().get(agent.name()).cloned() else { return done() };
-    let mut status =
-        if host.is_recorded { step(&service, &agent, &host).await? } else { register(&service, &agent, &host) };
+    let mut status = if host.is_recorded {
+        step(&service, &agent, &host).await?
+    } else {
+        after_discovery_boot(&agent, registration::inventory(&service, &host))
+    };
     let state = status["debugInfo"]["state"].as_str().unwrap_or(agent.state()).to_owned();
     let is_known_disk = ["", DISK_PATH, DISK_ID].contains(&agent.spec.installation_disk_id.as_str());
     if is_known_disk && !agent.spec.installation_disk_id.is_empty() && !service.task.has(Fault::InstallDiskIgnored) {
@@ -91,136 +93,38 @@ async fn is_ignition_built(service: &Service, agent: &Agent) -> Result<bool> {
     Ok(secret.is_some_and(|secret| age(&secret) >= IGNITION_BUILD))
 }
 
-fn enter(state: &str, info: &str) -> Value {
-    json!({"debugInfo": {"state": state, "stateInfo": info}})
-}
-
-/// The status of a host that leaves its cluster: `state`, with the install progress cleared.
-fn release(state: &str) -> Value {
-    let mut status = enter(state, "Host is waiting to be unbound from the cluster");
-    status["progress"] = Value::Null;
-    status
-}
-
-fn enter_stage(stage: &str) -> Value {
-    let mut status = enter(if stage == "Done" { "added-to-existing-cluster" } else { "installing-in-progress" }, stage);
-    status["progress"] = json!({"currentStage": stage});
-    status
-}
-
-/// The status of a host that has booted the discovery ISO, for the first time or again.
-fn register(service: &Service, agent: &Agent, host: &Host) -> Value {
-    let is_bound = agent.spec.cluster_deployment_name.is_some();
-    let mut status = match (agent.state(), agent.status.progress.current_stage.as_str()) {
-        (_, "Rebooting" | "Joined" | "Done") if is_bound => {
-            return enter("installing-pending-user-action", BOOTED_ISO_AGAIN);
-        }
-        (state, _) if is_bound && state.starts_with("installing") => {
-            return enter("error", "The host unexpectedly restarted during the installation");
-        }
-        _ => enter(
-            if is_bound { "discovering" } else { "discovering-unbound" },
-            "Waiting for host to send hardware details",
-        ),
-    };
-    (status["inventory"], status["progress"]) = (registration::inventory(service, host), Value::Null);
-    status
-}
-
-/// The status after the host's validations. `suffix` is `-unbound` for a host with no cluster, and otherwise empty.
-fn validate_host(agent: &Agent, host: &Host, suffix: &str, requirements: &str, has_ignition: bool) -> Value {
-    let is_bound = suffix.is_empty();
-    let (has_hardware, mut info) = validate(&host.guest.hardware, is_bound, requirements);
-    // The first validation has no ignition or NTP results: the host is asked for them only afterwards.
-    let is_first_look = agent.state() == "discovering";
-    // HyperShift's ignition server answers on one path, and only to a pool's token.
-    let has_access =
-        agent.spec.ignition_endpoint_token_reference.is_some() && agent.spec.machine_config_pool == "ignition";
-    let ignition = match (is_first_look, has_access && has_ignition) {
-        (true, _) => ("pending", "Ignition is not yet available, pending API connectivity"),
-        (false, true) => ("success", "Ignition is downloadable"),
-        (false, false) => ("failure", "This host has failed to download the ignition file"),
-    };
-    let clock = match is_first_look {
-        true => ("failure", "Host couldn't synchronize with any NTP server"),
-        false => ("success", "Host NTP is synced"),
-    };
-    let checks = [("ignition-downloadable", ignition), ("ntp-synced", clock)]
-        .map(|(id, (status, message))| json!({"id": id, "status": status, "message": message}));
-    info["network"] = json!(is_bound.then_some(checks));
-    let (state, why) = match (has_hardware, is_bound) {
-        (false, _) => ("insufficient", "Host does not meet the minimum hardware requirements"),
-        (true, false) => ("known", "Host is ready to be bound to a cluster"),
-        (true, true) if ignition.0 == "success" => ("known", "Host is ready to be installed"),
-        (true, true) => ("insufficient", "Host cannot be installed due to following failing validation(s)"),
-    };
-    let mut status = enter(&format!("{state}{suffix}"), why);
-    status["validationsInfo"] = info;
-    status
-}
-
+/// Takes the Agent's next step, and returns the patch for its status.
 async fn step(service: &Service, agent: &Agent, host: &Host) -> Result<Value> {
-    let (state, stay) = (agent.state(), json!({}));
-    let overrides = service.task.kube.get::<ConfigMap>(service.task.namespace(), service.task.env("OVERRIDES")).await?;
-    let requirements = overrides
-        .and_then(|map| map.data?.remove(VARIABLE))
-        .filter(|_| !service.task.has(Fault::RequirementsNotLowered));
-    let (requirements, has_ignition) = (requirements.unwrap_or_default(), is_ignition_built(service, agent).await?);
-    let validated = |suffix| validate_host(agent, host, suffix, &requirements, has_ignition);
-    let Some(cluster) = &agent.spec.cluster_deployment_name else {
-        let is_running = service.task.guest_network.guest(&host.guest.mac).is_some();
-        return Ok(match state {
-            "unbinding" => enter("discovering-unbound", "Waiting for host to send hardware details"),
-            "unbinding-pending-user-action" | "reclaiming-rebooting" => stay,
-            // With no BareMetalHost, a pod in the hosted cluster reboots the host into discovery.
-            "added-to-existing-cluster" if agent.label(BMH_LABEL).is_none() => release("reclaiming"),
-            "reclaiming" if service.task.has_obstacle(Obstacle::StalledReclaim) => stay,
-            "reclaiming" if is_running => enter("reclaiming-rebooting", "Host is rebooting into the discovery image"),
-            // Upstream waits an hour for a host that does not answer.
-            "added-to-existing-cluster" | "error" | "reclaiming" => release("unbinding-pending-user-action"),
-            _ if state.starts_with("installing") => release("unbinding-pending-user-action"),
-            _ if state.ends_with("-unbound") => validated("-unbound"),
-            _ => release("unbinding"),
-        });
+    let task = &service.task;
+    let overrides = task.kube.get::<ConfigMap>(task.namespace(), task.env("OVERRIDES")).await?;
+    let requirements =
+        overrides.and_then(|map| map.data?.remove(VARIABLE)).filter(|_| !task.has(Fault::RequirementsNotLowered));
+    let is_ignition_built = is_ignition_built(service, agent).await?;
+    let running = task.guest_network.guest(&host.guest.mac);
+    let facts = Facts {
+        hardware: &host.guest.hardware,
+        requirements: requirements.as_deref().unwrap_or_default(),
+        is_ignition_built,
+        is_running: running.is_some(),
+        has_kubelet: running.is_some_and(|guest| guest.state().has_kubelet),
+        install_succeeded: host.guest.state().install_succeeded,
+        is_reclaim_stalled: task.has_obstacle(Obstacle::StalledReclaim),
+        faults: &task.options.faults,
     };
-    Ok(match (state, agent.status.progress.current_stage.as_str()) {
-        _ if state.ends_with("-unbound") && service.task.has(Fault::AgentSkipsBinding) => validated(""),
-        _ if state.ends_with("-unbound") => enter("binding", "Host is waiting to be bound to the cluster"),
-        ("binding", _) => enter("discovering", "Waiting for host to send hardware details"),
-        ("known", _) if agent.spec.approved => enter("installing", "Installation is in progress"),
-        ("discovering" | "insufficient" | "known", _) => validated(""),
-        ("installing", _) => {
-            let address = host.address.as_deref().filter(|_| !service.task.has(Fault::StaticAddressLost));
+    Ok(match (next_step(agent, &facts), &agent.spec.cluster_deployment_name) {
+        (Step::Write(status), _) => status,
+        (Step::StartInstall, Some(cluster)) => {
+            let address = host.address.as_deref().filter(|_| !task.has(Fault::StaticAddressLost));
             let ignition = Ignition {
                 hostname: agent.hostname().to_owned(),
                 control_plane_namespace: cluster.namespace.clone(),
                 address: address.map(without_prefix_length),
                 provider_id: None,
             };
-            service.task.guest_network.write_ignition(&host.guest.mac, ignition);
+            task.guest_network.write_ignition(&host.guest.mac, ignition);
             enter_stage("Starting installation")
         }
-        ("installing-in-progress", "Starting installation") => enter_stage("Installing"),
-        ("installing-in-progress", "Installing") => enter_stage("Writing image to disk"),
-        ("installing-in-progress", "Writing image to disk") => match host.guest.state().install_succeeded {
-            Some(true) => enter_stage("Rebooting"),
-            Some(false) => {
-                let mut status = enter(
-                    "error",
-                    "Failed - failed after 3 attempts, last error: failed writing the image to /dev/vda",
-                );
-                status["progress"] = json!({"currentStage": "Failed"});
-                status
-            }
-            None => stay,
-        },
-        // A host that is pending user action recovers if its Node appears.
-        ("installing-in-progress" | "installing-pending-user-action", _) => {
-            if !service.task.guest_network.guest(&host.guest.mac).is_some_and(|guest| guest.state().has_kubelet) {
-                return Ok(stay);
-            }
-            joining::stage(&service.task, agent, cluster).await?.map_or(stay, enter_stage)
-        }
-        _ => stay,
+        (Step::FollowNode, Some(cluster)) => joining::stage(task, agent, cluster).await?.map_or(json!({}), enter_stage),
+        (Step::Wait, _) | (_, None) => json!({}),
     })
 }

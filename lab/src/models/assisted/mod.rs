@@ -14,6 +14,7 @@ mod os_images;
 mod preprovisioning;
 mod registration;
 pub(crate) mod service_config;
+mod transition;
 mod validations;
 
 use std::collections::HashMap;

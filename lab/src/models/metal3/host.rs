@@ -1,4 +1,4 @@
-//! The BareMetalHost state machine.
+//! The BareMetalHost's controller, which carries out the steps that `transition` chooses.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,12 +7,12 @@ use anyhow::Result;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::bmc::VirtualMachineBmc;
 use bootproof_harness::api::builtin::Secret;
-use bootproof_harness::api::metal3::{BareMetalHost, DETACHED_ANNOTATION, PreprovisioningImage, REBOOT_ANNOTATION};
+use bootproof_harness::api::metal3::{BareMetalHost, PreprovisioningImage, REBOOT_ANNOTATION};
 use serde_json::{Value, json};
 
-use super::conditions::POWERING_OFF;
 use super::ironic::{Ironic, Operation};
 use super::standalone;
+use super::transition::{Facts, NOT_ADOPTED, Step, image_url, next_step};
 use crate::Fault;
 use crate::runtime::controller::{Action, done};
 use crate::runtime::objects::{
@@ -23,12 +23,9 @@ pub(in crate::models) const PAUSED_ANNOTATION: &str = "baremetalhost.metal3.io/p
 const FINALIZER: &str = "baremetalhost.metal3.io";
 const SECRET_FINALIZER: &str = "baremetalhost.metal3.io/secret";
 
-const NOT_ADOPTED: &str = "provisioned registration error";
 /// The unit of the retry back-off. Upstream waits 2^n minutes after failure n.
 const RETRY_UNIT: Duration = Duration::from_millis(250);
 const SETTLE_FOR: Duration = Duration::from_secs(5);
-/// A step of a deletion is given up after more errors than this.
-const MOST_ERRORS_IN_DELETION: u32 = 3;
 
 struct Host<'a> {
     ironic: &'a Ironic,
@@ -58,70 +55,37 @@ fn is_settling(host: &BareMetalHost) -> bool {
 
 impl Host<'_> {
     async fn advance(&self) -> Result<()> {
-        let (host, spec, status) = (self.host, &self.host.spec, &self.host.status);
-        let state = status.provisioning.state.as_str();
-        let is_detached =
-            host.annotation(DETACHED_ANNOTATION).is_some() && matches!(state, "available" | "provisioned");
-        let image = spec.image.as_ref().map(|image| image.url.as_str()).unwrap_or_default();
-        let wants_deployment = !image.is_empty() || spec.custom_deploy.is_some();
-        match state {
-            "deleting" if self.ironic.task.has(Fault::FinalizerStuck) => Ok(()),
-            "deleting" => self.release().await,
-            // A host that is detached or not registered is deleted without being powered off.
-            _ if host.is_deleting() && (is_detached || matches!(state, "" | "registering" | "unmanaged")) => {
-                self.enter("deleting", json!({})).await
-            }
-            "provisioning" | "provisioned" if host.is_deleting() => self.enter("deprovisioning", json!({})).await,
-            "preparing" | "available" if host.is_deleting() => self.enter(POWERING_OFF, json!({})).await,
-            POWERING_OFF | "deprovisioning" if host.is_deleting() && status.error_count > MOST_ERRORS_IN_DELETION => {
-                self.enter("deleting", json!({})).await
-            }
-            POWERING_OFF if self.ironic.task.has(Fault::BmcDeletedFirst) => Ok(()),
-            POWERING_OFF => self.work(Operation::Power(false), "power management error", "deleting").await,
-
-            _ if is_detached
-                && status.operational_status == "detached"
-                && self.ironic.task.has(Fault::DetachedHostManaged) =>
-            {
-                self.manage_power().await
-            }
-            _ if is_detached => {
-                self.ironic.forget(host);
-                self.write(json!({"operationalStatus": "detached"})).await
-            }
-            // The operator registers the host afresh without its live ISO, and Ironic then refuses to adopt it.
-            "provisioned" if status.operational_status == "detached" && !image.is_empty() => {
-                self.enter(
-                    state,
-                    self.error(NOT_ADOPTED, "Host adoption failed: Missing are: ['kernel', 'ramdisk']").await,
-                )
-                .await
-            }
-            _ if status.operational_status == "detached" => self.write(json!({"operationalStatus": "OK"})).await,
-            "" | "unmanaged" if spec.bmc.address.is_empty() => {
-                self.enter("unmanaged", json!({"operationalStatus": "discovered"})).await
-            }
-            "" | "unmanaged" => self.enter("registering", json!({})).await,
-            "registering" => {
-                self.adopt().await?;
+        let (host, task) = (self.host, &self.ironic.task);
+        let facts = Facts {
+            operation: self.ironic.current(host),
+            is_settling: is_settling(host),
+            faults: &task.options.faults,
+        };
+        match next_step(host, &facts) {
+            Step::Wait => Ok(()),
+            Step::Enter(state) => self.enter(state, json!({})).await,
+            Step::LeaveUnmanaged => self.enter("unmanaged", json!({"operationalStatus": "discovered"})).await,
+            Step::Register => {
+                self.adopt_secret().await?;
                 self.work(Operation::Register, "registration error", "preparing").await
             }
             // Only OpenShift runs the operator with `--build-preprov-image`.
-            "preparing" if !standalone::is_upstream(&self.ironic.task) && self.agent_image().await?.is_none() => Ok(()),
-            "preparing" => self.enter("available", json!({})).await,
-            // Ironic locks a node while it changes the power.
-            "available" if spec.online && wants_deployment && self.ironic.current(host).is_none() => {
-                self.enter("provisioning", json!({})).await
+            Step::Prepare if !standalone::is_upstream(task) && self.agent_image().await?.is_none() => Ok(()),
+            Step::Prepare => self.enter("available", json!({})).await,
+            Step::Deploy => self.deploy(image_url(host)).await,
+            Step::Undeploy(next) => self.work(Operation::Undeploy, "provisioning error", next).await,
+            Step::ChangePower(operation) => self.change_power(operation).await,
+            Step::PowerOffForDeletion => self.work(Operation::Power(false), "power management error", "deleting").await,
+            Step::Detach => {
+                self.ironic.forget(host);
+                self.write(json!({"operationalStatus": "detached"})).await
             }
-            "provisioning" | "provisioned" if !wants_deployment => self.enter("deprovisioning", json!({})).await,
-            "provisioning" => self.deploy(image).await,
-            "provisioned" if image != status.provisioning.image.url => self.enter("deprovisioning", json!({})).await,
-            "deprovisioning" => {
-                let next = if host.is_deleting() { POWERING_OFF } else { "available" };
-                self.work(Operation::Undeploy, "provisioning error", next).await
+            Step::Reattach => self.write(json!({"operationalStatus": "OK"})).await,
+            Step::FailAdoption => {
+                let error = self.error(NOT_ADOPTED, "Host adoption failed: Missing are: ['kernel', 'ramdisk']").await;
+                self.enter(&host.status.provisioning.state, error).await
             }
-            _ if is_settling(host) || status.error_type == NOT_ADOPTED => Ok(()),
-            _ => self.manage_power().await,
+            Step::RemoveFinalizers => self.remove_finalizers().await,
         }
     }
 
@@ -131,7 +95,7 @@ impl Host<'_> {
 
     /// Makes the host the owner of its credentials Secret, and adds a finalizer so that the Secret cannot be deleted
     /// first.
-    async fn adopt(&self) -> Result<()> {
+    async fn adopt_secret(&self) -> Result<()> {
         if let Some(secret) = self.secret().await?.filter(|secret| secret.label("environment.metal3.io").is_none()) {
             let metadata = json!({
                 "labels": {"environment.metal3.io": "baremetal"},
@@ -144,7 +108,7 @@ impl Host<'_> {
     }
 
     /// Removes the finalizers of the Secret and of the host.
-    async fn release(&self) -> Result<()> {
+    async fn remove_finalizers(&self) -> Result<()> {
         if let Some(secret) = self.secret().await? {
             remove_finalizer(&self.ironic.task.kube, &secret, SECRET_FINALIZER).await?;
         }
@@ -179,23 +143,8 @@ impl Host<'_> {
         }
     }
 
-    async fn manage_power(&self) -> Result<()> {
-        let (host, is_provisioned) = (self.host, self.host.status.provisioning.state == "provisioned");
-        let mut annotations = host.metadata.annotations.iter().flat_map(|annotations| annotations.keys());
-        let is_held_off = is_provisioned && annotations.any(|key| key.starts_with("reboot.metal3.io/"));
-        let wanted = host.spec.online && !is_held_off;
-        let operation = match self.ironic.current(host) {
-            Some(begun @ (Operation::Power(_) | Operation::Reboot)) => begun,
-            _ if is_provisioned
-                && wanted
-                && host.annotation(REBOOT_ANNOTATION).is_some()
-                && !self.ironic.task.has(Fault::HostRebootIgnored) =>
-            {
-                Operation::Reboot
-            }
-            _ if wanted != host.status.powered_on => Operation::Power(wanted),
-            _ => return Ok(()),
-        };
+    async fn change_power(&self, operation: Operation) -> Result<()> {
+        let host = self.host;
         if operation == Operation::Reboot && host.annotation(REBOOT_ANNOTATION).is_some() {
             self.outcome(operation);
             return patch_if_changed(

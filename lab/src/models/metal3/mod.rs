@@ -12,6 +12,7 @@ mod ironic;
 pub(crate) mod provisioning;
 pub(crate) mod ramdisk;
 pub(crate) mod standalone;
+mod transition;
 
 use std::sync::Arc;
 
