@@ -23,6 +23,7 @@ async fn run(cx: &Context) -> Outcome {
         .static_pool
         .as_ref()
         .ok_or_else(|| Failure::skipped("config has no `network.staticPool`"))?;
+    cx.reads_back_from("assisted");
     let address = |name: &str| cx.static_address(name).map(|address| address.to_string()).unwrap_or_default();
     for host in cx.wait_for_hosts().await? {
         cx.until(&format!("the Agent of {} has its static address", host.name()), Budget::Discovery, |view| {

@@ -28,6 +28,7 @@ async fn run(cx: &Context) -> Outcome {
     let is_served = cx.kube().serves(HyperConverged::RESOURCE.group).await?;
     let hco = if is_served { cx.kube().list::<HyperConverged>("", "").await?.pop() } else { None };
     let hco = hco.ok_or_else(|| Failure::skipped("KubeVirt was installed without a HyperConverged"))?;
+    cx.reads_back_from("kubevirt");
     let (namespace, expected) = (hco.namespace(), cx.config().virt_health.clone().unwrap_or_default());
     cx.watch_all(namespace, &[HyperConverged::RESOURCE, Pod::RESOURCE]).await?;
     cx.watch_all("", &[Node::RESOURCE, StorageClass::RESOURCE, CdiConfig::RESOURCE]).await?;

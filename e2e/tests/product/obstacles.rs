@@ -73,6 +73,9 @@ install:
 ",
     );
     sandbox.run("run --config config.yaml --out out --scenario static-ip").exits(0).says("(1 passed)");
+    for report in ["out/run.json", "out/junit.xml", "out/report.html"] {
+        assert!(sandbox.read(report).contains("simulated: it read back what a model copied"), "{report}");
+    }
     let report = sandbox.report();
     assert_eq!(values(&report, "HyperConverged", "/metadata/namespace"), ["kubevirt-hyperconverged"].into());
     let urls = values(&report, "InfraEnv", "/status/isoDownloadURL");

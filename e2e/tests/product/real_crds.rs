@@ -1,5 +1,7 @@
 //! The harness and the models under the operators' own CRDs, which are never part of this repository.
 
+use serde_json::Value;
+
 use crate::support::{Sandbox, folder_from};
 
 const CRDS: &str = "BOOTPROOF_TEST_CRDS";
@@ -16,6 +18,12 @@ fn every_scenario_passes_with_no_diagnosis() {
     assert!(
         sandbox.report().run["scenarios"].as_array().unwrap().iter().all(|scenario| scenario["diagnosis"].is_null())
     );
+    let run = sandbox.report().run;
+    let is_marked = |case: &&Value| case["remark"].as_str().is_some_and(|remark| remark.starts_with("simulated: "));
+    let marked: Vec<_> =
+        run["scenarios"].as_array().unwrap().iter().filter(is_marked).map(|case| &case["name"]).collect();
+    assert_eq!(marked, ["virt-health", "static-ip"]);
+    sandbox.assert_junitparser_finds("out", true);
     sandbox.assert_nothing_survives();
     assert!(
         sandbox.report().objects("HostedCluster").all(|cluster| cluster["spec"]["etcd"].is_object()),

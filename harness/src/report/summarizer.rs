@@ -65,6 +65,12 @@ impl Summarizer {
                 known_failures::apply(&run.info.known_failures, case);
             }
             Event::Object { key, object, .. } => run.observed.take_in(&key.kind, object),
+            Event::ReadsBack { case, component } => {
+                let has_stand_ins = run.programs.get(component).is_some_and(|real| !real.stand_ins.is_empty());
+                let is_simulated = has_stand_ins || run.models().contains(&component.as_str());
+                let Some(index) = position(run, case).filter(|_| is_simulated) else { return };
+                run.cases[index].copied_by = Some(component.clone());
+            }
             Event::KnownGap(gap) => run.gaps.push(gap.clone()),
             Event::Leftover { what } => run.leftovers.push(what.clone()),
             Event::Interrupted { signal } => {

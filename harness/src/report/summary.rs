@@ -66,6 +66,8 @@ pub struct Case {
     pub earlier: Vec<Case>,
     /// Why config's entry for the scenario does not excuse this failure, or that it excuses too much.
     pub(super) caveat: Option<String>,
+    /// The component whose model or stand-ins only copied the values that the case checked.
+    pub(super) copied_by: Option<String>,
 }
 
 /// One timed action or assertion.
@@ -111,6 +113,7 @@ impl Case {
             known_failure: None,
             earlier: Vec::new(),
             caveat: None,
+            copied_by: None,
         }
     }
 
@@ -140,6 +143,13 @@ impl Case {
 
     /// A note to show beside the case's result, such as that it is flaky or known to fail.
     pub fn remark(&self) -> Option<String> {
+        let simulated = self.copied_by.as_ref().filter(|_| self.failure.is_none()).map(|component| {
+            format!("simulated: it read back what a model copied from the input, so it does not test {component}")
+        });
+        self.remark_on_failures().into_iter().chain(simulated).reduce(|first, second| format!("{first}; {second}"))
+    }
+
+    fn remark_on_failures(&self) -> Option<String> {
         match &self.known_failure {
             Some(reason) if self.is_excused() => {
                 let caveat = self.caveat.as_ref().map(|caveat| format!("; {caveat}")).unwrap_or_default();

@@ -64,6 +64,25 @@ fn real_programs_in_a_lab_with_no_model_left_are_still_a_rehearsal() {
 }
 
 #[test]
+fn a_pass_that_read_back_a_models_copy_is_marked() {
+    let remark = |source, stand_ins: &[&'static str], component: &str, failure| {
+        let (timeline, case) = (run(&["iso-boot"], source), || "iso-boot".to_owned());
+        let programs = crate::timeline::RealPrograms::new(Vec::new(), stand_ins.to_vec());
+        timeline.record(Event::Programs { component: "kubevirt".into(), programs });
+        timeline.record(Event::CaseStarted { case: case(), kind: CaseKind::Scenario });
+        timeline.record(Event::ReadsBack { case: case(), component: component.into() });
+        timeline.record(Event::CaseEnded { case: case(), failure });
+        summary(&timeline).cases[0].remark()
+    };
+    let marked = "simulated: it read back what a model copied from the input, so it does not test kubevirt";
+    assert_eq!(remark(Source::Model, &[], "kubevirt", None).unwrap(), marked);
+    assert_eq!(remark(Source::Attached, &["virt-operator"], "kubevirt", None).unwrap(), marked);
+    assert_eq!(remark(Source::Real, &[], "kubevirt", None), None);
+    assert_eq!(remark(Source::Model, &[], "assisted", None), None);
+    assert_eq!(remark(Source::Model, &[], "kubevirt", Some(Failure::failed("no"))), None);
+}
+
+#[test]
 fn a_leftover_fails_the_run() {
     let timeline = run(&["iso-boot"], Source::Real);
     case(&timeline, "iso-boot", CaseKind::Scenario, None);

@@ -87,6 +87,13 @@ impl Context {
         self.timeline().record(Event::Involves { case: self.name().to_owned(), subject });
     }
 
+    /// Says that this case checks values which a model of `component` would only copy from the run's input.
+    ///
+    /// Reports remark on the case's pass if that component was a model, or ran beside stand-ins.
+    pub fn reads_back_from(&self, component: &str) {
+        self.timeline().record(Event::ReadsBack { case: self.name().to_owned(), component: component.to_owned() });
+    }
+
     /// Puts every `K` of a namespace on the timeline. A run has one such watch, however many cases ask for it.
     pub async fn watch<K: Kind>(&self, namespace: &str) -> Result<(), ApiError> {
         self.watch_in(self.kube(), Site::Management, K::RESOURCE, namespace).await

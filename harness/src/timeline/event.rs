@@ -138,6 +138,11 @@ pub enum Event {
     Evidence {
         files: BTreeMap<String, String>,
     },
+    /// A case checks values that a model of `component`, or a stand-in beside it, only copies from the run's input.
+    ReadsBack {
+        case: String,
+        component: String,
+    },
     /// An event of a later release, or one that was forgotten to save memory.
     #[serde(other)]
     #[schemars(skip)]
