@@ -8,7 +8,9 @@ from typing import Any
 
 from playwright.sync_api import sync_playwright
 
-COLOURS = """() => [...document.querySelectorAll("h1, h1 span, h3 span, dt, dd, .notice, .quiet, .source")].map(node => {
+COLOURS = """() => [
+    ...document.querySelectorAll("h1, h1 span, h3 span, dt, dd, .notice, .quiet, .source"),
+].map(node => {
     let behind = node;
     while (getComputedStyle(behind).backgroundColor === "rgba(0, 0, 0, 0)") behind = behind.parentElement;
     return [getComputedStyle(node).color, getComputedStyle(behind).backgroundColor];

@@ -38,6 +38,6 @@ const REACHABLE: Scenario =
 
 fn main() -> std::process::ExitCode {
     let extra = [&[RESTART, PANICS, REACHABLE, served::SERVED], staged::SCENARIOS].concat();
-    // As a test target, which is how nextest meets it.
+    // Act as a test program, which is how nextest calls it.
     if std::env::var_os("NEXTEST_RUN_ID").is_some() { bootproof::test_main(&extra) } else { bootproof::main(&extra) }
 }

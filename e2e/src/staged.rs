@@ -40,7 +40,8 @@ async fn echo(cx: &Context) -> Outcome {
     let (_, hosts) = cx.wait_for_joined_hosts().await?;
     released(cx).await?;
     let text = std::fs::read_to_string("go").map_err(Failure::error)?;
-    let note = serde_json::json!({"metadata": {"annotations": text.lines().enumerate().map(|(index, line)| (format!("said-{index}"), line)).collect::<std::collections::BTreeMap<_, _>>()}});
+    let lines = text.lines().enumerate().map(|(index, line)| (format!("said-{index}"), line));
+    let note = serde_json::json!({"metadata": {"annotations": std::collections::BTreeMap::from_iter(lines)}});
     cx.kube()
         .patch::<bootproof::harness::api::kubevirt::VirtualMachine>(&cx.names().hosts, hosts[0].name(), note)
         .await?;

@@ -14,7 +14,7 @@ const EXAMPLE: &str = include_str!("../../../fixtures/configs/attach-metal3.yaml
 fn ironic_enrols_a_lab_host_and_deploys_the_probe_as_a_ramdisk() {
     let ironic = python_tool("ironic");
     let sandbox = Sandbox::new();
-    // Ironic alone: the example, without the baremetal-operator and its CRDs.
+    // To run Ironic alone, cut the baremetal-operator and its CRDs from the example.
     let alone = EXAMPLE
         .split("      - name: baremetal-operator")
         .next()
@@ -69,10 +69,20 @@ fn ironic_enrols_a_lab_host_and_deploys_the_probe_as_a_ramdisk() {
                 && node[format!("target_{kind}_state")].is_null()
         });
     };
-    let bmc = json!({"redfish_address": "http://host-virtbmc.default.svc.cluster.local", "redfish_system_id": "/redfish/v1/Systems/1", "redfish_username": "admin", "redfish_password": "right"});
+    let bmc = json!({
+        "redfish_address": "http://host-virtbmc.default.svc.cluster.local",
+        "redfish_system_id": "/redfish/v1/Systems/1",
+        "redfish_username": "admin",
+        "redfish_password": "right",
+    });
     let node = json!({
-        "name": "host", "driver": "redfish", "boot_interface": "redfish-virtual-media", "deploy_interface": "ramdisk", "driver_info": bmc,
-        "instance_info": {"boot_iso": PROBE_ISO}, "properties": {"capabilities": "boot_mode:bios"},
+        "name": "host",
+        "driver": "redfish",
+        "boot_interface": "redfish-virtual-media",
+        "deploy_interface": "ramdisk",
+        "driver_info": bmc,
+        "instance_info": {"boot_iso": PROBE_ISO},
+        "properties": {"capabilities": "boot_mode:bios"},
     });
     wait_until("Ironic has its conductor", || call("POST", "", node.clone()).0 == 201);
     change("provision", "manage", "manageable");
@@ -92,17 +102,21 @@ fn ironic_enrols_a_lab_host_and_deploys_the_probe_as_a_ramdisk() {
 #[test]
 fn a_crash_is_that_components_failure_and_its_log_is_evidence() {
     let sandbox = Sandbox::new();
-    sandbox.write("config.yaml", r#"
+    sandbox.write(
+        "config.yaml",
+        r#"
 hosts: [{name: only, role: a, zone: a}]
 budgets: {grace: 1s}
 local:
   attach:
     capi-agent:
-      files: {run.sh: 'test -s "$KUBECONFIG" && echo "watching $1 as $WHO"; sleep 1; echo panic: on purpose >&2; exit 2'}
+      files:
+        run.sh: 'test -s "$KUBECONFIG" && echo "watching $1 as $WHO"; sleep 1; echo panic: on purpose >&2; exit 2'
       processes:
       - {name: helper, command: [sh, -c, 'sleep 1000 & sleep 1000']}
       - {name: provider, command: [sh, run.sh, '{agent_namespace}'], env: {WHO: tester}}
-"#);
+"#,
+    );
     sandbox
         .run("run --config config.yaml --out out --scenario disk-boot")
         .exits(1)

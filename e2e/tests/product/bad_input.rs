@@ -6,7 +6,11 @@ use crate::support::{Ended, Sandbox};
 fn bad_flags_and_config_exit_2_and_touch_nothing() {
     let sandbox = Sandbox::new();
     sandbox.write("key.yaml", "format: 1\nbudget: {power: 5m}\n");
-    sandbox.write("mac.yaml", "hosts:\n- {name: a, role: r, zone: z, mac: 52:54:00:00:00:01}\n- {name: b, role: r, zone: z, mac: 52:54:00:00:00:01}\n");
+    sandbox.write(
+        "mac.yaml",
+        "hosts:\n- {name: a, role: r, zone: z, mac: 52:54:00:00:00:01}\n\
+         - {name: b, role: r, zone: z, mac: 52:54:00:00:00:01}\n",
+    );
     sandbox.write("secret.yaml", "pullSecret: key.yaml\n");
     for (arguments, words) in [
         ("run --scenario iso-bot", "did you mean iso-boot?"),

@@ -16,7 +16,14 @@ const ONE_HOST: &str = "hosts: [{name: only, role: a, zone: a}]";
 /// Has the API server refuse each write to `resource` for which the CEL expression `when` is true.
 fn refuse(sandbox: &Sandbox, resource: &str, when: &str) {
     let name = resource.replace('/', "-");
-    let object = |kind, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let object = |kind, spec| {
+        json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": kind,
+            "metadata": {"name": name},
+            "spec": spec,
+        })
+    };
     let rule =
         json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [resource]});
     let policy = json!({

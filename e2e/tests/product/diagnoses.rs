@@ -1,4 +1,4 @@
-//! Diagnoses and evidence for what no fault does: a person with kubectl, and an hour of budget.
+//! Diagnoses and evidence for cases that no fault plants: a person's edits with kubectl, and a very long budget.
 
 use crate::support::Sandbox;
 
@@ -7,7 +7,11 @@ fn a_lab_that_is_broken_by_hand_gets_a_true_diagnosis() {
     let sandbox = Sandbox::new();
     sandbox.run("up --state state").exits(0);
     // The never-window is the time in which the test breaks things.
-    sandbox.write("config.yaml", "{keep: always, hosts: [{name: only, role: a, zone: a}], budgets: {never-window: 8s, grace: 2s, power: 5s, binding: 5s, removal: 10s}}");
+    sandbox.write(
+        "config.yaml",
+        "{keep: always, hosts: [{name: only, role: a, zone: a}], \
+         budgets: {never-window: 8s, grace: 2s, power: 5s, binding: 5s, removal: 10s}}",
+    );
     let run = "run --state state --config config.yaml --out out";
     let diagnosis = |scenario| sandbox.report().scenario(scenario)["diagnosis"].to_string();
 
@@ -20,7 +24,8 @@ fn a_lab_that_is_broken_by_hand_gets_a_true_diagnosis() {
         .start_until(&format!("{run} --scenario nodepool-labels --scenario teardown"), "finds no suitable Agent");
     sandbox.kubectl("label agents --all --all-namespaces --overwrite bootproof.io/scenario=mine");
     let hosts = sandbox.kubectl("get agents --all-namespaces --output jsonpath={.items[0].metadata.namespace}");
-    sandbox.kubectl(&format!(r#"patch vm only --namespace {hosts} --type merge --patch {{"metadata":{{"finalizers":["example.test/mine"]}}}}"#));
+    let patch = r#"{"metadata":{"finalizers":["example.test/mine"]}}"#;
+    sandbox.kubectl(&format!("patch vm only --namespace {hosts} --type merge --patch {patch}"));
     assert_eq!(running.wait().unwrap().code(), Some(1));
     for (scenario, words) in [
         ("nodepool-labels", ["\"agent-labels-mismatch\"", "only has [bootproof.io/scenario=mine"]),
@@ -50,7 +55,8 @@ fn a_hopeless_state_ends_with_its_grace_period_and_leaves_the_whole_debug_list()
     let (folder, id) = ("out/evidence/disk-boot", report.run["id"].as_str().unwrap());
     let listed = std::process::Command::new("find").arg(sandbox.path(folder)).output().unwrap();
     let files = String::from_utf8(listed.stdout).unwrap();
-    let kinds = "HostedCluster NodePool BareMetalHost Agent InfraEnv Machine VirtualMachine VirtualMachineInstance DataVolume PersistentVolumeClaim VirtualMachineBMC";
+    let kinds = "HostedCluster NodePool BareMetalHost Agent InfraEnv Machine VirtualMachine VirtualMachineInstance \
+        DataVolume PersistentVolumeClaim VirtualMachineBMC";
     let pods = [
         "hypershift/operator-",
         "/capi-provider-",

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::{Sandbox, wait_until};
 
 const EXISTING: &str = "--cluster existing --kubeconfig state/kubeconfig --config config.yaml --out out";
-/// What a lab would hand over by itself, and an existing cluster cannot.
+/// The settings that a lab gives the harness, which for an existing cluster must come from config.
 const SETTINGS: &str = "probe: {size: 2Mi}\nbudgets: {never-window: 300ms, grace: 20s}\n";
 
 #[test]
@@ -56,7 +56,7 @@ fn doctor_passes_the_shipped_config_on_a_stock_cluster_and_names_what_another_la
     sandbox.kubectl("wait service/other --for jsonpath={.status.loadBalancer.ingress}");
     says("", 3, "error   load balancer: MetalLB has 0 of the 1 addresses");
 
-    // A MetalLB that is full gets the configured addresses, and one of which only the CRDs are left is installed anew.
+    // A MetalLB with no free address gets the configured ones. If only its CRDs are left, it is installed again.
     let more = "install: {loadBalancerAddresses: [198.19.1.0/31]}";
     sandbox.write("config.yaml", &format!("{shipped}{more}"));
     says("--suite all", 0, "ok      metallb: it is installed");
@@ -74,13 +74,26 @@ fn doctor_passes_the_shipped_config_on_a_stock_cluster_and_names_what_another_la
     says("--scenario iso-boot", 3, "error   architecture: it is arm64");
     says("--scenario iso-boot", 3, "error   capacity: the run needs about 1.3 GiB");
 
-    // With storage that is local to each, three nodes that hold the hosts together are not enough.
+    // With node-local storage, it is not enough that three nodes have room for the hosts between them.
     sandbox.kubectl("annotate storageclass lab storageclass.kubernetes.io/is-default-class-");
     let class = json!({"name": "lvms", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}});
-    let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": class, "provisioner": "topolvm.io"});
+    let class = json!({
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": class,
+        "provisioner": "topolvm.io",
+    });
     let node = |name| {
-        let status = json!({"allocatable": {"memory": "30Gi", "cpu": "16"}, "conditions": [{"type": "Ready", "status": "True"}]});
-        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}}, "status": status})
+        let status = json!({
+            "allocatable": {"memory": "30Gi", "cpu": "16"},
+            "conditions": [{"type": "Ready", "status": "True"}],
+        });
+        json!({
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}},
+            "status": status,
+        })
     };
     let items = [class, node("a"), node("b"), node("c")];
     sandbox.write("nodes.json", &json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string());
@@ -117,7 +130,8 @@ fn it_changes_what_was_there_only_when_told_to_and_restores_it() {
         sandbox.run(&format!("run {EXISTING} --scenario iso-boot")).exits(3).says(refusal);
     }
 
-    let network = "network: {bridge: br0, resolver: 192.0.2.1, staticPool: {first: 192.0.2.8, last: 192.0.2.11, prefixLength: 24, gateway: 192.0.2.1}}";
+    let network = "network: {bridge: br0, resolver: 192.0.2.1, \
+        staticPool: {first: 192.0.2.8, last: 192.0.2.11, prefixLength: 24, gateway: 192.0.2.1}}";
     sandbox.write("config.yaml", &format!("{SETTINGS}{network}\nhosts: [{{name: only, role: compute, zone: a}}]"));
     let doctor = sandbox.run(&format!("doctor {EXISTING}")).exits(0).stdout;
     assert!(
@@ -130,7 +144,7 @@ fn it_changes_what_was_there_only_when_told_to_and_restores_it() {
     assert_eq!(sandbox.report().results("setup"), ["boot cluster: passed", "check cluster: error"]);
     sandbox.run(&format!("doctor {EXISTING} --require conformant --reconfigure")).exits(0);
 
-    // Without the gate there is no virtual media, so the hosts get a pre-attached ISO.
+    // Without the hotplug feature gate there is no virtual media, so the hosts get a pre-attached ISO.
     sandbox
         .run(&format!("run {EXISTING} --scenario agent-approval --scenario nodepool-labels --scenario disk-boot"))
         .exits(0)
@@ -169,8 +183,23 @@ fn a_webhook_that_is_not_up_is_retried_and_a_denial_is_not() {
     sandbox.run("run --state state --keep --out out --scenario restart").exits(0);
     let rules =
         json!([{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}]);
-    let webhook = json!({"name": "late.bootproof.test", "admissionReviewVersions": ["v1"], "sideEffects": "None", "clientConfig": {"service": {"namespace": "default", "name": "absent"}}, "rules": rules});
-    sandbox.write("late.json", &json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "late"}, "webhooks": [webhook]}).to_string());
+    let webhook = json!({
+        "name": "late.bootproof.test",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"service": {"namespace": "default", "name": "absent"}},
+        "rules": rules,
+    });
+    sandbox.write(
+        "late.json",
+        &json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "ValidatingWebhookConfiguration",
+            "metadata": {"name": "late"},
+            "webhooks": [webhook],
+        })
+        .to_string(),
+    );
     sandbox.kubectl(&format!("create --filename {}", sandbox.path("late.json").display()));
     sandbox.write("config.yaml", "install: {manifests: {extra: [{manifest: extra.yaml}]}}");
 

@@ -1,4 +1,4 @@
-//! What a run makes of an external host's BMC that lets it down.
+//! How a run reports an external host's BMC that fails.
 
 use std::sync::{Arc, Mutex};
 

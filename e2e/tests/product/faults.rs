@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::support::Sandbox;
 
-/// More hosts would show the same three times.
+/// One host is enough, since a fault affects every host in the same way.
 const ONE_HOST: &str = "hosts: [{name: worker-0, role: database, zone: a}]";
 
 fn rows(sandbox: &Sandbox, command: &str) -> Vec<Value> {

@@ -43,7 +43,7 @@ fn the_core_suite_is_a_rehearsal_that_leaves_no_secret_and_no_process() {
     assert!(!urls.is_empty() && urls.iter().all(|url| url.contains("/byapikey/REDACTED/")), "{urls:?}");
     assert!(!sandbox.read("out/events.jsonl").contains("planted-pull-secret"));
 
-    // The real Ironic and agent provider do these, and so must the models.
+    // The models must do what the real Ironic and the real agent provider do.
     let is_ejected_while_on = |vm: &&serde_json::Value| {
         vm["metadata"]["name"] == "worker-0"
             && vm["spec"]["runStrategy"] == "Always"
@@ -75,7 +75,12 @@ fn the_core_suite_is_a_rehearsal_that_leaves_no_secret_and_no_process() {
 fn the_live_iso_flow_passes_with_reboot_policy() {
     let sandbox = Sandbox::new();
     sandbox.write("config.yaml", LIVE_ISO);
-    sandbox.run("run --config config.yaml --out out --scenario agent-approval --scenario nodepool-labels --scenario disk-boot --scenario teardown").exits(0);
+    sandbox
+        .run(
+            "run --config config.yaml --out out --scenario agent-approval --scenario nodepool-labels \
+        --scenario disk-boot --scenario teardown",
+        )
+        .exits(0);
     let report = sandbox.report();
     assert!(report.objects("BareMetalHost").any(|host| host["spec"]["image"]["format"] == "live-iso"));
     assert!(report.objects("BareMetalHost").all(|host| host["spec"].get("customDeploy").is_none()));
@@ -150,7 +155,11 @@ fn another_crates_scenarios_run_and_a_panic_costs_only_its_own() {
 #[test]
 fn on_kubevirtbmc_0_7_each_known_gap_is_named_and_the_rest_runs() {
     let sandbox = Sandbox::new();
-    sandbox.write("config.yaml", "{install: {versions: {kubevirtbmc: v0.7.0}}, hosts: [{name: only, role: a, zone: a}], budgets: {first-boot: 15s, grace: 2s}}");
+    sandbox.write(
+        "config.yaml",
+        "{install: {versions: {kubevirtbmc: v0.7.0}}, hosts: [{name: only, role: a, zone: a}], \
+         budgets: {first-boot: 15s, grace: 2s}}",
+    );
     sandbox.run("run --config config.yaml --out out").exits(1).says("known gap of kubevirtbmc: no-tray-targets");
     let report = sandbox.report();
     assert_eq!(

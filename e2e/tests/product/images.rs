@@ -43,7 +43,7 @@ impl User {
         self.sandbox.write(file, &json!({"auths": {registry: {"auth": BASE64_STANDARD.encode(login)}}}).to_string());
     }
 
-    /// Runs a scenario that starts the provider. No image here has one that stays up, so every run must exit 3.
+    /// Runs a scenario that starts the provider. No image here has a provider that stays up, so every run must exit 3.
     #[track_caller]
     fn run(&self, image: &str) -> Ended {
         let _ = std::fs::remove_dir_all(self.sandbox.path("out"));

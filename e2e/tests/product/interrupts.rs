@@ -62,7 +62,8 @@ fn reports_come_before_the_clean_up_and_a_second_signal_leaves_with_the_way_to_f
         );
         kill_process(run, Signal::INT).unwrap();
     };
-    let arguments = "run --cluster existing --kubeconfig state/kubeconfig --config config.yaml --state second --out out --scenario echo";
+    let arguments = "run --cluster existing --kubeconfig state/kubeconfig --config config.yaml --state second \
+        --out out --scenario echo";
     let mut run =
         sandbox.command(arguments).stderr(std::fs::File::create(sandbox.path("stderr")).unwrap()).spawn().unwrap();
     wait_until("it is staged", || sandbox.read("stderr").contains("it is staged"));

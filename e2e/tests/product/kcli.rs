@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{Ended, Sandbox, judge_with, wait_until};
 
 const SHIPPED: &str = include_str!("../../../fixtures/configs/kcli.yaml");
-/// The lab has these already, and no test downloads them.
+/// Empties two bundles, since the lab has them already and no test may download them.
 const NO_BUNDLES: &str = "install: {manifests: {cert-manager: [], kubevirtbmc: []}}";
 
 /// A kcli that keeps its lists in the files `cluster` and `network`, in a home with all that it needs.
@@ -28,7 +28,7 @@ pub(crate) fn kcli(sandbox: &Sandbox, on_create: &str) {
     sandbox.stand_in("kcli", &script);
 }
 
-/// Has `kcli info host` describe another machine with that many GiB free, so that this one's do not matter.
+/// Has `kcli info host` describe another machine with that many GiB free, so that this machine's size does not matter.
 fn hypervisor(sandbox: &Sandbox, memory: u64, disk: u64) {
     let info = format!(
         "connection: qemu+ssh://root@hypervisor.invalid/system

@@ -1,4 +1,4 @@
-//! What `kind-full.yaml` needs beyond the operators: the hosts' network, and Metal3 and trust as they are off OpenShift.
+//! What `kind-full.yaml` needs beyond the operators: the hosts' network, and Metal3 and CA trust without OpenShift.
 
 mod netns;
 
@@ -9,7 +9,7 @@ use self::netns::{Netns, start_until};
 use crate::support::{Sandbox, wait_until};
 
 const KIND_FULL: &str = include_str!("../../../fixtures/configs/kind-full.yaml");
-/// None of these is kind's default, so a run has to read them.
+/// These values differ from kind's defaults, so a run has to read them from the cluster.
 const NODE: &str = "172.23.0.7";
 const RESOLVER: &str = "10.0.0.53";
 const POD: &str = "10.244.0.2";
@@ -40,7 +40,13 @@ fn build_node(outside: &Netns) -> (Netns, Netns) {
         json!({"type": "host-local", "dataDir": "/run", "subnet": "10.244.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]});
     let attached = node.attach(&pod, &json!({"cniVersion": "0.3.1", "name": "pods", "type": "ptp", "ipam": ipam}));
     let ports = json!({"portMappings": [{"hostPort": 443, "containerPort": 443, "protocol": "tcp"}]});
-    let map = json!({"cniVersion": "0.3.1", "name": "pods", "type": "portmap", "runtimeConfig": ports, "prevResult": attached});
+    let map = json!({
+        "cniVersion": "0.3.1",
+        "name": "pods",
+        "type": "portmap",
+        "runtimeConfig": ports,
+        "prevResult": attached,
+    });
     node.attach(&pod, &map);
     (node, pod)
 }
@@ -59,7 +65,12 @@ fn control_plane() -> Sandbox {
     // The lab's own Services are on loopback, which a host could not be routed to.
     let range = json!({"cidrs": ["10.0.0.0/24"]});
     let objects = [
-        json!({"apiVersion": "networking.k8s.io/v1", "kind": "ServiceCIDR", "metadata": {"name": "routed"}, "spec": range}),
+        json!({
+            "apiVersion": "networking.k8s.io/v1",
+            "kind": "ServiceCIDR",
+            "metadata": {"name": "routed"},
+            "spec": range,
+        }),
         json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "the-node"}, "status": status}),
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": named("coredns"), "data": {"Corefile": corefile}}),
         json!({"apiVersion": "v1", "kind": "Service", "metadata": named("kube-dns"), "spec": service}),
@@ -74,7 +85,7 @@ fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
     object.pointer(pointer).and_then(Value::as_str).unwrap_or_else(|| panic!("no {pointer} in {object}"))
 }
 
-/// A client that is attached and configured as the run's objects would have a host be. Also returns its address.
+/// Attaches a client to the network as the run's objects would attach a host. Returns the client and its address.
 fn attach_host(node: &Netns, attachment: &Value, nm_state: &Value) -> (Netns, String) {
     let (host, config) = (node.sibling(), &nm_state["spec"]["config"]);
     node.attach(&host, &serde_json::from_str(text(attachment, "/spec/config")).unwrap());

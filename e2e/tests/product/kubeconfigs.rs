@@ -97,7 +97,11 @@ fn what_reaches_a_cluster_for_kubectl_reaches_it_for_a_run() {
     }
 
     sandbox.write("blank", "current-context: ''\ncontexts: null");
-    sandbox.write("choice", "\u{feff}# the first file wins\r\ncurrent-context: chosen\r\ncontexts:\r\n- {name: chosen, context: {cluster: bootproof-management, user: bootproof-management}}\r\n");
+    sandbox.write(
+        "choice",
+        "\u{feff}# the first file wins\r\ncurrent-context: chosen\r\ncontexts:\r\n\
+         - {name: chosen, context: {cluster: bootproof-management, user: bootproof-management}}\r\n",
+    );
     sandbox.write("broken", "contexts:\n- name: [");
     let run = |list: &str, more: &str| {
         let mut command = sandbox.command(&format!("run --cluster existing --out out --scenario reachable {more}"));

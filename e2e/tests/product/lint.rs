@@ -35,7 +35,11 @@ fn it_reads_files_folders_and_standard_input_as_one_set() {
 #[test]
 fn our_own_objects_have_no_finding() {
     let sandbox = Sandbox::new();
-    sandbox.write("config.yaml", "network: {bridge: br0, resolver: 192.0.2.1, staticPool: {first: 192.0.2.8, last: 192.0.2.11, prefixLength: 24, gateway: 192.0.2.1}}");
+    sandbox.write(
+        "config.yaml",
+        "network: {bridge: br0, resolver: 192.0.2.1, \
+         staticPool: {first: 192.0.2.8, last: 192.0.2.11, prefixLength: 24, gateway: 192.0.2.1}}",
+    );
     sandbox.write("own.yaml", &sandbox.run("render --config config.yaml --suite all").exits(0).stdout);
     sandbox.run("lint own.yaml").exits(0).says("errors: 0, warnings: 0");
 }

@@ -7,7 +7,7 @@ use crate::soak::setting;
 use crate::support::{Ended, Sandbox};
 
 const FAULTS_PER_RUN: usize = 4;
-/// Words of the requests that a fault may meet, each with about how many of them a run sends.
+/// Words that select the requests to inject faults into, each with about how many such requests a run sends.
 const TARGETS: &[(&str, usize)] = &[
     ("", 150),
     ("PATCH ", 6),
@@ -67,7 +67,7 @@ fn random_rule(random: &mut fastrand::Rng) -> Rule {
     Rule { words, spare: random.usize(..count), times: 1, fault }
 }
 
-/// Runs two scenarios until half of `BOOTPROOF_TEST_FAULTS` seeded faults have met a request.
+/// Runs two scenarios until half of `BOOTPROOF_TEST_FAULTS` seeded faults have been injected.
 ///
 /// `defect` is the diagnosis of the one defect that the lab has in `bmc-power-cycle`, if it has one.
 fn run_under_faults(bench: &Bench, defect: Option<&str>) {

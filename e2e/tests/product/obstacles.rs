@@ -15,7 +15,8 @@ fn a_run_passes_in_spite_of_every_obstacle() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "lab.yaml",
-        "local: {obstacles: [second-node, write-conflicts, slow-ignition, slow-downloads, hosted-api-unreachable, stalled-reclaim]}",
+        "local: {obstacles: [second-node, write-conflicts, slow-ignition, slow-downloads, hosted-api-unreachable, \
+         stalled-reclaim]}",
     );
     sandbox.run("up --config lab.yaml --state state").exits(0);
     let run = |config: &str, scenarios: &str| {
@@ -86,7 +87,7 @@ install:
 fn cnv_4_19_installs_and_only_lacks_virtual_media() {
     let sandbox = Sandbox::new();
     sandbox.write("config.yaml", "install: {cnv: {csv: kubevirt-hyperconverged-operator.v4.19.0}}");
-    // That shows once CNV is installed, and from then on at the first check.
+    // The first run finds the problem once CNV is installed. A later run finds it in its first check.
     let gated = "run --config config.yaml --state state --keep --out out --require conformant";
     for check in ["check required verdict: error", "check cluster: error"] {
         sandbox.run(gated).exits(3).says("conformant is out of reach");

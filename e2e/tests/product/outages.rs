@@ -1,4 +1,4 @@
-//! When the way to the cluster breaks, the run carries on or says why not.
+//! When the connection to the cluster breaks, the run carries on or says why not.
 
 use rustix::process::{Pid, Signal, kill_process};
 

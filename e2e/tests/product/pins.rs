@@ -128,7 +128,12 @@ fn doctor_and_run_agree_on_the_pins_and_the_mirrors_of_a_cluster_that_is_up() {
     let mirrored = json!({"mirrors": {"r.test/team": ["m.test/team"]}, "versions": {"cert-manager": "v0.0.1"}});
     call(&run, mirrored.clone()).exits(3).says("no ImageDigestMirrorSet has the configured mirrors of r.test/team");
     let spec = json!({"imageDigestMirrors": [{"source": "r.test", "mirrors": ["m.test"]}]});
-    let own = json!({"apiVersion": "config.openshift.io/v1", "kind": "ImageDigestMirrorSet", "metadata": {"name": "site"}, "spec": spec});
+    let own = json!({
+        "apiVersion": "config.openshift.io/v1",
+        "kind": "ImageDigestMirrorSet",
+        "metadata": {"name": "site"},
+        "spec": spec,
+    });
     sandbox.write("site.json", &own.to_string());
     sandbox.kubectl(&format!("create --filename {}", sandbox.path("site.json").display()));
     call(&run, mirrored.clone()).exits(0).says("no ImageTagMirrorSet has").says("config pins cert-manager v0.0.1");

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Ended, Sandbox, files_in};
 
-/// What a lab would hand over by itself, and an existing cluster cannot.
+/// The settings that a lab gives the harness, which for an existing cluster must come from config.
 const SETTINGS: &str = "probe: {size: 2Mi}\nbudgets: {never-window: 300ms, grace: 20s}\n";
 const ACCOUNT: &str = "system:serviceaccount:bootproof-ci:bootproof";
 const SUBSCRIPTION: &str = "subscriptions.operators.coreos.com kubevirt-hyperconverged --namespace openshift-cnv";
@@ -193,7 +193,7 @@ fn the_jobs_role_has_no_wildcard_and_its_policy_sees_each_write() {
             unseen.extend(list(rule, "resources").into_iter().filter(|resource| !is_seen(resource)));
         }
     }
-    // KubeVirt's own API server answers the first, so no admission policy sees it.
+    // KubeVirt's own API server serves `virtualmachines/start`, so no admission policy sees that call.
     assert_eq!(unseen, ["virtualmachines/start", "managedclusters"]);
 }
 

@@ -20,7 +20,9 @@ pub fn kind(sandbox: &Sandbox, on_create: &str) {
         esac"#
     );
     sandbox.stand_in("kind", &script);
-    sandbox.stand_in("docker", r#"echo '[{"NetworkSettings": {"Networks": {"kind": {}}}, "IPAM": {"Config": [{"Gateway": "fc00::1"}, {"Gateway": "127.0.0.1"}]}}]'"#);
+    let gateways = json!([{"Gateway": "fc00::1"}, {"Gateway": "127.0.0.1"}]);
+    let inspected = json!([{"NetworkSettings": {"Networks": {"kind": {}}}, "IPAM": {"Config": gateways}}]);
+    sandbox.stand_in("docker", &format!("echo '{inspected}'"));
 }
 
 #[test]
@@ -28,7 +30,9 @@ pub fn kind(sandbox: &Sandbox, on_create: &str) {
 fn models_serve_the_cluster_that_kind_hands_over_and_it_is_deleted() {
     let (bare, sandbox) = (Sandbox::new(), Sandbox::new());
     bare.run("run --state state --model none --keep --out out --scenario reachable").exits(0);
-    bare.write("node.json", r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "real"}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}"#);
+    let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "real"}, "status": status});
+    bare.write("node.json", &node.to_string());
     bare.kubectl(&format!("create --filename {}", bare.path("node.json").display()));
     kind(&sandbox, &format!(r#"cp '{}' "$7""#, bare.path("state/kubeconfig").display()));
 

@@ -1,4 +1,4 @@
-//! A way to a lab's API server that can drop, stall, cut and refuse. `kubectl proxy` behind it does the TLS.
+//! A proxy to a lab's API server that can drop, stall, cut and refuse requests. `kubectl proxy` behind it does the TLS.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -17,25 +17,25 @@ pub struct Proxy {
 /// What the proxy does to a request.
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
-    /// It answers with a Status object.
+    /// The proxy answers with a Status object.
     Status(u16),
-    /// It answers with a gateway's page.
+    /// The proxy answers with a gateway's page.
     Page(u16),
-    /// It closes the connection, and the API server gets nothing.
+    /// The proxy closes the connection, and the API server gets nothing.
     Reset,
-    /// It says nothing, and the API server gets nothing.
+    /// The proxy says nothing, and the API server gets nothing.
     Stall,
-    /// It passes so many pieces of the answer and half of the next, and closes the connection.
+    /// The proxy passes this many pieces of the answer and half of the next, and closes the connection.
     CutAfter(usize),
-    /// It passes so many pieces of the answer, and then says nothing.
+    /// The proxy passes this many pieces of the answer, and then says nothing.
     SilentAfter(usize),
-    /// It closes every connection.
+    /// The proxy closes every connection.
     DropAll,
-    /// It replaces one text in the answer with another of the same length.
+    /// The proxy replaces one text in the answer with another of the same length.
     Replace(&'static str, &'static str),
 }
 
-/// A fault for the requests whose first line has `words`. It lets `spare` of them pass, and then meets `times` of them.
+/// A fault for the requests whose first line has `words`. The first `spare` of them pass, and the next `times` get it.
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub words: &'static str,
@@ -48,18 +48,18 @@ pub struct Rule {
 struct State {
     connections: Vec<Arc<Connection>>,
     rules: Vec<Rule>,
-    /// Each fault that has met a request, with that request.
+    /// Each fault that has been injected, with its request.
     hits: Vec<String>,
 }
 
 struct Connection {
     client: TcpStream,
-    /// The first line of its latest request, and the fault that has met it.
+    /// The first line of the connection's latest request, and the fault that was injected into that request.
     current: Mutex<(String, Option<Fault>)>,
 }
 
 impl Proxy {
-    /// Writes `proxy.kubeconfig`, which leads through it.
+    /// Writes `proxy.kubeconfig`, which leads through the proxy.
     pub fn start(sandbox: &Sandbox) -> Self {
         let mut kubectl = Background::start(
             sandbox.kubectl_command("proxy --address 127.0.0.1 --port 0").stdout(Stdio::piped()).stderr(Stdio::null()),
@@ -69,7 +69,12 @@ impl Proxy {
         let (upstream, listener) =
             (banner.split_whitespace().last().unwrap().to_owned(), TcpListener::bind("127.0.0.1:0").unwrap());
         let cluster = json!({"name": "a", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}});
-        let kubeconfig = json!({"current-context": "a", "clusters": [cluster], "users": [{"name": "a", "user": {}}], "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}]});
+        let kubeconfig = json!({
+            "current-context": "a",
+            "clusters": [cluster],
+            "users": [{"name": "a", "user": {}}],
+            "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+        });
         sandbox.write("proxy.kubeconfig", &kubeconfig.to_string());
         let state = Arc::<Mutex<State>>::default();
         let shared = state.clone();
@@ -87,7 +92,7 @@ impl Proxy {
         self.state.lock().unwrap().drop_connections();
     }
 
-    /// The watches that are open stay open, and never deliver again.
+    /// Silences the open watches: they stay open, and never deliver again.
     pub fn stall_watches(&self) {
         for connection in &self.state.lock().unwrap().connections {
             let (request, fault) = &mut *connection.current.lock().unwrap();
@@ -105,7 +110,7 @@ impl Proxy {
     pub fn follow(&self, rules: Vec<Rule>) {
         let mut state = self.state.lock().unwrap();
         (state.rules, state.hits) = (rules, Vec::new());
-        // Only its two pumps keep a connection alive, and a long soak would run out of file descriptors.
+        // Only its two copying threads own a connection. Otherwise a long soak would run out of file descriptors.
         state.connections.retain(|connection| Arc::strong_count(connection) > 1);
     }
 
@@ -152,7 +157,12 @@ impl Connection {
             *self.current.lock().unwrap() = (request.to_owned(), fault);
             match fault {
                 Some(Fault::Status(code)) => {
-                    let body = json!({"kind": "Status", "status": "Failure", "code": code, "message": format!("staged {code}")});
+                    let body = json!({
+                        "kind": "Status",
+                        "status": "Failure",
+                        "code": code,
+                        "message": format!("staged {code}"),
+                    });
                     self.answer(code, "application/json", &body.to_string());
                 }
                 Some(Fault::Page(code)) => self.answer(code, "text/html", "<h1>A gateway's page</h1>\n"),
@@ -166,7 +176,7 @@ impl Connection {
         }
     }
 
-    /// The same for a piece of the answer.
+    /// Passes on a piece of the API server's answer, unless a fault keeps it back. `None` closes the connection.
     fn pass_answer(&self, bytes: &[u8]) -> Option<Vec<u8>> {
         match &mut self.current.lock().unwrap().1 {
             Some(Fault::CutAfter(0)) => {
@@ -199,7 +209,8 @@ fn carry(state: Arc<Mutex<State>>, client: TcpStream, server: TcpStream) {
     pump(client, server, move |bytes| connection.pass_request(&state, bytes));
 }
 
-/// Copies what `pass` returns, until either end closes or it returns `None`. A silent connection hides that it has closed.
+/// Copies what `pass` returns, until either end closes or `pass` returns `None`. A connection that a fault has silenced
+/// does not pass on the close.
 fn pump(mut from: TcpStream, mut to: TcpStream, pass: impl Fn(&[u8]) -> Option<Vec<u8>> + Send + 'static) {
     std::thread::spawn(move || {
         let (mut buffer, mut is_silent) = (vec![0; 1 << 16], false);

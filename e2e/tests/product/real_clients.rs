@@ -14,9 +14,24 @@ pub fn create_host(sandbox: &Sandbox) {
     let domain =
         json!({"memory": {"guest": "128Mi"}, "devices": {"disks": [{"name": "cd", "cdrom": {"bus": "sata"}}]}});
     let objects = json!({"apiVersion": "v1", "kind": "List", "items": [
-        {"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachine", "metadata": {"name": "host"}, "spec": {"runStrategy": "Halted", "template": {"spec": {"domain": domain}}}},
-        {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"username": "admin", "password": "right"}},
-        {"apiVersion": "bmc.kubevirt.io/v1beta1", "kind": "VirtualMachineBMC", "metadata": {"name": "host"}, "spec": {"virtualMachineRef": {"name": "host"}, "authSecretRef": {"name": "login"}}},
+        {
+            "apiVersion": "kubevirt.io/v1",
+            "kind": "VirtualMachine",
+            "metadata": {"name": "host"},
+            "spec": {"runStrategy": "Halted", "template": {"spec": {"domain": domain}}},
+        },
+        {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": "login"},
+            "stringData": {"username": "admin", "password": "right"},
+        },
+        {
+            "apiVersion": "bmc.kubevirt.io/v1beta1",
+            "kind": "VirtualMachineBMC",
+            "metadata": {"name": "host"},
+            "spec": {"virtualMachineRef": {"name": "host"}, "authSecretRef": {"name": "login"}},
+        },
     ]});
     sandbox.write("host.json", &objects.to_string());
     sandbox.kubectl(&format!("create --filename {}", sandbox.path("host.json").display()));
@@ -122,7 +137,7 @@ fn our_client_drives_the_emulator_of_sushy_tools() {
     });
     wait_until("the emulator reports On", || block_on(client().system()).unwrap().power_state == "On");
 
-    // What an external host's BMC is asked.
+    // These are the calls that a run makes to an external host's BMC.
     block_on(async {
         let (client, image) = (client().tolerant(), format!("http://127.0.0.1:{image_port}/a.iso"));
         client.switch_off().await.unwrap();

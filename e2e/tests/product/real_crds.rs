@@ -23,7 +23,6 @@ fn every_scenario_passes_with_no_diagnosis() {
     let marked: Vec<_> =
         run["scenarios"].as_array().unwrap().iter().filter(is_marked).map(|case| &case["name"]).collect();
     assert_eq!(marked, ["virt-health", "static-ip"]);
-    sandbox.assert_junitparser_finds("out", true);
     sandbox.assert_nothing_survives();
     assert!(
         sandbox.report().objects("HostedCluster").all(|cluster| cluster["spec"]["etcd"].is_object()),

@@ -64,7 +64,7 @@ fn write_all_programs(sandbox: &Sandbox) {
 fn every_preset_starts_its_programs_in_namespaces_of_the_labs_own() {
     let sandbox = Sandbox::new();
     write_all_programs(&sandbox);
-    // With no default class, nobody waits for the played cdi-controller to describe one.
+    // With no default StorageClass, the install does not wait for a StorageProfile, which the script never writes.
     sandbox
         .run("up --state state --out out --real all=./programs --fault no-default-storage-class")
         .exits(0)

@@ -40,10 +40,15 @@ fn every_example_config_renders_and_shows_no_secret() {
 fn config_reaches_the_objects() {
     let sandbox = Sandbox::new();
     sandbox.write("key.pub", "ssh-ed25519 AAAA test\n");
-    sandbox.write("config.yaml", "
+    sandbox.write(
+        "config.yaml",
+        "
 sshKey: key.pub
 hostedCluster: {name: hosted, publishing: node-port, apiAddress: 192.0.2.5}
-network: {bridge: br0, resolver: 192.0.2.1, staticPool: {first: 192.0.2.254, last: 192.0.3.1, prefixLength: 23, gateway: 192.0.2.1}}
+network:
+  bridge: br0
+  resolver: 192.0.2.1
+  staticPool: {first: 192.0.2.254, last: 192.0.3.1, prefixLength: 23, gateway: 192.0.2.1}
 install:
   from: {assisted: community}
   cnv: {csv: op.v1, catalogImage: r.test/index:1, env: {KVM_EMULATION: 'true'}}
@@ -53,7 +58,8 @@ install:
   assisted:
     workerMinimum: {cores: 1, memory: 4Gi, disk: 20G}
     osImages: [{openshiftVersion: 4.20, version: '9.6', url: 'https://r.test/live.iso', cpuArchitecture: ppc64le}]
-");
+",
+    );
     let objects = rendered(&sandbox, "");
     let expect = |kind, name, pointer, wanted: Value| {
         assert_eq!(find(&objects, kind, name).pointer(pointer), Some(&wanted), "{kind} {pointer}")
@@ -145,7 +151,12 @@ fn a_static_pool_must_hold_the_hosts_of_the_selection_and_no_more() {
     let sandbox = Sandbox::new();
     for (selection, needed) in [("--scenario disk-boot", 3), ("--suite core", 4), ("--suite all", 6)] {
         let with_pool = |size: u8, command: &str| {
-            let pool = json!({"first": "192.0.2.1", "last": format!("192.0.2.{size}"), "prefixLength": 24, "gateway": "192.0.2.254"});
+            let pool = json!({
+                "first": "192.0.2.1",
+                "last": format!("192.0.2.{size}"),
+                "prefixLength": 24,
+                "gateway": "192.0.2.254",
+            });
             let network = json!({"bridge": "br0", "resolver": "192.0.2.254", "staticPool": pool});
             sandbox.write("config.yaml", &json!({"network": network}).to_string());
             sandbox.run(&format!("{command} --config config.yaml {selection}"))

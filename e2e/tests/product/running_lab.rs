@@ -16,7 +16,8 @@ fn each_scenario_runs_alone_on_a_lab_that_is_up_and_leaves_it_as_it_was() {
     }
     let contents = || {
         sandbox.kubectl(
-            "get namespaces,pv,pvc,configmaps,secrets,pods,services,vm,dv,vmbmc,managedclusters --all-namespaces --output name",
+            "get namespaces,pv,pvc,configmaps,secrets,pods,services,vm,dv,vmbmc,managedclusters --all-namespaces \
+             --output name",
         )
     };
     let before = contents();
@@ -58,7 +59,8 @@ fn kubectl_reaches_the_objects_the_bmc_and_the_console_of_a_kept_run() {
     let console = || kubectl("logs --selector kubevirt.io=virt-launcher --container guest-console-log".into());
     wait_until("the guest boots", || console().contains("probe: booted source=cd"));
     let start_again = format!(
-        "replace --raw /apis/subresources.kubevirt.io/v1/namespaces/bootproof/virtualmachines/{vm}/start --filename /dev/null"
+        "replace --raw /apis/subresources.kubevirt.io/v1/namespaces/bootproof/virtualmachines/{vm}/start \
+         --filename /dev/null"
     );
     Ended::from(sandbox.kubectl_command(&start_again).output().unwrap()).exits(1).says("VM is already running");
     let second_first = r#"[{"op":"replace","path":"/spec/template/spec/domain/devices/disks/1/bootOrder","value":1}]"#;

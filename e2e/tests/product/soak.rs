@@ -21,7 +21,7 @@ fn kill_at_random(sandbox: &Sandbox, arguments: &str, most_lines: usize, check: 
     let mut random = fastrand::Rng::with_seed(seed);
     std::fs::create_dir(sandbox.path("killed")).unwrap();
     for round in 0..setting("BOOTPROOF_TEST_KILLS", 2) {
-        // Squared, so that the few lines of the boot get their share.
+        // The random number is squared, so that enough kills fall in the boot, which writes few lines.
         let (lines, pause) = (1 + (random.f64().powi(2) * most_lines as f64) as usize, random.u64(..200));
         println!("seed {seed}, round {round}: {pause} ms after line {lines}");
         let _ = std::fs::remove_dir_all(sandbox.path("out"));
@@ -59,7 +59,8 @@ fn down_removes_what_a_killed_run_made_on_a_cluster_and_nothing_else() {
     sandbox.kubectl("create secret generic worker-0-bmc");
     let contents = || objects(&sandbox, "namespaces,pv,secrets,deployments,vm,bmh,agents,hc,managedclusters");
     let before = contents();
-    let arguments = "--cluster existing --kubeconfig state/kubeconfig --config config.yaml --scenario iso-boot --scenario nodepool-labels";
+    let arguments = "--cluster existing --kubeconfig state/kubeconfig --config config.yaml \
+        --scenario iso-boot --scenario nodepool-labels";
     kill_at_random(&sandbox, arguments, 700, || assert_eq!(contents(), before));
 }
 

@@ -9,12 +9,14 @@ use crate::support::{Ended, Report, Sandbox};
 #[test]
 fn shards_share_a_cluster_and_merge_into_one_run() {
     let sandbox = Sandbox::new();
-    let network = "network: {bridge: br0, resolver: 192.0.2.1, staticPool: {first: 192.0.2.8, last: 192.0.2.20, prefixLength: 24, gateway: 192.0.2.1}}";
+    let network = "network: {bridge: br0, resolver: 192.0.2.1, \
+        staticPool: {first: 192.0.2.8, last: 192.0.2.20, prefixLength: 24, gateway: 192.0.2.1}}";
     sandbox.write("config.yaml", &format!("{network}\nhosts: [{{name: only, role: a, zone: a}}]"));
     sandbox.run("up --state state --config config.yaml").exits(0);
     let shard = |index| {
         format!(
-            "run --state state --config config.yaml --keep --scenario nodepool-labels --scenario disk-boot --shard {index}/2 --out {index}"
+            "run --state state --config config.yaml --keep --scenario nodepool-labels \
+             --scenario disk-boot --shard {index}/2 --out {index}"
         )
     };
     std::thread::scope(|threads| {

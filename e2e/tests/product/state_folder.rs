@@ -76,7 +76,7 @@ fn sources_that_name_different_clusters_are_refused() {
     ] {
         run(arguments, variable).exits(2).says(&format!("cluster at {},", first.url)).says(&second.url);
     }
-    // These agree, so they get as far as the mock's refusal.
+    // These arguments agree with the state folder, so each run gets as far as the mock's refusal.
     run(&format!("run --state kept --kubeconfig both {REACH}"), None).exits(3).says("GET /version");
     run(&format!("run --state kept {REACH}"), Some(("KUBECONFIG", "other"))).exits(3).says("GET /version");
 

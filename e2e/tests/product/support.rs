@@ -73,7 +73,7 @@ impl Sandbox {
 
     /// The binary, with `arguments` split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
-        // A copy lets a long run of the tests go on beside a build.
+        // A copy of the binary lets a long run of the tests go on beside a build.
         let program =
             std::env::var_os("BOOTPROOF_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_bootproof-under-test").into());
         let mut command = Command::new(program);

@@ -99,7 +99,7 @@ pub(crate) async fn run(task: Task, component: &str, attachment: Attachment) -> 
     task.set_ready();
     let ironic = processes.port_if_used("ironic").map(|port| format!("http://{}:{port}", task.address));
     tokio::select! {
-        error = processes.first_end() => Err(error),
+        error = processes.wait_for_first_end() => Err(error),
         ended = metal3::ramdisk::serve(&task, ironic.clone().unwrap_or_default()), if ironic.is_some() => ended,
     }
 }

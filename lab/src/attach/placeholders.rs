@@ -85,7 +85,10 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn only_placeholders_change_and_a_value_is_not_read_again(before in r"[A-Z {}:]{0,9}", after in r"[A-Z {}:$]{0,9}") {
+        fn only_placeholders_change_and_a_value_is_not_read_again(
+            before in r"[A-Z {}:]{0,9}",
+            after in r"[A-Z {}:$]{0,9}",
+        ) {
             let mut values = Placeholders([("dir".into(), "{ca}$1".into()), ("ca".into(), "x".into())].into());
             let filled = values.fill(&format!("{before}{{dir}}{after}${{dir}}")).unwrap();
             assert_eq!(filled, format!("{before}{{ca}}$1{after}${{dir}}"));

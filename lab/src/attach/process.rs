@@ -86,11 +86,15 @@ impl Running {
     }
 
     pub(super) async fn succeeds(mut self) -> Result<(), Ended> {
-        if self.child.wait().await.is_ok_and(|status| status.success()) { Ok(()) } else { Err(self.ended().await) }
+        if self.child.wait().await.is_ok_and(|status| status.success()) {
+            Ok(())
+        } else {
+            Err(self.wait_for_end().await)
+        }
     }
 
     /// Waits for the process to end, and quotes its last lines.
-    pub(super) async fn ended(&mut self) -> Ended {
+    pub(super) async fn wait_for_end(&mut self) -> Ended {
         let status = self.child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
         // A child of the process may still hold the pipe open.
         let _ = tokio::time::timeout(Duration::from_millis(500), &mut self.copier).await;

@@ -134,7 +134,7 @@ impl Processes {
         let Some(url) = &launch.ready else { return Ok(()) };
         let url = self.fill(url)?;
         let ended = tokio::select! {
-            ended = first_end(&mut self.running) => ended,
+            ended = wait_for_first_end(&mut self.running) => ended,
             answered = wait_until_it_answers(&url) => return answered,
         };
         Err(self.failure_to_start(ended))
@@ -155,8 +155,8 @@ impl Processes {
     }
 
     /// Waits until one of the started programs ends, which is always a failure.
-    pub(crate) async fn first_end(&mut self) -> anyhow::Error {
-        first_end(&mut self.running).await.into()
+    pub(crate) async fn wait_for_first_end(&mut self) -> anyhow::Error {
+        wait_for_first_end(&mut self.running).await.into()
     }
 
     /// With `local.attach` the user writes the command, so the lab cannot tell a bad start from a crash.
@@ -235,8 +235,8 @@ impl Processes {
     }
 }
 
-async fn first_end(running: &mut [Running]) -> Ended {
-    futures::future::select_all(running.iter_mut().map(|process| Box::pin(process.ended()))).await.0
+async fn wait_for_first_end(running: &mut [Running]) -> Ended {
+    futures::future::select_all(running.iter_mut().map(|process| Box::pin(process.wait_for_end()))).await.0
 }
 
 async fn wait_until_it_answers(url: &str) -> Result<()> {

@@ -64,7 +64,11 @@ pub(crate) async fn install(lab: &Arc<Lab>) -> Result<Settings> {
     // An existing cluster has its own default StorageClass, so there the lab's class is only the default for VMs.
     let default = if lab.options.host.is_some() { DEFAULT_VIRT_CLASS_ANNOTATION } else { DEFAULT_CLASS_ANNOTATION };
     // As on kind and with LVMS, nothing is provisioned until a pod needs it.
-    let class = json!({"metadata": {"annotations": {default: is_default}}, "provisioner": provisioner(lab), "volumeBindingMode": "WaitForFirstConsumer"});
+    let class = json!({
+        "metadata": {"annotations": {default: is_default}},
+        "provisioner": provisioner(lab),
+        "volumeBindingMode": "WaitForFirstConsumer",
+    });
     let mut objects = vec![
         object::<ConfigMap>(SOURCES_CONFIG_MAP.0, SOURCES_CONFIG_MAP.1, declaration),
         object::<StorageClass>("", "lab", class),
@@ -85,7 +89,10 @@ pub(crate) async fn install(lab: &Arc<Lab>) -> Result<Settings> {
     }
     if modelled == ModelledComponents::All {
         objects.extend(edge::objects());
-        let secret = json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": pull_secret.to_string()}});
+        let secret = json!({
+            "type": "kubernetes.io/dockerconfigjson",
+            "stringData": {".dockerconfigjson": pull_secret.to_string()},
+        });
         objects.push(object::<Secret>("openshift-config", "pull-secret", secret));
     }
     if modelled == ModelledComponents::All && is_openshift {

@@ -29,7 +29,7 @@ use crate::cache::assets::Programs;
 use crate::infra::{qemu, sandbox};
 use crate::options::modelled::ModelledComponents;
 use crate::options::obstacle::Obstacle;
-use crate::options::{Host, Options};
+use crate::options::{HostCluster, Options};
 use crate::runtime::crds::supplied;
 use crate::{Fault, attach, real};
 
@@ -188,11 +188,16 @@ impl Local {
     }
 
     /// Starts a lab with a control plane of its own, or a lab that serves the existing cluster `host`.
-    pub(crate) async fn start(&self, config: &Config, plan: &Value, host: Option<Host>) -> Result<Booted, String> {
+    pub(crate) async fn start(
+        &self,
+        config: &Config,
+        plan: &Value,
+        host: Option<HostCluster>,
+    ) -> Result<Booted, String> {
         self.start_supervisor(config, plan, host).await.map_err(describe)
     }
 
-    async fn start_supervisor(&self, config: &Config, plan: &Value, host: Option<Host>) -> Result<Booted> {
+    async fn start_supervisor(&self, config: &Config, plan: &Value, host: Option<HostCluster>) -> Result<Booted> {
         let data = data_folder(plan)?;
         let options = Options {
             programs: Programs::obtain().await?,

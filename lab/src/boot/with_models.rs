@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::Local;
 use crate::boot::platform;
 use crate::cache::assets::Programs;
-use crate::options::Host;
+use crate::options::HostCluster;
 use crate::options::modelled::ModelledComponents;
 
 /// A provider whose cluster gets models if config asks for them.
@@ -127,7 +127,7 @@ impl<P: Provider + ?Sized> Provider for WithModels<P> {
                 .gateway
                 .ok_or("the cluster's container network has no IPv4 gateway on which models could listen")?;
             let mut served =
-                self.lab.start(config, models, Some(Host { kubeconfig: booted.kubeconfig, address })).await?;
+                self.lab.start(config, models, Some(HostCluster { kubeconfig: booted.kubeconfig, address })).await?;
             served.settings.routes = served.settings.routes.or(booted.settings.routes);
             Ok(served)
         })

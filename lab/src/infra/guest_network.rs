@@ -123,7 +123,7 @@ impl Guest {
     }
 
     /// Waits until the discovery agent starts, and returns false if it never will in this boot.
-    pub(crate) async fn starts_discovery_agent(&self) -> bool {
+    pub(crate) async fn wait_for_discovery_agent(&self) -> bool {
         !self.boot.installed && (!self.has_ironic_agent() || self.until(|state| state.is_agent_started).await)
     }
 

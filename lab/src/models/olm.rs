@@ -140,7 +140,10 @@ async fn resolve(task: Task, subscription: Subscription) -> Result<Action> {
         task.kube.get::<CatalogSource>(&subscription.spec.source_namespace, &subscription.spec.source).await?;
     let mut status = match next_version(&subscription, catalog.as_ref(), &csvs) {
         Err((reason, message)) => {
-            json!({"conditions": conditions(&subscription.status.conditions, [("ResolutionFailed", true, reason, &*message)])})
+            json!({
+                "conditions":
+                    conditions(&subscription.status.conditions, [("ResolutionFailed", true, reason, &*message)]),
+            })
         }
         Ok(None) => json!({"state": "AtLatestKnown", "conditions": []}),
         Ok(Some((package, version))) => install(&task, &subscription, package, version, &csvs).await?,
@@ -191,7 +194,8 @@ fn next_version(
                 csvs.iter().find(|csv| csv.name().starts_with(package.csv_prefix) && csv.name() != status.current_csv)
             {
                 let message = format!(
-                    "constraints not satisfiable: clusterserviceversion {} exists and is not referenced by a subscription",
+                    "constraints not satisfiable: clusterserviceversion {} exists and is not referenced by a \
+                     subscription",
                     orphan.name()
                 );
                 return Err(("ConstraintsNotSatisfiable", message));
@@ -217,12 +221,21 @@ async fn install(
 ) -> Result<Value> {
     let (namespace, csv) = (subscription.namespace(), package.csv(version));
     let is_manual = subscription.spec.install_plan_approval == "Manual";
-    let spec = json!({"approval": if is_manual { "Manual" } else { "Automatic" }, "approved": !is_manual, "clusterServiceVersionNames": [csv]});
+    let spec = json!({
+        "approval": if is_manual { "Manual" } else { "Automatic" },
+        "approved": !is_manual,
+        "clusterServiceVersionNames": [csv],
+    });
     let name = format!("install-{}-{}", &subscription.uid()[..5], version.replace('.', "-"));
     let plan: InstallPlan =
         ensure(&task.kube, owned_by(subscription, object::<InstallPlan>(namespace, &name, json!({"spec": spec}))))
             .await?;
-    let mut status = json!({"state": "UpgradePending", "currentCSV": csv, "installPlanRef": {"name": name, "namespace": namespace}, "conditions": []});
+    let mut status = json!({
+        "state": "UpgradePending",
+        "currentCSV": csv,
+        "installPlanRef": {"name": name, "namespace": namespace},
+        "conditions": [],
+    });
     // The CSV must not exist before the Subscription refers to it.
     let is_installing = plan.spec.approved && subscription.status.current_csv == csv;
     if is_installing {
@@ -237,8 +250,14 @@ async fn install(
             "displayName": format!("A model of {}", package.name),
             "version": version,
             "replaces": csvs.iter().map(Kind::name).find(|old| *old == subscription.status.installed_csv),
-            "installModes": [{"type": "OwnNamespace", "supported": !package.needs_all_namespaces}, {"type": "AllNamespaces", "supported": package.needs_all_namespaces}],
-            "install": {"strategy": "deployment", "spec": {"deployments": [{"name": package.deployment, "spec": operator["spec"]}]}},
+            "installModes": [
+                {"type": "OwnNamespace", "supported": !package.needs_all_namespaces},
+                {"type": "AllNamespaces", "supported": package.needs_all_namespaces},
+            ],
+            "install": {
+                "strategy": "deployment",
+                "spec": {"deployments": [{"name": package.deployment, "spec": operator["spec"]}]},
+            },
         });
         ensure::<ClusterServiceVersion>(
             &task.kube,

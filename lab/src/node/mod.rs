@@ -53,8 +53,17 @@ async fn register(lab: &Lab, name: &str, kubelet_port: u16) -> Result<()> {
 /// plane has no node controller.
 async fn renew_lease(lab: Arc<Lab>) {
     while lab.options.host.is_some() {
-        let spec = json!({"holderIdentity": NODE_NAME, "leaseDurationSeconds": 40, "renewTime": format!("{:.6}", jiff::Timestamp::now())});
-        let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": NODE_NAME, "namespace": "kube-node-lease"}, "spec": spec});
+        let spec = json!({
+            "holderIdentity": NODE_NAME,
+            "leaseDurationSeconds": 40,
+            "renewTime": format!("{:.6}", jiff::Timestamp::now()),
+        });
+        let lease = json!({
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {"name": NODE_NAME, "namespace": "kube-node-lease"},
+            "spec": spec,
+        });
         if let Err(error) = lab.kube.apply(&lease).await {
             eprintln!("{error}");
         }

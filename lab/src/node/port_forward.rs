@@ -63,7 +63,9 @@ async fn carry(mut socket: WebSocket, task: &Task, port: u16) -> anyhow::Result<
                         length => socket.send(message(DATA_CHANNEL, &buffer[..length])).await?,
                     },
                     received = socket.recv() => match received.transpose()? {
-                        Some(Message::Binary(bytes)) if bytes.first() == Some(&DATA_CHANNEL) => pod.write_all(&bytes[1..]).await?,
+                        Some(Message::Binary(bytes)) if bytes.first() == Some(&DATA_CHANNEL) => {
+                            pod.write_all(&bytes[1..]).await?;
+                        }
                         None | Some(Message::Close(_)) => return Ok(()),
                         Some(_) => {}
                     },

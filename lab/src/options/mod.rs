@@ -37,12 +37,12 @@ pub(crate) struct Options {
     pub(crate) attached: Attachments,
     pub(crate) real: real::Components,
     pub(crate) modelled: ModelledComponents,
-    pub(crate) host: Option<Host>,
+    pub(crate) host: Option<HostCluster>,
 }
 
 /// An existing cluster that the lab uses in place of a control plane of its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Host {
+pub(crate) struct HostCluster {
     pub(crate) kubeconfig: String,
     /// An address of this machine that the cluster's API server can reach.
     pub(crate) address: IpAddr,

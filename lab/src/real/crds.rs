@@ -58,7 +58,8 @@ pub(super) async fn last_resort(config: &Config, preset: &Preset, has_printer: b
             let printer = preset.programs.iter().find(|program| program.role == Role::PrintsCrds);
             let printer = printer.map_or("", |program| program.name);
             bail!(
-                "its programs cannot run without their CRDs: put those in the folder's crds/, or put {printer} in the folder"
+                "its programs cannot run without their CRDs: put those in the folder's crds/, or put {printer} in \
+                 the folder"
             )
         }
         Crds::Release(urls) => {

@@ -28,7 +28,13 @@ pub(crate) fn owned_by<K: Kind>(owner: &K, mut object: Value) -> Value {
 }
 
 pub(crate) fn owner_reference<K: Kind>(owner: &K) -> Value {
-    json!({"apiVersion": K::RESOURCE.api_version(), "kind": K::RESOURCE.kind, "name": owner.name(), "uid": owner.uid(), "controller": true})
+    json!({
+        "apiVersion": K::RESOURCE.api_version(),
+        "kind": K::RESOURCE.kind,
+        "name": owner.name(),
+        "uid": owner.uid(),
+        "controller": true,
+    })
 }
 
 /// The spec of a pod on the lab's Node that runs a model. `container` adds to its one container.
@@ -176,7 +182,16 @@ pub(crate) async fn emit<K: Kind>(kube: &CachedClient, about: &K, level: &str, r
     let mut involved = owner_reference(about);
     involved.as_object_mut().map(|fields| fields.remove("controller"));
     involved["namespace"] = about.namespace().into();
-    let body = json!({"involvedObject": involved, "type": level, "reason": reason, "message": message, "count": 1, "firstTimestamp": now(), "lastTimestamp": now(), "source": {"component": "bootproof-model"}});
+    let body = json!({
+        "involvedObject": involved,
+        "type": level,
+        "reason": reason,
+        "message": message,
+        "count": 1,
+        "firstTimestamp": now(),
+        "lastTimestamp": now(),
+        "source": {"component": "bootproof-model"},
+    });
     let _ = kube
         .create(&object::<Event>(about.namespace(), &format!("{}.{:x}", about.name(), fastrand::u64(..)), body))
         .await;

@@ -40,11 +40,13 @@ pub async fn start(programs: &Programs) -> Result<f64> {
     let _etcd = start(
         &programs.etcd,
         format!(
-            "--listen-client-urls=http://127.0.0.1:{etcd} --advertise-client-urls=http://127.0.0.1:{etcd} --listen-peer-urls=http://127.0.0.1:{peer}"
+            "--listen-client-urls=http://127.0.0.1:{etcd} --advertise-client-urls=http://127.0.0.1:{etcd} \
+             --listen-peer-urls=http://127.0.0.1:{peer}"
         ),
     )?;
     let flags = format!(
-        "--etcd-servers=http://127.0.0.1:{etcd} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={api} --endpoint-reconciler-type=none \
+        "--etcd-servers=http://127.0.0.1:{etcd} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
+         --secure-port={api} --endpoint-reconciler-type=none \
          --cert-dir=. --token-auth-file=tokens --authorization-mode=RBAC --service-cluster-ip-range=127.96.0.0/16 \
          --service-account-issuer=benchmark --service-account-key-file=public --service-account-signing-key-file=key"
     );

@@ -127,7 +127,7 @@ fn idle_requests(bench: &Bench) -> Result<()> {
         .lines()
         .filter(|line| line.contains("requesting"));
     let (renewals, others): (Vec<_>, Vec<_>) = requests.partition(|line| line.contains("watch=true"));
-    // With no renewal in a minute, the log would not be showing requests at all.
+    // Watches are renewed within a minute, so a count of 0 means that the log does not show requests.
     row(
         "API requests while waiting 60 s",
         &format!("{}, and {} watch renewals", others.len(), renewals.len()),

@@ -61,7 +61,7 @@ impl Bench {
         Ok((written - signalled).as_secs_f64())
     }
 
-    /// What does not pass has no time.
+    /// Fails unless the command passed, since the time of a failed run means nothing.
     pub fn run(&self, arguments: &str, variables: &[(&str, &str)]) -> Result<Measured> {
         let mut command = self.command(arguments)?;
         command.envs(variables.iter().copied());

@@ -27,7 +27,11 @@ const NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-node-lease"];
 const WRITES: usize = 1000;
 
 async fn write(cx: &Context, namespace: &str, count: usize) -> Outcome {
-    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": namespace, "name": NAME, "labels": {"count": count.to_string()}}});
+    let object = json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"namespace": namespace, "name": NAME, "labels": {"count": count.to_string()}},
+    });
     Ok(cx.kube().apply(&object).await.map(drop)?)
 }
 
@@ -55,7 +59,7 @@ async fn latency(cx: &Context) -> Outcome {
     .map_err(Failure::error)?;
     let mut lines = cx.kube().client().request_stream(request).await.map_err(Failure::error)?.lines().boxed();
     let (mut asserted, mut watched, mut waited) = (Vec::new(), Vec::new(), Vec::new());
-    // Each write meets an idle machine.
+    // Pause, so that the machine is idle at each write.
     let pause = || tokio::time::sleep(Duration::from_millis(10));
     for round in 0..300 {
         pause().await;
@@ -87,7 +91,7 @@ async fn latency(cx: &Context) -> Outcome {
             .stdout(Stdio::piped())
             .spawn()
             .map_err(Failure::error)?;
-        // Its start is not counted, and nor is its exit.
+        // The time does not include kubectl's start or its exit.
         tokio::time::sleep(Duration::from_millis(500)).await;
         let mut output = child.stdout.take().ok_or_else(|| Failure::error("no pipe"))?;
         let met = async { tokio::io::AsyncReadExt::read_u8(&mut output).await.map(drop).map_err(Failure::error) };
@@ -145,7 +149,7 @@ async fn fleeting(cx: &Context) -> Outcome {
     Ok(())
 }
 
-/// Waits for a minute for what does not come, with every watch of a joined fleet open.
+/// Waits idly for a minute, with every watch of a joined fleet open.
 async fn idle(cx: &Context) -> Outcome {
     cx.wait_for_joined_hosts().await?;
     cx.watch::<ConfigMap>("default").await?;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::support::{Background, Ended, Sandbox, wait_until};
 
 pub const LOGIN: &str = "tester:correct-horse";
-/// That login as the registry stores it, hashed with bcrypt at its lowest cost.
+/// [`LOGIN`] as the registry stores it, hashed with bcrypt at its lowest cost.
 const HTPASSWD: &str = "tester:$2b$04$YjRIQtvhOKqwnlp6OYGR5.UOO4UIJ6191ZnP.tdFx2NfK2FuyjUzK";
 /// A name in the registry's certificate, which only a [`Relay::proxy`] can reach.
 pub const PUBLIC_NAME: &str = "registry.example.test";
@@ -83,7 +83,7 @@ impl Registry {
     }
 }
 
-/// An image in the making, in an OCI layout.
+/// An image that is being built, in an OCI layout.
 pub struct Image(Sandbox);
 
 impl Image {
@@ -135,7 +135,7 @@ impl Relay {
         Self::start(registry, true, u64::MAX)
     }
 
-    /// Stands for the registry, and closes each connection once it has answered with so many bytes.
+    /// A relay to the registry that closes each connection after the given number of bytes of the answer.
     pub fn cutting(registry: &Registry, bytes: u64) -> Self {
         Self::start(registry, false, bytes)
     }

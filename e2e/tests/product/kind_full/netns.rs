@@ -46,7 +46,7 @@ impl Netns {
         self.0.0.id()
     }
 
-    /// The words that run a program in here.
+    /// The command that runs a program in this namespace.
     pub fn entry(&self) -> String {
         format!("nsenter --target {} --user --net --mount --preserve-credentials", self.pid())
     }
@@ -74,7 +74,7 @@ impl Netns {
         serde_json::from_str(&Ended::from(plugin.wait_with_output().unwrap()).exits(0).stdout).unwrap()
     }
 
-    /// Makes the C library in here ask `server`.
+    /// Makes `server` the DNS resolver of this namespace.
     pub fn use_resolver(&self, server: &str) {
         // Where /etc/resolv.conf is a link into /run, its target has to be made anew.
         self.run(&format!(
@@ -91,7 +91,7 @@ impl Netns {
         start_until(self.command("python3").args([script, name, &port.to_string()]), "listening")
     }
 
-    /// What a server answers over plain HTTP, or else curl's complaint.
+    /// What a server answers over plain HTTP, or else curl's error.
     pub fn fetch(&self, host: &str, port: u16) -> String {
         let mut curl = self.command("curl");
         curl.args(["--disable", "--silent", "--show-error", "--noproxy", "*", "--max-time", "30"]);

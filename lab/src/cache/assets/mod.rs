@@ -61,7 +61,8 @@ impl Programs {
     pub(crate) fn check() -> Result<()> {
         if let Some(folder) = assets_folder().filter(|folder| !folder.is_dir()) {
             bail!(
-                "{ASSETS_VARIABLE} names {}, which is not a folder: correct it, or unset it to let bootproof download etcd and Kubernetes",
+                "{ASSETS_VARIABLE} names {}, which is not a folder: correct it, or unset it to let bootproof \
+                 download etcd and Kubernetes",
                 folder.display()
             );
         }
@@ -71,7 +72,8 @@ impl Programs {
             .collect();
         if !missing.is_empty() && !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
             bail!(
-                "bootproof has pinned downloads only for Linux on x86-64: put {} in a folder, and name it in {ASSETS_VARIABLE}",
+                "bootproof has pinned downloads only for Linux on x86-64: put {} in a folder, and name it in \
+                 {ASSETS_VARIABLE}",
                 missing.join(", ")
             );
         }

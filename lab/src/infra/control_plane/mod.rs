@@ -185,8 +185,21 @@ pub(crate) fn kubeconfig(name: &str, port: u16, authority: &Authority, user: &Id
         "kind": "Config",
         "current-context": name,
         "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-        "clusters": [{"name": name, "cluster": {"server": format!("https://{LOOPBACK}:{port}"), "certificate-authority-data": encode(&authority.pem())}}],
-        "users": [{"name": name, "user": {"client-certificate-data": encode(&user.certificate), "client-key-data": encode(&user.key)}}],
+        "clusters": [
+            {
+                "name": name,
+                "cluster": {
+                    "server": format!("https://{LOOPBACK}:{port}"),
+                    "certificate-authority-data": encode(&authority.pem()),
+                },
+            },
+        ],
+        "users": [
+            {
+                "name": name,
+                "user": {"client-certificate-data": encode(&user.certificate), "client-key-data": encode(&user.key)},
+            },
+        ],
     });
     format!("{config:#}\n")
 }

@@ -58,7 +58,7 @@ impl Process {
             }
         };
         let in_time = tokio::select! {
-            error = self.ended() => return Err(error),
+            error = self.wait_for_end() => return Err(error),
             in_time = tokio::time::timeout(READY_WITHIN, ready) => in_time,
         };
         in_time.map_err(|_| {
@@ -69,14 +69,14 @@ impl Process {
     /// Restarts the process whenever it ends, as a kubelet would. Returns only if a restart fails.
     pub(crate) async fn keep_running(mut self) -> Result<()> {
         loop {
-            eprintln!("{:#}", self.ended().await);
+            eprintln!("{:#}", self.wait_for_end().await);
             tokio::time::sleep(RESTART_AFTER).await;
             self.child = Self::start(&self.program, &self.flags, &self.log)?.child;
         }
     }
 
     /// Waits for the process to end, which is always a failure.
-    pub(crate) async fn ended(&mut self) -> anyhow::Error {
+    pub(crate) async fn wait_for_end(&mut self) -> anyhow::Error {
         let status = self.child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
         anyhow!("{} ended ({status}):\n{}", self.program.display(), tail(&self.log))
     }

@@ -40,7 +40,8 @@ impl Mount {
     }
 }
 
-/// Builds a root at `mount_point` from `base` and `mounts`, without the folder `hidden`, and moves this process into it.
+/// Builds a root at `mount_point` from `base` and `mounts`, without the folder `hidden`, and moves this process
+/// into it.
 pub(super) fn enter(base: &Path, mounts: &[Mount], hidden: &Path, program: &Path, mount_point: &Path) -> Result<()> {
     make_mounts_private()?;
     mount_tmpfs(mount_point)?;

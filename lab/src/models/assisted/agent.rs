@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::transition::{Facts, Step, after_discovery_boot, enter_stage, next_step};
 use super::validations::VARIABLE;
-use super::{Database, Host, Service, conditions, joining, registration};
+use super::{Database, HostRecord, Service, conditions, joining, registration};
 use crate::Fault;
 use crate::infra::guest_network::{DISK_ID, DISK_PATH, Ignition, without_prefix_length};
 use crate::options::obstacle::Obstacle;
@@ -94,7 +94,7 @@ async fn is_ignition_built(service: &Service, agent: &Agent) -> Result<bool> {
 }
 
 /// Takes the Agent's next step, and returns the patch for its status.
-async fn step(service: &Service, agent: &Agent, host: &Host) -> Result<Value> {
+async fn step(service: &Service, agent: &Agent, host: &HostRecord) -> Result<Value> {
     let task = &service.task;
     let overrides = task.kube.get::<ConfigMap>(task.namespace(), task.env("OVERRIDES")).await?;
     let requirements =

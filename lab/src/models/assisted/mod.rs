@@ -36,7 +36,7 @@ use crate::runtime::webhook::{self, Denial};
 
 /// The hosts, by Agent name. They outlast the pod, as upstream's database does.
 #[derive(Default)]
-struct Database(Mutex<HashMap<String, Host>>);
+struct Database(Mutex<HashMap<String, HostRecord>>);
 
 struct Service {
     task: Task,
@@ -48,7 +48,7 @@ struct Service {
 
 /// The latest boot of the discovery ISO on a host.
 #[derive(Clone)]
-struct Host {
+struct HostRecord {
     guest: Arc<Guest>,
     /// The static address from an NMStateConfig in the ISO, with its prefix length.
     address: Option<String>,

@@ -9,13 +9,13 @@ use bootproof_harness::api::assisted::{ARCHITECTURE_LABEL, Agent, INFRA_ENV_LABE
 use serde_json::{Value, json};
 
 use super::infra_env::find_by_tag;
-use super::{Database, Host, Service};
+use super::{Database, HostRecord, Service};
 use crate::Fault;
 use crate::infra::guest_network::{CARD_NAME, DISK_ID, DISK_NAME, DISK_PATH, Guest};
 use crate::runtime::objects::{ensure, object, owned_by};
 
 pub(super) async fn register(service: Arc<Service>, guest: Arc<Guest>) {
-    if service.task.has(Fault::NoAgent) || !guest.starts_discovery_agent().await {
+    if service.task.has(Fault::NoAgent) || !guest.wait_for_discovery_agent().await {
         return;
     }
     while !guest.state().is_gone {
@@ -28,7 +28,7 @@ pub(super) async fn register(service: Arc<Service>, guest: Arc<Guest>) {
                     .shared::<Database>()
                     .0
                     .lock()
-                    .insert(name.clone(), Host { guest, address, is_recorded: false });
+                    .insert(name.clone(), HostRecord { guest, address, is_recorded: false });
                 return drop(service.registered.unbounded_send(name));
             }
             Err(error) => service.task.log(format_args!("cannot register {}: {error:#}", guest.mac)),
@@ -72,7 +72,7 @@ async fn static_address(service: &Service, infra_env: &InfraEnv, mac: &str) -> R
 }
 
 /// The Agent's inventory, from the hardware that the guest found.
-pub(super) fn inventory(service: &Service, host: &Host) -> Value {
+pub(super) fn inventory(service: &Service, host: &HostRecord) -> Value {
     let (guest, hardware, guest_network) = (&host.guest, &host.guest.hardware, &service.task.guest_network);
     let disk = |bytes| {
         json!({

@@ -57,7 +57,8 @@ pub(super) fn describe(vm: &VirtualMachine, bmc: &VirtualMachineBmc) -> Value {
             Some("Oneshot") => "Once",
             Some(_) => "Continuous",
         },
-        "BootSourceOverrideMode": if vm.spec.template.spec.domain.firmware.bootloader.efi.is_some() { "UEFI" } else { "Legacy" },
+        "BootSourceOverrideMode":
+            if vm.spec.template.spec.domain.firmware.bootloader.efi.is_some() { "UEFI" } else { "Legacy" },
     })
 }
 

@@ -27,7 +27,10 @@ pub(super) async fn insert(bmc: &Bmc, image: &str) -> Result<()> {
     let size = size_of(bmc, image).await.context("failed to get the size of the image")?;
     let mut body = json!({
         "metadata": {"annotations": if bmc.is_0_7() { json!({}) } else { json!({BIND_AT_ONCE: ""}) }},
-        "spec": {"source": {"http": {"url": image}}, "storage": {"resources": {"requests": {"storage": size.to_string()}}}},
+        "spec": {
+            "source": {"http": {"url": image}},
+            "storage": {"resources": {"requests": {"storage": size.to_string()}}},
+        },
     });
     if let Some(class) = bmc.object().await?.json.pointer("/spec/redfish/virtualMedia/storage/storageClassName")
         && !bmc.is_0_7()

@@ -87,7 +87,11 @@ async fn reconcile(task: Task, bmc: VirtualMachineBmc) -> Result<Action> {
     let (name, labels) = (service_name(vm), json!({NAME_LABEL: bmc.name(), "kubevirt.io/vm-name": vm}));
     let (has_vm, has_secret) = references(&task, &bmc).await?;
     if has_vm && has_secret {
-        let container = json!({"name": "virtbmc", "env": env([("BMC", bmc.name())]), "ports": [{"name": REDFISH_PORT, "containerPort": CONTAINER_PORT}]});
+        let container = json!({
+            "name": "virtbmc",
+            "env": env([("BMC", bmc.name())]),
+            "ports": [{"name": REDFISH_PORT, "containerPort": CONTAINER_PORT}],
+        });
         let mut server = deployment(namespace, &name, Program::Virtbmc, task.version(), container);
         server["spec"]["selector"]["matchLabels"] = labels.clone();
         server["spec"]["template"]["metadata"]["labels"] = labels.clone();
@@ -111,7 +115,10 @@ async fn reconcile(task: Task, bmc: VirtualMachineBmc) -> Result<Action> {
         // This condition says only that the Service has an address.
         (if is_0_7 { "Ready" } else { "ServiceReady" }, true, "ServiceReady", ""),
     ];
-    let status = json!({"clusterIP": service.spec.and_then(|spec| spec.cluster_ip), "conditions": conditions(&bmc.status.conditions, states)});
+    let status = json!({
+        "clusterIP": service.spec.and_then(|spec| spec.cluster_ip),
+        "conditions": conditions(&bmc.status.conditions, states),
+    });
     set_status(kube, &bmc, status).await?;
     done()
 }

@@ -58,7 +58,10 @@ pub(super) async fn system(State(bmc): State<Arc<Bmc>>) -> Answer<Json<Value>> {
     let (vm, object) = tokio::try_join!(bmc.machine(), bmc.object())?;
     bmc.reads_since_off.lock().iter_mut().for_each(|reads| *reads += 1);
     let is_on = vm.status.ready && !bmc.task.has(Fault::BmcWrongPowerState);
-    let reset = json!({"target": format!("{SYSTEM}/Actions/ComputerSystem.Reset"), "ResetType@Redfish.AllowableValues": power::SUPPORTED});
+    let reset = json!({
+        "target": format!("{SYSTEM}/Actions/ComputerSystem.Reset"),
+        "ResetType@Redfish.AllowableValues": power::SUPPORTED,
+    });
     let mut boot = if bmc.is_0_7() { super::release_0_7::describe_boot(&bmc) } else { boot::describe(&vm, &object) };
     if bmc.task.has(Fault::BmcAlwaysLegacy) {
         boot["BootSourceOverrideMode"] = "Legacy".into();
@@ -98,6 +101,9 @@ pub(super) async fn tray(State(bmc): State<Arc<Bmc>>) -> Json<Value> {
         "Inserted": image.is_some(),
         "ConnectedVia": if image.is_some() { "URI" } else { "NotConnected" },
         "Image": image.unwrap_or_default(),
-        "Actions": {"#VirtualMedia.InsertMedia": action("InsertMedia"), "#VirtualMedia.EjectMedia": action("EjectMedia")},
+        "Actions": {
+            "#VirtualMedia.InsertMedia": action("InsertMedia"),
+            "#VirtualMedia.EjectMedia": action("EjectMedia"),
+        },
     }))
 }

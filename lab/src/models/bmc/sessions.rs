@@ -63,7 +63,11 @@ pub(super) async fn close(State(bmc): State<Arc<Bmc>>, Path(id): Path<String>) -
 }
 
 fn describe(bmc: &Bmc, id: &str) -> Json<Value> {
-    Json(
-        json!({"@odata.id": format!("{COLLECTION}/{id}"), "@odata.type": "#Session.v1_7_1.Session", "Id": id, "Name": "User Session", "UserName": bmc.sessions.username}),
-    )
+    Json(json!({
+        "@odata.id": format!("{COLLECTION}/{id}"),
+        "@odata.type": "#Session.v1_7_1.Session",
+        "Id": id,
+        "Name": "User Session",
+        "UserName": bmc.sessions.username,
+    }))
 }

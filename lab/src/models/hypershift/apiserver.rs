@@ -49,7 +49,7 @@ pub(crate) async fn run(task: Task) -> Result<()> {
     tokio::select! {
             ended = task.guest_network.each_boot(run_kubelet) => ended,
     ended = super::workloads::run(&task, &control_plane, server.kube.clone(), &server.folder) => ended,
-            error = server.process.ended() => Err(error),
+            error = server.process.wait_for_end() => Err(error),
         }
 }
 

@@ -72,8 +72,8 @@ async fn deployments(task: &Task, hosted: &CachedClient, folder: &Path) -> Resul
     let (mut manager, mut scheduler) =
         (start_controller_manager(&task.options, folder)?, start_scheduler(&task.options, folder)?);
     tokio::select! {
-        error = manager.ended() => Err(error),
-        error = scheduler.ended() => Err(error),
+        error = manager.wait_for_end() => Err(error),
+        error = scheduler.wait_for_end() => Err(error),
         () = run_pods(task, hosted) => Ok(()),
     }
 }
@@ -105,7 +105,16 @@ fn status(pod: &Pod, runs: bool) -> serde_json::Value {
         json!({"waiting": {"reason": "ImagePullBackOff"}})
     };
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
-    let describe = |Container { name, image, .. }: &Container| json!({"name": name, "image": image, "imageID": "", "ready": runs, "restartCount": 0, "state": state});
+    let describe = |Container { name, image, .. }: &Container| {
+        json!({
+            "name": name,
+            "image": image,
+            "imageID": "",
+            "ready": runs,
+            "restartCount": 0,
+            "state": state,
+        })
+    };
     let containers: Vec<_> = containers.map(describe).collect();
     let ready = json!([{"type": "Ready", "status": if runs { "True" } else { "False" }, "lastTransitionTime": now()}]);
     json!({"phase": if runs { "Running" } else { "Pending" }, "conditions": ready, "containerStatuses": containers})

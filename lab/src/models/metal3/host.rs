@@ -27,7 +27,7 @@ const SECRET_FINALIZER: &str = "baremetalhost.metal3.io/secret";
 const RETRY_UNIT: Duration = Duration::from_millis(250);
 const SETTLE_FOR: Duration = Duration::from_secs(5);
 
-struct Host<'a> {
+struct Reconciler<'a> {
     ironic: &'a Ironic,
     host: &'a BareMetalHost,
 }
@@ -37,7 +37,7 @@ pub(super) async fn reconcile(ironic: Arc<Ironic>, host: BareMetalHost) -> Resul
         if host.is_deleting() && ironic.task.has(Fault::BmcDeletedFirst) {
             ironic.task.kube.delete::<VirtualMachineBmc>(host.namespace(), host.name()).await?;
         }
-        Host { ironic: &ironic, host: &host }.advance().await?;
+        Reconciler { ironic: &ironic, host: &host }.advance().await?;
     }
     if is_settling(&host) { Ok(Action::requeue(SETTLE_FOR)) } else { done() }
 }
@@ -53,7 +53,7 @@ fn is_settling(host: &BareMetalHost) -> bool {
         && entered.is_some_and(|entered| jiff::Timestamp::now() < entered + SETTLE_FOR)
 }
 
-impl Host<'_> {
+impl Reconciler<'_> {
     async fn advance(&self) -> Result<()> {
         let (host, task) = (self.host, &self.ironic.task);
         let facts = Facts {

@@ -79,7 +79,7 @@ async fn run(task: Task) -> Result<()> {
     task.log("stand-ins play the image service, the admission webhook, and the agent and installer of each host");
     task.set_ready();
     tokio::select! {
-        error = processes.first_end() => Err(error),
+        error = processes.wait_for_first_end() => Err(error),
         ended = run_host_agents(&task, &images) => ended,
     }
 }

@@ -51,5 +51,5 @@ async fn run(task: Task) -> Result<()> {
         .ready("http://{address}:{port:health}/readyz");
     processes.start(provider).await?;
     task.set_ready();
-    Err(processes.first_end().await)
+    Err(processes.wait_for_first_end().await)
 }

@@ -60,7 +60,7 @@ async fn run(task: Task) -> Result<()> {
     processes.start(controller).await?;
     let _webhook = cdi::admission::register(&task).await?;
     task.set_ready();
-    Err(processes.first_end().await)
+    Err(processes.wait_for_first_end().await)
 }
 
 /// Makes an RSA key for clone tokens with openssl. The controller does not start without it, and the lab's TLS library

@@ -131,7 +131,7 @@ async fn run_operator(task: Task) -> Result<()> {
     processes.start(operator).await?;
     task.set_ready();
     tokio::select! {
-        error = processes.first_end() => Err(error),
+        error = processes.wait_for_first_end() => Err(error),
         ended = registry => ended,
     }
 }
@@ -149,7 +149,7 @@ async fn run_manager(task: Task) -> Result<()> {
         .ready("http://{address}:{port:health}/readyz");
     processes.start(manager).await?;
     task.set_ready();
-    Err(processes.first_end().await)
+    Err(processes.wait_for_first_end().await)
 }
 
 fn write_serving_certificate(task: &Task, processes: &Processes) -> Result<()> {

@@ -110,11 +110,11 @@ async fn run_api(task: Task) -> Result<()> {
     let address = processes.fill("{address}:{port:https}")?.parse()?;
     virt_operator::register_webhooks(&task, address).await?;
     tokio::select! {
-        error = processes.first_end() => return Err(error),
+        error = processes.wait_for_first_end() => return Err(error),
         registered = aggregate(&task, address) => registered?,
     }
     task.set_ready();
-    Err(processes.first_end().await)
+    Err(processes.wait_for_first_end().await)
 }
 
 async fn run_controller(task: Task) -> Result<()> {
@@ -128,5 +128,5 @@ async fn run_controller(task: Task) -> Result<()> {
         .ready("https://{address}:{port:https}/leader");
     processes.start(controller).await?;
     task.set_ready();
-    Err(processes.first_end().await)
+    Err(processes.wait_for_first_end().await)
 }

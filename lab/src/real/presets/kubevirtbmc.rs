@@ -74,7 +74,7 @@ async fn run_controller(task: Task) -> Result<()> {
     // The mutating webhook changes nothing, so it is left out.
     webhook::configure(&task, "vvirtualmachinebmc-v1beta1.kb.io", VirtualMachineBmc::RESOURCE, &url).await?;
     task.set_ready();
-    Err(processes.first_end().await)
+    Err(processes.wait_for_first_end().await)
 }
 
 /// Runs virtbmc with the arguments and variables that the controller gave its pod, but on ports of its own.
@@ -94,7 +94,7 @@ async fn run_bmc(task: Task) -> Result<()> {
     processes.start(bmc).await?;
     task.network.publish(&task.pod, port.container_port, processes.fill("{address}:{port:redfish}")?.parse()?);
     task.set_ready();
-    Err(processes.first_end().await)
+    Err(processes.wait_for_first_end().await)
 }
 
 /// Adds flags that override the pod's own. They go before the last two arguments, which name the VM.

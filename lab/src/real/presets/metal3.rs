@@ -77,7 +77,7 @@ async fn run(task: Task) -> Result<()> {
     task.set_ready();
     let ironic = processes.fill(IRONIC_URL)?;
     tokio::select! {
-        error = processes.first_end() => Err(error),
+        error = processes.wait_for_first_end() => Err(error),
         ended = ramdisk::serve(&task, ironic) => ended,
     }
 }

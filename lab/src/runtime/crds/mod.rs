@@ -74,7 +74,8 @@ fn define(resource: &Resource, short_names: &[&str], schema: Value) -> Value {
                 "name": resource.version,
                 "served": true,
                 "storage": true,
-                "subresources": if resource.status == StatusWrite::Subresource { json!({"status": {}}) } else { json!({}) },
+                "subresources":
+                    if resource.status == StatusWrite::Subresource { json!({"status": {}}) } else { json!({}) },
                 "additionalPrinterColumns": columns(resource.kind),
                 "schema": {"openAPIV3Schema": schema},
             }],
@@ -95,7 +96,11 @@ fn structural(schema: &Value) -> Value {
                 .into_iter()
                 .flatten()
                 .map(|(name, property)| (name.clone(), structural(property)));
-            json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": Value::Object(properties.collect())})
+            json!({
+                "type": "object",
+                "x-kubernetes-preserve-unknown-fields": true,
+                "properties": Value::Object(properties.collect()),
+            })
         }
         Some(scalar) => json!({"type": scalar}),
         None => json!({"x-kubernetes-int-or-string": true}),

@@ -10,7 +10,7 @@ use crate::infra::guest_network::Guest;
 use crate::runtime::Task;
 
 /// One boot of a discovery ISO.
-pub(super) struct Host<'a> {
+pub(super) struct DiscoveryHost<'a> {
     pub(super) task: &'a Task,
     pub(super) guest: &'a Guest,
     pub(super) image: &'a Content,
@@ -18,7 +18,7 @@ pub(super) struct Host<'a> {
     service: Client,
 }
 
-impl<'a> Host<'a> {
+impl<'a> DiscoveryHost<'a> {
     pub(super) fn new(task: &'a Task, guest: &'a Guest, image: &'a Content) -> Result<Self> {
         let id = guest.hardware.uuid.as_deref().context("the guest has no system UUID")?;
         Ok(Self { task, guest, image, id, service: Client::new(&image.agent.service_url)? })

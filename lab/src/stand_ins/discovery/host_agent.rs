@@ -11,7 +11,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::client::Refusal;
-use super::host::Host;
+use super::host::DiscoveryHost;
 use super::image_service::Content;
 use super::installer;
 use crate::infra::guest_network::{CARD_NAME, DISK_ID, DISK_NAME, DISK_PATH, GATEWAY, Guest};
@@ -33,7 +33,7 @@ pub(super) async fn run(task: &Task, guest: &Guest, image: &Content) {
 }
 
 async fn register_and_follow(task: &Task, guest: &Guest, image: &Content) -> Result<()> {
-    let host = Host::new(task, guest, image)?;
+    let host = DiscoveryHost::new(task, guest, image)?;
     let path = format!("infra-envs/{}/hosts", image.agent.infra_env_id);
     loop {
         let registration = json!({"host_id": host.id, "discovery_agent_version": image.agent.version});
@@ -51,7 +51,7 @@ pub(super) enum Next {
     Stop,
 }
 
-impl Host<'_> {
+impl DiscoveryHost<'_> {
     /// Carries out the service's instructions.
     pub(super) async fn follow_instructions(&self) -> Result<Next> {
         // The service repeats its questions on every poll. Each answer is sent once, since repeats would only load the

@@ -14,7 +14,7 @@ use http::Method;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::host::Host;
+use super::host::DiscoveryHost;
 use super::ignition;
 use crate::infra::guest_network::{DISK_ID, DISK_PATH, Ignition, without_prefix_length};
 use crate::runtime::Task;
@@ -54,14 +54,14 @@ async fn control_plane_serving(task: &Task, url: &str, headers: &Value) -> Resul
 }
 
 /// Installs, reports each stage, and leaves the discovery system.
-pub(super) async fn install(host: &Host<'_>, request: &Value) -> Result<()> {
+pub(super) async fn install(host: &DiscoveryHost<'_>, request: &Value) -> Result<()> {
     match write_disk(host, request).await {
         Ok(()) => report(host, "Rebooting", "").await.map(|()| host.guest.leave_installer()),
         Err(error) => report(host, "Failed", &format!("{error:#}")).await,
     }
 }
 
-async fn write_disk(host: &Host<'_>, request: &Value) -> Result<()> {
+async fn write_disk(host: &DiscoveryHost<'_>, request: &Value) -> Result<()> {
     report(host, "Starting installation", "worker").await?;
     let device = request["boot_device"].as_str().unwrap_or_default();
     ensure!([DISK_ID, DISK_PATH].contains(&device), "the host has no disk {device:?}");
@@ -89,7 +89,7 @@ async fn write_disk(host: &Host<'_>, request: &Value) -> Result<()> {
     Ok(())
 }
 
-async fn report(host: &Host<'_>, stage: &str, info: &str) -> Result<()> {
+async fn report(host: &DiscoveryHost<'_>, stage: &str, info: &str) -> Result<()> {
     let progress = json!({"current_stage": stage, "progress_info": info});
     tokio::time::sleep(STAGE_LASTS).await;
     host.call(Method::PUT, &host.path("progress"), Some(&progress)).await.map(drop)

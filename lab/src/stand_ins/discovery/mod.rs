@@ -25,7 +25,9 @@ pub(crate) async fn run_host_agents(task: &Task, images: &ImageService) -> Resul
             let agent = async {
                 match image {
                     Some(_) if guest.boot.installed => reclaim::run(&task, &guest).await,
-                    Some(image) if guest.starts_discovery_agent().await => host_agent::run(&task, &guest, &image).await,
+                    Some(image) if guest.wait_for_discovery_agent().await => {
+                        host_agent::run(&task, &guest, &image).await
+                    }
                     _ => {}
                 }
             };

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use bootproof_harness::api::builtin::{Secret, secret_text};
 use serde_json::Value;
 
-use super::host::Host;
+use super::host::DiscoveryHost;
 use super::host_agent::POLL_EVERY;
 use super::ignition::AgentUnit;
 use super::image_service::Content;
@@ -53,6 +53,6 @@ async fn try_once(task: &Task, guest: &Guest) -> Result<bool> {
     // A hosted cluster of the lab may run no garbage collector, which would remove the DaemonSet with its Node.
     hosted.call_once(http::Method::DELETE, &path, None).await?;
     let content = Content { agent, static_addresses: Default::default() };
-    Host::new(task, guest, &content)?.follow_instructions().await?;
+    DiscoveryHost::new(task, guest, &content)?.follow_instructions().await?;
     Ok(true)
 }

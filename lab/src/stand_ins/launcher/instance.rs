@@ -49,7 +49,7 @@ impl Instance {
     }
 
     /// Waits until the VMI may have changed, or until a failed write should be tried again.
-    pub(super) async fn changed(&mut self) {
+    pub(super) async fn wait_for_change(&mut self) {
         tokio::select! {
             _ = self.changes.get_mut().next() => {}
             () = tokio::time::sleep(RETRY_AFTER), if self.must_retry => {}
@@ -121,7 +121,7 @@ impl Instance {
             if self.write(&vmi, status).await {
                 return;
             }
-            self.changed().await;
+            self.wait_for_change().await;
         }
     }
 }

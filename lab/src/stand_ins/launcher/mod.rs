@@ -59,7 +59,7 @@ async fn wait_until_startable(task: &Task, instance: &mut Instance) -> VirtualMa
             }
             instance.write(&vmi, volumes::advanced(&vmi, None)).await;
         }
-        instance.changed().await;
+        instance.wait_for_change().await;
     }
 }
 
@@ -131,7 +131,7 @@ async fn control(
 
         let deadline = button_pressed_at.unwrap_or_else(Instant::now) + grace;
         tokio::select! {
-            () = instance.changed() => {}
+            () = instance.wait_for_change() => {}
             () = task.stop.cancelled(), if !is_pod_deleted => {}
             () = tokio::time::sleep_until(deadline), if button_pressed_at.is_some() => {
                 task.log("the grace period is over: destroying the guest");
