@@ -1,10 +1,10 @@
 //! A BareMetalHost approves its Agent, and nothing binds an Agent that is not approved.
 
 use bootproof_harness::api::Kind;
-use bootproof_harness::api::assisted::{Agent, BMH_LABEL, MACHINE_LABEL};
+use bootproof_harness::api::assisted::{Agent, AgentState, BMH_LABEL, MACHINE_LABEL};
 use bootproof_harness::assert::{Check, condition, equal, not_yet};
 use bootproof_harness::bmc::unmet;
-use bootproof_harness::fleet::{Host, Pool, PoolOf, agent_state, create_unmanaged_host, find_agent};
+use bootproof_harness::fleet::{Host, Pool, PoolOf, agent_state, create_unmanaged_host, find_agent, is_known_unbound};
 use bootproof_harness::names::{ROLE_LABEL, UNMANAGED_HOST};
 use bootproof_harness::timeline::View;
 use bootproof_harness::vm::Vm;
@@ -63,7 +63,7 @@ async fn discover_unmanaged(cx: &Context) -> Outcome<(Vm, String)> {
     vm.wait_until_imported(cx).await?;
     let known = |view: &View| {
         let agent = find_agent(view, &vm)?;
-        equal("Agent", "known-unbound", agent_state(agent, "known-unbound")?).map(|()| agent.name().to_owned())
+        is_known_unbound(agent).map(|()| agent.name().to_owned())
     };
     let agent = cx.until("unmanaged becomes a known, unbound Agent", Budget::Discovery, known).await?;
     Ok((vm, agent))
@@ -75,7 +75,7 @@ async fn check_that_binding_needs_approval(cx: &Context, vm: &Vm, agent: &str) -
         equal("approved", false, agent.spec.approved)?;
         match agent.label(MACHINE_LABEL) {
             Some(machine) => Err(not_yet("an unapproved Agent left unbound", format!("bound to {machine}"))),
-            None => equal("Agent", "known-unbound", agent.state()),
+            None => equal("Agent", AgentState::KnownUnbound, agent.parsed_state()),
         }
     };
     let mark = cx.mark().await?;

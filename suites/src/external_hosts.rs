@@ -9,7 +9,9 @@ use bootproof_harness::api::platform::MirrorSet;
 use bootproof_harness::assert::{Because, Unmet, condition, equal, exists, not_yet};
 use bootproof_harness::config::{ExternalHost, ExternalHosts, Publishing};
 use bootproof_harness::diagnosis::Cause;
-use bootproof_harness::fleet::{ClusterSpec, Hosted, JOINED, Pool, PoolOf, agent_state, create_external_iso};
+use bootproof_harness::fleet::{
+    ClusterSpec, Hosted, JOINED, Pool, PoolOf, agent_state, create_external_iso, is_known_unbound,
+};
 use bootproof_harness::names::SCENARIO_LABEL;
 use bootproof_harness::{Budget, Context, Failure, Need, Outcome, Scenario, Suite};
 use futures::future::{join_all, try_join_all};
@@ -114,7 +116,7 @@ async fn discover_and_approve(cx: &Context, host: &ExternalHost, iso: &str, arch
     let agent = cx
         .until(&format!("{name} becomes an unbound Agent"), Budget::Discovery, |view| {
             let agent = host.agent(cx, view).because(Cause::NoAgent)?;
-            equal("Agent", "known-unbound", agent_state(agent, "known-unbound")?)?;
+            is_known_unbound(agent)?;
             equal("architecture", architecture, &agent.status.inventory.cpu.architecture)
                 .map_err(Unmet::into_hopeless)
                 .because(Cause::WrongArchitecture)?;

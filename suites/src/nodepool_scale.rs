@@ -32,7 +32,9 @@ async fn run(cx: &Context) -> Outcome {
 
     let mark = cx.mark().await?;
     pool.scale(cx, hosts.len() - 1).await?;
-    let is_unbound = |view: &View, host: &Host| host.agent(view).is_ok_and(|agent| agent.state().contains("unb"));
+    let is_unbound = |view: &View, host: &Host| {
+        host.agent(view).map(|agent| agent.parsed_state()).is_ok_and(|state| state.is_unbinding() || state.is_unbound())
+    };
     let one_leaves = |view: &View| {
         hosts.iter().find(|host| is_unbound(view, host)).ok_or_else(|| not_yet("an unbound Agent", "none"))
     };

@@ -1,5 +1,6 @@
 //! The names and labels of what a run makes. Each holds the run's id, so that runs can share a cluster.
 
+use crate::Component;
 use crate::api::hypershift::control_plane_namespace;
 use crate::config::Mac;
 
@@ -24,9 +25,17 @@ pub const PROGRAMS_ANNOTATION: &str = "bootproof.io/programs";
 
 /// On what bootproof installed on a cluster that is not its own: the id of the run that did.
 pub const INSTALLED_BY_LABEL: &str = "bootproof.io/installed-by";
-/// What a report names as real, attached or model.
-pub const COMPONENTS: &[&str] =
-    &["olm", "kubevirt", "cdi", "kubevirtbmc", "metal3", "assisted", "capi-agent", "hypershift"];
+/// The names of [`Component::UNDER_TEST`].
+pub const COMPONENTS: &[&str] = &[
+    Component::Olm.as_str(),
+    Component::Kubevirt.as_str(),
+    Component::Cdi.as_str(),
+    Component::Kubevirtbmc.as_str(),
+    Component::Metal3.as_str(),
+    Component::Assisted.as_str(),
+    Component::CapiAgent.as_str(),
+    Component::Hypershift.as_str(),
+];
 
 /// The names of one run.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]

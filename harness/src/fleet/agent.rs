@@ -1,22 +1,27 @@
 //! Finds a host's Agent, and tells from its status whether the install is in trouble.
 
-use crate::api::assisted::Agent;
-use crate::assert::{Check, Stage, hopeless, not_yet, stuck};
+use crate::api::assisted::{Agent, AgentState};
+use crate::assert::{Check, Stage, equal, hopeless, not_yet, stuck};
 use crate::timeline::View;
 use crate::types::Cause;
 use crate::vm::Vm;
 
 /// The state of an Agent whose host has joined.
-pub const JOINED: &str = "added-to-existing-cluster";
+pub const JOINED: &str = AgentState::AddedToExistingCluster.as_str();
 
 /// The states of an Agent that joins an existing cluster. The Agent's controller copies them from a database, so it can
 /// miss the short ones.
 pub const INSTALL_STAGES: &[Stage] = &[
-    Stage::required(&["binding"]),
-    Stage::optional(&["discovering", "insufficient", "pending-for-input", "known"]),
-    Stage::optional(&["installing"]),
-    Stage::required(&["installing-in-progress"]),
-    Stage::required(&["added-to-existing-cluster"]),
+    Stage::required(&[AgentState::Binding.as_str()]),
+    Stage::optional(&[
+        AgentState::Discovering.as_str(),
+        AgentState::Insufficient.as_str(),
+        AgentState::PendingForInput.as_str(),
+        AgentState::Known.as_str(),
+    ]),
+    Stage::optional(&[AgentState::Installing.as_str()]),
+    Stage::required(&[AgentState::InstallingInProgress.as_str()]),
+    Stage::required(&[AgentState::AddedToExistingCluster.as_str()]),
 ];
 
 /// How many grace periods the ignition check may fail for. HyperShift refuses a new NodePool's ignition until it is
@@ -51,11 +56,13 @@ pub fn agent_state<'a>(agent: &'a Agent, wanted: &str) -> Check<&'a str> {
         }
         _ => {}
     }
-    match state {
-        "error" | "cancelled" => Err(hopeless(wanted, explained()).because(Cause::InstallFailed)),
+    match agent.parsed_state() {
+        AgentState::Error | AgentState::Cancelled => Err(hopeless(wanted, explained()).because(Cause::InstallFailed)),
         _ if agent.has_booted_iso_again() => Err(stuck(wanted, explained()).because(Cause::BootLoop)),
-        "installing-pending-user-action" | "disconnected" | "disconnected-unbound" => Err(stuck(wanted, explained())),
-        "insufficient" | "insufficient-unbound" if agent.blocking_validations().next().is_some() => {
+        AgentState::InstallingPendingUserAction | AgentState::Disconnected | AgentState::DisconnectedUnbound => {
+            Err(stuck(wanted, explained()))
+        }
+        AgentState::Insufficient | AgentState::InsufficientUnbound if agent.blocking_validations().next().is_some() => {
             let failed: Vec<_> =
                 agent.blocking_validations().map(|check| format!("{} ({})", check.id, check.message)).collect();
             let waits_for_ignition = agent.blocking_validations().all(|check| check.id == "ignition-downloadable");
@@ -64,6 +71,12 @@ pub fn agent_state<'a>(agent: &'a Agent, wanted: &str) -> Check<&'a str> {
         }
         _ => Ok(state),
     }
+}
+
+/// Checks that the Agent has passed its validations and belongs to no cluster.
+pub fn is_known_unbound(agent: &Agent) -> Check {
+    let wanted = AgentState::KnownUnbound.as_str();
+    equal("Agent", wanted, agent_state(agent, wanted)?)
 }
 
 #[cfg(test)]

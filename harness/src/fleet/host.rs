@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::infra_env::InfraEnvSpec;
 use super::objects::{BareMetal, INFRA_ENV};
-use super::{Hosted, JOINED, agent_state, find_agent, infra_env};
+use super::{Hosted, JOINED, agent_state, find_agent, infra_env, is_known_unbound};
 use crate::api::assisted::{Agent, InfraEnv};
 use crate::api::builtin::node_boot_id;
 use crate::api::metal3::{BareMetalHost, PreprovisioningImage};
@@ -88,7 +88,7 @@ impl Host {
             let so_far = status
                 .map_or("none".into(), |status| format!("none; the BareMetalHost is {:?}", status.provisioning.state));
             let agent = self.agent(view).map_err(|_| not_yet("an Agent", so_far))?;
-            equal("Agent", "known-unbound", agent_state(agent, "known-unbound")?)?;
+            is_known_unbound(agent)?;
             equal("approved", true, agent.spec.approved || !self.is_managed).map(|()| agent.name().to_owned())
         })
         .await

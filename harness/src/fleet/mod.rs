@@ -20,7 +20,7 @@ use futures::future::try_join_all;
 use serde_json::json;
 use tokio::sync::{Mutex, OnceCell};
 
-pub use self::agent::{INSTALL_STAGES, JOINED, agent_state, find_agent};
+pub use self::agent::{INSTALL_STAGES, JOINED, agent_state, find_agent, is_known_unbound};
 #[allow(deprecated)]
 pub use self::deprecated::{early_bound_host, external_iso, live_iso_host, uefi_host, unmanaged_host};
 pub use self::external::create_external_iso;

@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 use serde_json::json;
 
 use super::{ClusterSpec, JOINED, agent_state, reclaim};
-use crate::api::assisted::{Agent, BMH_LABEL, MACHINE_LABEL};
+use crate::api::assisted::{Agent, AgentState, BMH_LABEL, MACHINE_LABEL};
 use crate::api::capi::{AGENT_MACHINE_FINALIZER, AgentMachine, Machine};
 use crate::api::hypershift::{NODE_POOL_KEY, NodePool, control_plane_namespace};
 use crate::api::{Kind, Labels};
@@ -210,7 +210,7 @@ async fn release_one_and_wait(cx: &Context, pool: &Pool) -> Outcome {
 
 fn agents_are_unbound(view: &View, pool: &Pool, agents: &[String]) -> Check {
     // assisted-service does not unbind a host that is stuck in its install.
-    let needs_user_action = |agent: &&Agent| agent.state() == "installing-pending-user-action";
+    let needs_user_action = |agent: &&Agent| agent.parsed_state() == AgentState::InstallingPendingUserAction;
     pool.agents(view)
         .into_iter()
         .filter(needs_user_action)

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::api::assisted::Agent;
-use crate::{Budget, Context, Outcome};
+use crate::{Budget, Component, Context, Outcome};
 
 const SKIP_SPOKE_CLEANUP: &str = "agent.agent-install.openshift.io/skip-spoke-cleanup";
 /// How many grace periods a reclaim gets: it pulls an image, downloads the discovery system and reboots into it.
@@ -29,7 +29,7 @@ pub(super) async fn abandon_if_stalled(cx: &Context, agents: &[String]) -> Outco
     let watch = async |name: &String| {
         let is_reclaiming = || {
             cx.look(|view| {
-                view.get::<Agent>(&cx.names().hosts, name).is_some_and(|agent| agent.state().starts_with("reclaiming"))
+                view.get::<Agent>(&cx.names().hosts, name).is_some_and(|agent| agent.parsed_state().is_reclaiming())
             })
         };
         let mut since = Instant::now();
@@ -40,7 +40,7 @@ pub(super) async fn abandon_if_stalled(cx: &Context, agents: &[String]) -> Outco
             }
         }
         let gap = "A released host was not rebooted into discovery, so its Agent was deleted.";
-        cx.record_gap("assisted", "reclaim-stalled", gap);
+        cx.record_gap(Component::Assisted, "reclaim-stalled", gap);
         cx.act("delete an Agent whose reclaim has stalled", Budget::Api, abandon(cx, name)).await
     };
     futures::future::try_join_all(agents.iter().map(watch)).await?;

@@ -5,7 +5,7 @@
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use crate::api::assisted::{Agent, InfraEnv};
+use crate::api::assisted::{Agent, AgentState, InfraEnv};
 use crate::api::bmc::VirtualMachineBmc;
 use crate::api::builtin::{
     ConfigMap, Deployment, Namespace, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service,
@@ -49,8 +49,10 @@ pub async fn delete_node_pools_and_wait(cx: &Context) -> Outcome {
     }
     // An Agent pending user action counts as installing, and assisted-service refuses to unbind it for an hour.
     let waiting: Vec<_> = cx.look(|view| {
-        let agents =
-            view.list::<Agent>(namespace).into_iter().filter(|agent| agent.state() == "installing-pending-user-action");
+        let agents = view
+            .list::<Agent>(namespace)
+            .into_iter()
+            .filter(|agent| agent.parsed_state() == AgentState::InstallingPendingUserAction);
         agents.map(|agent| agent.name().to_owned()).collect()
     });
     for agent in waiting {

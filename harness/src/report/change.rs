@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::lanes::Happening;
+use crate::api::assisted::AgentState;
 use crate::redact::Redactor;
 use crate::timeline::{Event, Stored};
 
@@ -22,8 +23,18 @@ const NOISE: [&str; 9] = [
     "phaseTransitionTimestamps",
     "operationHistory",
 ];
-const STATES: [&str; 4] =
-    ["/status/printableStatus", "/status/provisioning/state", "/status/debugInfo/state", "/status/phase"];
+/// Where objects keep their state, each with the test for a state that is trouble.
+const STATES: [(&str, IsTrouble); 4] = [
+    ("/status/printableStatus", |status| {
+        matches!(status, "ErrorUnschedulable" | "ErrorPvcNotFound" | "ErrorDataVolumeNotFound" | "DataVolumeError")
+    }),
+    // A BareMetalHost reports its errors beside its state, in `errorMessage`.
+    ("/status/provisioning/state", |_| false),
+    ("/status/debugInfo/state", |state| AgentState::from(state).needs_attention()),
+    ("/status/phase", |phase| matches!(phase, "Failed" | "Error")),
+];
+
+type IsTrouble = fn(&str) -> bool;
 
 pub(super) struct Change {
     pub(super) headline: String,
@@ -54,7 +65,12 @@ pub(super) fn describe(happening: &Happening, redactor: &Redactor) -> Option<Cha
             let masked =
                 |stored: &Stored| serde_json::from_str::<Value>(&redactor.apply(stored.text())).unwrap_or_default();
             let now = masked(object);
-            let state = STATES.iter().find_map(|pointer| now.pointer(pointer)?.as_str()).unwrap_or_default();
+            let (state, is_bad_state) = STATES
+                .iter()
+                .find_map(|(pointer, is_trouble)| {
+                    now.pointer(pointer)?.as_str().map(|state| (state, is_trouble(state)))
+                })
+                .unwrap_or_default();
             let (verb, lines) = match &happening.before {
                 _ if *deleted => ("deleted", Vec::new()),
                 None => ("appeared", differences(&Value::Null, &now)),
@@ -63,12 +79,10 @@ pub(super) fn describe(happening: &Happening, redactor: &Redactor) -> Option<Cha
                 }
             };
             let has_error = now["status"]["errorMessage"].as_str().is_some_and(|message| !message.is_empty());
-            let is_trouble = has_error
-                || ["rror", "ailed", "insufficient", "pending-user-action"].iter().any(|word| state.contains(word));
             Some(Change {
                 headline: shorten(format!("{} {} {verb}: {state}", key.kind, key.name).trim_end_matches([':', ' '])),
                 lines,
-                is_trouble,
+                is_trouble: has_error || is_bad_state,
             })
         }
         _ => None,

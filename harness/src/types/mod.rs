@@ -2,6 +2,7 @@
 
 pub mod budget;
 mod cause;
+mod component;
 mod exit;
 mod failure;
 mod finding;
@@ -11,8 +12,8 @@ mod signal;
 mod suite;
 mod verdict;
 
-pub(crate) use self::cause::VARIES;
 pub use self::cause::{Blame, Cause};
+pub use self::component::Component;
 pub use self::exit::Exit;
 pub(crate) use self::failure::Origin;
 pub use self::failure::{CaseResult, Failure, Outcome};

@@ -1,5 +1,7 @@
 //! What a scenario can ask of the cluster.
 
+use super::Component;
+
 /// Something that a scenario needs from the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
 #[non_exhaustive]
@@ -29,16 +31,16 @@ pub enum Need {
 }
 
 impl Need {
-    pub(crate) fn rests_on(self, component: &str) -> bool {
+    pub(crate) fn rests_on(self, component: Component) -> bool {
         match self {
-            Self::Virtualization | Self::Probe => matches!(component, "kubevirt" | "cdi"),
-            Self::Bmc => component == "kubevirtbmc",
-            Self::Hosts => component != "olm",
-            Self::Metal3 => matches!(component, "metal3" | "kubevirtbmc"),
-            Self::Agents => matches!(component, "assisted" | "capi-agent" | "hypershift"),
-            Self::KubevirtPlatform => matches!(component, "kubevirt" | "cdi" | "hypershift"),
+            Self::Virtualization | Self::Probe => matches!(component, Component::Kubevirt | Component::Cdi),
+            Self::Bmc => component == Component::Kubevirtbmc,
+            Self::Hosts => component != Component::Olm,
+            Self::Metal3 => matches!(component, Component::Metal3 | Component::Kubevirtbmc),
+            Self::Agents => matches!(component, Component::Assisted | Component::CapiAgent | Component::Hypershift),
+            Self::KubevirtPlatform => matches!(component, Component::Kubevirt | Component::Cdi | Component::Hypershift),
             Self::LoweredRequirements | Self::ExtraHost | Self::VirtualMedia => false,
-            Self::Upgrade => component == "olm",
+            Self::Upgrade => component == Component::Olm,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 
 use crate::timeline::{Event, KnownGap};
-use crate::{Context, redfish};
+use crate::{Component, Context, redfish};
 
 /// Something that a release of KubeVirtBMC is known to get wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumMessage, strum::VariantArray)]
@@ -40,9 +40,9 @@ impl Context {
     }
 
     /// Puts a weakness of a component in the reports, once.
-    pub(crate) fn record_gap(&self, component: &str, name: &str, description: &str) {
+    pub(crate) fn record_gap(&self, component: Component, name: &str, description: &str) {
         if !self.knows_gap(name) {
-            let gap = KnownGap { component: component.into(), name: name.into(), description: description.into() };
+            let gap = KnownGap { component: component.to_string(), name: name.into(), description: description.into() };
             self.timeline().record(Event::KnownGap(gap));
         }
     }
@@ -51,7 +51,7 @@ impl Context {
 impl Gap {
     pub(super) fn record(self, cx: &Context) {
         cx.record_gap(
-            "kubevirtbmc",
+            Component::Kubevirtbmc,
             &self.to_string(),
             strum::EnumMessage::get_documentation(&self).unwrap_or_default(),
         );

@@ -7,6 +7,7 @@ mod processes;
 mod proxy;
 
 use anyhow::{Result, ensure};
+use bootproof_harness::Component;
 use bootproof_harness::config::{Attachment, ConfigError};
 use bootproof_harness::names::COMPONENTS;
 use bootproof_harness::scenario::unknown_name;
@@ -20,34 +21,33 @@ use crate::options::Attachments;
 use crate::runtime::{Program, Task};
 
 /// The component whose work a model does, if a process could do it instead. KubeVirt's model runs the guests.
-pub(crate) fn component_of(program: Program) -> Option<&'static str> {
+pub(crate) fn component_of(program: Program) -> Option<Component> {
     Some(match program {
-        Program::Olm => "olm",
-        Program::CdiController => "cdi",
-        Program::KubevirtbmcController => "kubevirtbmc",
-        Program::BaremetalOperator => "metal3",
-        Program::AssistedService => "assisted",
-        Program::CapiProvider => "capi-agent",
-        Program::HypershiftOperator => "hypershift",
+        Program::Olm => Component::Olm,
+        Program::CdiController => Component::Cdi,
+        Program::KubevirtbmcController => Component::Kubevirtbmc,
+        Program::BaremetalOperator => Component::Metal3,
+        Program::AssistedService => Component::Assisted,
+        Program::CapiProvider => Component::CapiAgent,
+        Program::HypershiftOperator => Component::Hypershift,
         _ => return None,
     })
 }
 
 /// Refuses attachments that could not be started.
 pub(crate) fn check(attachments: &Attachments) -> Result<(), ConfigError> {
-    for (component, attachment) in attachments {
-        if !COMPONENTS.contains(&component.as_str()) {
-            return Err(unknown_name("component", component, COMPONENTS, "docs/attaching.md"));
-        }
+    for (name, attachment) in attachments {
+        let component = Component::under_test(name)
+            .ok_or_else(|| unknown_name("component", name, COMPONENTS, "docs/attaching.md"))?;
         check_one(component, attachment)
             .map_err(|error| ConfigError(format!("`local.attach.{component}`: {error:#}")))?;
     }
     Ok(())
 }
 
-fn check_one(component: &str, attachment: &Attachment) -> Result<()> {
+fn check_one(component: Component, attachment: &Attachment) -> Result<()> {
     ensure!(
-        component != "kubevirt",
+        component != Component::Kubevirt,
         "its model runs the guests, so no process can take its place: use `--real kubevirt`"
     );
     ensure!(!attachment.processes.is_empty(), "it has no processes: list at least one");
@@ -79,7 +79,7 @@ pub(crate) fn version(attachment: &Attachment) -> String {
 }
 
 /// Starts the processes in order, and returns when one ends.
-pub(crate) async fn run(task: Task, component: &str, attachment: Attachment) -> Result<()> {
+pub(crate) async fn run(task: Task, component: Component, attachment: Attachment) -> Result<()> {
     let mut processes = Processes::new(&task, component).await?;
     for (name, content) in &attachment.files {
         let content = processes.fill(content)?;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::routing::get;
+use bootproof_harness::Component;
 use bootproof_harness::files::{Access, write_atomically};
 use tokio::process::Command;
 
@@ -27,7 +28,7 @@ const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/s
 /// The processes of one pod. Dropping this kills them.
 pub(crate) struct Processes {
     task: Task,
-    component: String,
+    component: Component,
     folder: PathBuf,
     values: Placeholders,
     mounts: Vec<Mount>,
@@ -40,7 +41,7 @@ pub(crate) struct Processes {
 
 impl Processes {
     /// Makes the working folder of a component's pod.
-    pub(crate) async fn new(task: &Task, component: &str) -> Result<Self> {
+    pub(crate) async fn new(task: &Task, component: Component) -> Result<Self> {
         let attached = task.options.data.join("attached");
         std::fs::create_dir_all(&attached)?;
         let folder = tempfile::Builder::new().prefix(&format!("{component}-")).tempdir_in(attached)?.keep();
@@ -48,7 +49,7 @@ impl Processes {
         let (proxy, public) = tokio::try_join!(proxy::serve(task), serve_folder(task, &folder))?;
         let mut processes = Self {
             task: task.clone(),
-            component: component.to_owned(),
+            component,
             values: Placeholders::new(task, &folder, &public.url)?,
             folder,
             mounts: Vec::new(),
@@ -161,7 +162,7 @@ impl Processes {
 
     /// With `local.attach` the user writes the command, so the lab cannot tell a bad start from a crash.
     fn failure_to_start(&self, ended: Ended) -> anyhow::Error {
-        Ended { is_start_error: self.task.is_real(&self.component), ..ended }.into()
+        Ended { is_start_error: self.task.is_real(self.component), ..ended }.into()
     }
 
     fn spawn(&mut self, launch: &Launch, stdout: Option<std::fs::File>) -> Result<Running> {
@@ -194,7 +195,7 @@ impl Processes {
 
     /// The command that starts one of a preset's programs in its own root.
     fn contained(&self, name: &str, arguments: Vec<String>, own_env: BTreeMap<String, String>) -> Result<Command> {
-        let component = self.task.real(&self.component)?;
+        let component = self.task.real(self.component)?;
         let program = component.program(name).with_context(|| format!("{} has no {name}", self.component))?;
         if program.has_changed() {
             let message = format!("{} has changed since the lab booted: boot another lab", program.path.display());

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
+use bootproof_harness::Component;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::metal3::Ironic;
 use bootproof_harness::install::TAG_MIRROR_SET;
@@ -21,7 +22,7 @@ pub(crate) async fn install(lab: &Arc<Lab>) -> Result<()> {
     let supplied = supplied::all(lab.options.crds.as_deref(), &lab.options.attached)?;
     let (mut crds, mut names) = (Vec::new(), HashSet::new());
     // The real HyperShift operator is set up for the Agent platform only.
-    let kubevirt_platform = (!lab.is_real("hypershift")).then(|| without_schema(KUBEVIRT_CLUSTER));
+    let kubevirt_platform = (!lab.is_real(Component::Hypershift)).then(|| without_schema(KUBEVIRT_CLUSTER));
     let ironic = lab.has_obstacle(Obstacle::NoOpenshift).then(|| without_schema(Ironic::RESOURCE));
     let always = METALLB_KINDS.into_iter().chain([PACKAGE_MANIFEST, TAG_MIRROR_SET]).map(without_schema);
     let without_types = kubevirt_platform.into_iter().chain(ironic).chain(always);

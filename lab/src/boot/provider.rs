@@ -13,6 +13,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use bootproof_harness::Component;
 use bootproof_harness::cluster::{Booted, Provider, read_plan};
 use bootproof_harness::config::{Accelerator, Config, ConfigError};
 use bootproof_harness::doctor::{Finding, machine};
@@ -63,10 +64,9 @@ impl Provider for Local {
 
     fn check_running(&self, config: &Config, plan: &Value) -> Result<(), ConfigError> {
         let booted_with = read_plan::<Plan>(plan).map_err(ConfigError)?.real;
-        match real::selection::selected(config)
-            .into_iter()
-            .find(|(preset, source)| booted_with.get(preset.component) != Some(&real::source::identify(preset, source)))
-        {
+        match real::selection::selected(config).into_iter().find(|(preset, source)| {
+            booted_with.get(preset.component.as_str()) != Some(&real::source::identify(preset, source))
+        }) {
             Some((preset, source)) => Err(ConfigError(format!(
                 "a lab gets its real programs when it boots, and this one has other programs or other builds than \
                  `--real {}={source}` has now: remove it with `bootproof down`, and give that to `bootproof up`",
@@ -97,7 +97,7 @@ impl Provider for Local {
         let sources = real::selection::selected(config).into_iter().map(|(preset, source)| {
             finding(&format!("real {}", preset.component), real::source::examine(config, preset, source))
         });
-        let has_cdi = real::selection::selected(config).iter().any(|(preset, _)| preset.component == "cdi");
+        let has_cdi = real::selection::selected(config).iter().any(|(preset, _)| preset.component == Component::Cdi);
         let openssl =
             has_cdi.then(|| machine::program("openssl", "install it: it makes the real cdi-controller's key"));
         let mut findings: Vec<_> =

@@ -4,6 +4,7 @@
 //! KubeVirt object and undoes edits to it, and it does not enable `RebootPolicy` in any release.
 
 use anyhow::Result;
+use bootproof_harness::Component;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::{Deployment, Pod, deployment_is_rolled_out};
 use bootproof_harness::api::cdi::{Cdi, CdiConfig};
@@ -80,7 +81,7 @@ async fn reconcile(task: Task, hco: HyperConverged) -> Result<Action> {
     if add_finalizer(kube, &hco, FINALIZER).await? {
         return done();
     }
-    let minor = if task.is_real("kubevirt") { REAL_KUBEVIRT_MINOR } else { kubevirt_minor(task.version()) };
+    let minor = if task.is_real(Component::Kubevirt) { REAL_KUBEVIRT_MINOR } else { kubevirt_minor(task.version()) };
     let (kubevirt_version, cdi_version) =
         (format!("v1.{minor}.{}", task.version().rsplit('.').next().unwrap_or("0")), format!("v1.{}.0", minor + 57));
     let kubevirt: KubeVirt = apply(kube, owned_by(&hco, kubevirt(&hco, minor)?)).await?;
@@ -156,7 +157,7 @@ fn cdi(task: &Task, hco: &HyperConverged) -> Value {
 
 /// Writes the CDIConfig unless the real cdi-controller does, and starts virt-handler as upstream's DaemonSet would.
 async fn configure(task: &Task, hco: &HyperConverged, cdi: &Cdi, version: &str) -> Result<()> {
-    if !task.is_real("cdi") {
+    if !task.is_real(Component::Cdi) {
         let limits = cdi.json.pointer("/spec/config/podResourceRequirements/limits").cloned();
         let limits = limits.unwrap_or(json!({"memory": "600M"}));
         let config: CdiConfig = ensure(&task.kube, object::<CdiConfig>("", "config", json!({"spec": {}}))).await?;
@@ -169,7 +170,7 @@ async fn configure(task: &Task, hco: &HyperConverged, cdi: &Cdi, version: &str) 
         let mut handler = pod(hco.namespace(), "virt-handler-lab", Program::VirtHandler, version, json!({}));
         handler["metadata"]["labels"] = json!({"kubevirt.io": "virt-handler"});
         // The real virt-api calls this pod at its address, and only a pod on the host's network has one here.
-        handler["spec"]["hostNetwork"] = task.is_real("kubevirt").into();
+        handler["spec"]["hostNetwork"] = task.is_real(Component::Kubevirt).into();
         ensure::<Pod>(&task.kube, owned_by(hco, handler)).await?;
     }
     Ok(())

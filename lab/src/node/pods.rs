@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use bootproof_harness::Component;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::{Pod, pod_phase};
 use futures::{FutureExt, StreamExt};
@@ -129,9 +130,9 @@ async fn run_with_restarts(task: &Task, program: Program, status: &mut Status<'_
     }
 }
 
-fn attachment_for(task: &Task, program: Program) -> Option<(&'static str, &bootproof_harness::config::Attachment)> {
+fn attachment_for(task: &Task, program: Program) -> Option<(Component, &bootproof_harness::config::Attachment)> {
     let component = crate::attach::component_of(program)?;
-    Some((component, task.options.attached.get(component)?))
+    Some((component, task.options.attached.get(component.as_str())?))
 }
 
 async fn run_once(task: &Task, program: Program, status: &Status<'_>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Which components the lab models.
 
+use bootproof_harness::Component;
 use bootproof_harness::config::ConfigError;
 use bootproof_harness::names::COMPONENTS;
 use bootproof_harness::scenario::unknown_name;
@@ -23,23 +24,27 @@ impl ModelledComponents {
         let parse = |name: &String| match name.as_str() {
             "none" => Ok(Self::None),
             "all" => Ok(Self::All),
-            component if COMPONENTS.contains(&component) => Ok(Self::of_component(component)),
-            _ => Err(unknown_name("component", name, COMPONENTS, "docs/lab.md")),
+            _ => Component::under_test(name)
+                .map(Self::of_component)
+                .ok_or_else(|| unknown_name("component", name, COMPONENTS, "docs/lab.md")),
         };
         Ok(names.iter().map(parse).collect::<Result<Vec<_>, _>>()?.into_iter().max())
     }
 
-    fn of_component(name: &str) -> Self {
-        match name {
-            "olm" | "kubevirt" | "cdi" => Self::Virtualization,
-            "kubevirtbmc" => Self::Bmc,
-            "metal3" => Self::Metal3,
+    fn of_component(component: Component) -> Self {
+        match component {
+            Component::Olm | Component::Kubevirt | Component::Cdi => Self::Virtualization,
+            Component::Kubevirtbmc => Self::Bmc,
+            Component::Metal3 => Self::Metal3,
             _ => Self::All,
         }
     }
 
     pub(crate) fn components(self) -> impl Iterator<Item = &'static str> {
-        COMPONENTS.iter().copied().filter(move |name| Self::of_component(name) <= self)
+        Component::UNDER_TEST
+            .into_iter()
+            .filter(move |component| Self::of_component(*component) <= self)
+            .map(Component::as_str)
     }
 
     /// Whether the lab installs the CRDs of an API group.

@@ -8,18 +8,18 @@ use serde::{Deserialize, Serialize};
 use crate::cache::image::Image;
 
 /// The components that real programs play, by name.
-pub(crate) type Components = BTreeMap<String, Component>;
+pub(crate) type RealComponents = BTreeMap<String, RealComponent>;
 
 /// One component whose programs have been found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Component {
+pub(crate) struct RealComponent {
     /// The folder that the user named, which may also hold files that the programs read.
     pub(crate) folder: Option<PathBuf>,
     pub(crate) programs: Vec<Located>,
     pub(crate) crds: CrdOrigin,
 }
 
-impl Component {
+impl RealComponent {
     pub(crate) fn program(&self, name: &str) -> Option<&Located> {
         self.programs.iter().find(|program| program.name == name)
     }

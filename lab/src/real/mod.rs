@@ -12,7 +12,7 @@ pub(crate) mod selection;
 pub(crate) mod source;
 
 use self::preset::{Preset, Role, Work};
-use crate::options::real::{Component, Components, Located};
+use crate::options::real::{Located, RealComponent, RealComponents};
 use crate::runtime::{Program, Task};
 
 /// What `--real COMPONENT=FOLDER` needs for one component.
@@ -44,8 +44,8 @@ impl Located {
 }
 
 /// Each real component with its preset.
-fn with_presets(components: &Components) -> impl Iterator<Item = (&'static Preset, &Component)> {
-    presets::ALL.iter().filter_map(|preset| Some((*preset, components.get(preset.component)?)))
+fn with_presets(components: &RealComponents) -> impl Iterator<Item = (&'static Preset, &RealComponent)> {
+    presets::ALL.iter().filter_map(|preset| Some((*preset, components.get(preset.component.as_str())?)))
 }
 
 /// The real program or the stand-in that takes the place of a model, if there is one.

@@ -1,6 +1,7 @@
 //! All that the lab must know to run one component's real programs.
 
 use anyhow::Result;
+use bootproof_harness::Component;
 use bootproof_harness::api::Resource;
 use bootproof_harness::config::Config;
 use futures::future::BoxFuture;
@@ -13,7 +14,7 @@ pub(crate) type Work = BoxFuture<'static, Result<()>>;
 
 /// The built-in settings of one component. Each file in `presets/` has one.
 pub(crate) struct Preset {
-    pub(crate) component: &'static str,
+    pub(crate) component: Component,
     /// The pinned release, which fills `{version}` in images and URLs. `install.versions` overrides it.
     pub(crate) release: &'static str,
     /// The component's programs, main program first. An image that the user names must hold the main program, or be one
@@ -69,5 +70,5 @@ pub(crate) enum Crds {
 
 /// The release that `{version}` stands for.
 pub(super) fn release<'a>(config: &'a Config, preset: &Preset) -> &'a str {
-    config.install.versions.get(preset.component).map_or(preset.release, String::as_str)
+    config.install.versions.get(preset.component.as_str()).map_or(preset.release, String::as_str)
 }

@@ -6,14 +6,14 @@ use bootproof_harness::timeline::{RealProgram, RealPrograms};
 use futures::future::join_all;
 
 use super::preset::{Preset, Role};
-use super::{Component, Located, with_presets};
+use super::{Located, RealComponent, with_presets};
 use crate::attach::{Launch, Processes};
 use crate::options::real::CrdOrigin;
 use crate::runtime::Task;
 
 /// For each real component: its programs, and the stand-ins that are left.
 pub(crate) async fn describe(task: &Task) -> BTreeMap<String, RealPrograms> {
-    let describe = async |(preset, component): (&Preset, &Component)| {
+    let describe = async |(preset, component): (&Preset, &RealComponent)| {
         let (mut programs, mut stand_ins) = (Vec::new(), preset.stand_ins.to_vec());
         for wanted in preset.programs {
             match (component.program(wanted.name), wanted.role) {
@@ -32,7 +32,7 @@ pub(crate) async fn describe(task: &Task) -> BTreeMap<String, RealPrograms> {
             }
         }
         stand_ins.extend(matches!(component.crds, CrdOrigin::Lab).then_some("crds"));
-        (preset.component.to_owned(), RealPrograms::new(programs, stand_ins))
+        (preset.component.to_string(), RealPrograms::new(programs, stand_ins))
     };
     join_all(with_presets(&task.options.real).map(describe)).await.into_iter().collect()
 }

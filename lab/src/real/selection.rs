@@ -1,5 +1,6 @@
 //! Which components `local.real` selects, and from which source.
 
+use bootproof_harness::Component;
 use bootproof_harness::config::{Config, ConfigError, RealSource};
 use bootproof_harness::scenario::unknown_name;
 
@@ -8,27 +9,28 @@ use super::presets;
 
 const ALL: &str = "all";
 /// `all=DIR` takes this component only if the folder has its main program, since few can build it.
-const OPTIONAL_IN_A_FOLDER: &str = "kubevirtbmc";
+const OPTIONAL_IN_A_FOLDER: Component = Component::Kubevirtbmc;
 
 /// Each selected component's preset and source. A component's own entry overrides `all`, and so does `local.attach`.
 pub(crate) fn selected(config: &Config) -> Vec<(&'static Preset, &RealSource)> {
     let from_all = |preset: &Preset| {
         config.local.real.get(ALL).filter(|source| match source {
-            _ if config.local.attach.contains_key(preset.component) => false,
+            _ if config.local.attach.contains_key(preset.component.as_str()) => false,
             RealSource::Folder(folder) if preset.component == OPTIONAL_IN_A_FOLDER => {
                 folder.join(preset.programs[0].name).exists()
             }
             _ => true,
         })
     };
-    let select =
-        |preset: &&'static Preset| Some((*preset, config.local.real.get(preset.component).or(from_all(preset))?));
+    let select = |preset: &&'static Preset| {
+        Some((*preset, config.local.real.get(preset.component.as_str()).or(from_all(preset))?))
+    };
     presets::ALL.iter().filter_map(select).collect()
 }
 
 /// Refuses a name or a source that could never work.
 pub(crate) fn check(config: &Config) -> Result<(), ConfigError> {
-    let names: Vec<_> = presets::ALL.iter().map(|preset| preset.component).chain([ALL]).collect();
+    let names: Vec<_> = presets::ALL.iter().map(|preset| preset.component.as_str()).chain([ALL]).collect();
     for (name, source) in &config.local.real {
         let refuse = |complaint: String| Err(ConfigError(format!("`--real {name}={source}`: {complaint}")));
         if !names.contains(&name.as_str()) {

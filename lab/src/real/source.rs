@@ -8,16 +8,16 @@ use bootproof_harness::config::{Config, RealSource};
 use serde_json::{Value, json};
 
 use super::preset::{Executable, Preset, Role, release};
-use super::{Component, Components, Located, crds, inspect, selection};
+use super::{Located, RealComponent, RealComponents, crds, inspect, selection};
 use crate::cache::image::{Image, Puller};
 
 /// Finds every program, and pulls the images and CRDs that this takes.
-pub(crate) async fn obtain(config: &Config) -> Result<Components> {
-    let mut components = Components::new();
+pub(crate) async fn obtain(config: &Config) -> Result<RealComponents> {
+    let mut components = RealComponents::new();
     for (preset, source) in selection::selected(config) {
         let mut search = Search { config, preset, source, images: HashMap::new() };
         let component = search.component().await.with_context(|| format!("--real {}", preset.component))?;
-        components.insert(preset.component.to_owned(), component);
+        components.insert(preset.component.to_string(), component);
     }
     Ok(components)
 }
@@ -54,7 +54,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    async fn component(&mut self) -> Result<Component> {
+    async fn component(&mut self) -> Result<RealComponent> {
         let (printers, others): (Vec<_>, Vec<_>) =
             self.preset.programs.iter().partition(|program| program.role == Role::PrintsCrds);
         let mut programs = Vec::new();
@@ -72,7 +72,7 @@ impl Search<'_> {
                 crds::last_resort(self.config, self.preset, programs.len() > before).await?
             }
         };
-        Ok(Component { folder, programs, crds })
+        Ok(RealComponent { folder, programs, crds })
     }
 
     /// Locates the program that prints the CRDs. Few users push its image beside their candidate, so the pinned release
@@ -214,7 +214,7 @@ mod tests {
     }
 
     const PRESET: Preset = Preset {
-        component: "kubevirt",
+        component: bootproof_harness::Component::Kubevirt,
         release: "v1",
         programs: &[
             program("api", "r.test/up/api:{version}"),

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use bootproof_harness::Component;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::{Secret, secret_text};
 use bootproof_harness::client::Kube;
@@ -17,7 +18,7 @@ use crate::infra::guest_network::GuestNetwork;
 use crate::infra::network::Network;
 use crate::options::Options;
 use crate::options::obstacle::Obstacle;
-use crate::options::real::Component;
+use crate::options::real::RealComponent;
 
 /// The lab, as a model sees it.
 pub(crate) struct Lab {
@@ -46,13 +47,13 @@ pub(crate) struct Lab {
 
 impl Lab {
     /// Whether `--real` names this component.
-    pub(crate) fn is_real(&self, component: &str) -> bool {
-        self.options.real.contains_key(component)
+    pub(crate) fn is_real(&self, component: Component) -> bool {
+        self.options.real.contains_key(component.as_str())
     }
 
     /// A component that `--real` names.
-    pub(crate) fn real(&self, component: &str) -> Result<&Component> {
-        self.options.real.get(component).with_context(|| format!("a model plays {component}"))
+    pub(crate) fn real(&self, component: Component) -> Result<&RealComponent> {
+        self.options.real.get(component.as_str()).with_context(|| format!("a model plays {component}"))
     }
 
     /// The lab's one `T`, which is made on first use.

@@ -7,6 +7,7 @@ use axum::extract::{Path, State};
 use axum::routing::{post, put};
 use axum::{Json, Router};
 use base64::Engine;
+use bootproof_harness::Component;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::ConfigMap;
 use bootproof_harness::api::kubevirt::KubeVirt;
@@ -26,7 +27,7 @@ const COMMON_NAME: &str = "kubevirt.io:system:node:virt-handler";
 
 /// The client with which the node writes a VMI's status. The real virt-api must know it as virt-handler.
 pub(super) async fn client(task: &Task) -> Result<Kube> {
-    if !task.is_real("kubevirt") {
+    if !task.is_real(Component::Kubevirt) {
         return Ok(Kube::clone(&task.kube));
     }
     let kubevirt = task.kube.select::<KubeVirt>("", |_| true).await?.pop().unwrap_or_default();

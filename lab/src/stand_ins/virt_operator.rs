@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
 use base64::Engine;
+use bootproof_harness::Component;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::{ConfigMap, Namespace};
 use bootproof_harness::manifest;
@@ -41,7 +42,7 @@ pub(crate) async fn dump_install_strategy(task: Task) -> Result<Vec<Value>> {
     let dump = Launch::new(PROGRAM)
         .args(["--dump-install-strategy", "--kubeconfig={kubeconfig}"])
         .literal_env([("VIRT_OPERATOR_IMAGE", PROGRAM.to_owned()), ("TARGET_DEPLOYMENT_CONFIG", config.to_string())]);
-    Processes::new(&task, "kubevirt").await?.run(dump).await?;
+    Processes::new(&task, Component::Kubevirt).await?.run(dump).await?;
 
     let map = task.kube.list::<ConfigMap>(DUMP_NAMESPACE, "kubevirt.io/install-strategy").await?.pop();
     let map = map.context("virt-operator wrote no install strategy")?;

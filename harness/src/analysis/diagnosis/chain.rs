@@ -2,13 +2,13 @@
 
 use super::inquiry::Host;
 use super::{Cause, Diagnosis, media, power, provisioning};
-use crate::Budget;
 use crate::api::Kind;
-use crate::api::assisted::Agent;
+use crate::api::assisted::{Agent, AgentState};
 use crate::api::builtin::{CertificateSigningRequest, Node, csr_is_approved, csr_is_for_node, node_is_ready};
 use crate::api::kubevirt::VM_ERRORS;
 use crate::api::metal3::BareMetalHost;
 use crate::timeline::{Entry, Event, Site};
+use crate::{Budget, Component};
 
 /// The first hand-off that did not happen.
 pub(super) fn first_break(host: &Host) -> Option<Diagnosis> {
@@ -52,7 +52,7 @@ fn firmware(host: &Host) -> Option<Diagnosis> {
 fn agent(host: &Host) -> Option<Diagnosis> {
     let (name, mac, is_awaited) = (&host.name, host.mac.as_ref()?, host.inquiry.waited_for(&[Budget::Discovery]));
     let Some(agent) = host.agent() else { return no_agent(host, mac).filter(|_| is_awaited) };
-    if agent.state().starts_with("insufficient") {
+    if agent.parsed_state().is_insufficient() {
         let failed: Vec<_> =
             agent.blocking_validations().map(|check| format!("{}: {}", check.id, check.message)).collect();
         let is_small = agent
@@ -66,15 +66,15 @@ fn agent(host: &Host) -> Option<Diagnosis> {
         // With no BareMetalHost, a person must approve the Agent.
         let is_left_waiting = host.machine().is_none() && is_awaited && !agent.spec.approved;
         let evidence = format!("Agent {} is not approved, and has no BareMetalHost: set `spec.approved`", agent.name());
-        return (is_left_waiting && agent.state() == "known-unbound")
-            .then(|| Diagnosis::of(Cause::AgentNotApproved, evidence).by("configuration"));
+        return (is_left_waiting && agent.parsed_state() == AgentState::KnownUnbound)
+            .then(|| Diagnosis::of(Cause::AgentNotApproved, evidence).by(Component::Configuration));
     };
-    match agent.state() {
-        "known-unbound" if !agent.spec.approved => Some(Diagnosis::of(
+    match agent.parsed_state() {
+        AgentState::KnownUnbound if !agent.spec.approved => Some(Diagnosis::of(
             Cause::AgentNotApproved,
             format!("BareMetalHost {name} has the MAC of Agent {}, which is not approved", agent.name()),
         )),
-        state @ "unbinding-pending-user-action" => {
+        state @ AgentState::UnbindingPendingUserAction => {
             let status = &bare_metal.status;
             let evidence = format!(
                 "the Agent of {name} is {state}, and its BareMetalHost is {} and {}",
@@ -111,7 +111,7 @@ fn no_agent(host: &Host, mac: &str) -> Option<Diagnosis> {
 }
 
 fn certificates(host: &Host) -> Option<Diagnosis> {
-    let agent = host.agent().filter(|agent| agent.state().starts_with("installing"))?;
+    let agent = host.agent().filter(|agent| agent.parsed_state().is_installing())?;
     host.inquiry.waited_for(&[Budget::Install]).then_some(())?;
     let kind = CertificateSigningRequest::RESOURCE.kind;
     let is_request = |entry: &&Entry| matches!(&entry.event, Event::Object { key, .. } if key.kind == kind);
@@ -130,8 +130,8 @@ fn install(host: &Host) -> Option<Diagnosis> {
     let (name, agent) = (&host.name, host.agent()?);
     let (info, stage) = (&agent.status.debug_info.state_info, agent.status.progress.current_stage.as_str());
     let is_awaited = host.inquiry.waited_for(&[Budget::Install]);
-    match agent.state() {
-        "error" | "cancelled" => {
+    match agent.parsed_state() {
+        AgentState::Error | AgentState::Cancelled => {
             Some(Diagnosis::of(Cause::InstallFailed, format!("the Agent of {name} says: \"{info}\"")))
         }
         _ if agent.has_booted_iso_again() => {
@@ -164,7 +164,7 @@ fn install(host: &Host) -> Option<Diagnosis> {
                 ),
             ))
         }
-        state if is_awaited && state.starts_with("installing") && stage != "Joined" => Some(Diagnosis::of(
+        state if is_awaited && state.is_installing() && stage != "Joined" => Some(Diagnosis::of(
             Cause::InstallStalled,
             format!("the Agent of {name} is {state} at stage {stage:?}: \"{info}\""),
         )),
@@ -175,7 +175,7 @@ fn install(host: &Host) -> Option<Diagnosis> {
 /// Whether there has been a new VMI or a new boot since the install began.
 fn has_restarted(host: &Host, agent: &Agent) -> bool {
     let versions = host.inquiry.versions::<Agent>(&host.namespace, agent.name());
-    let began = versions.iter().rfind(|(_, agent)| !agent.state().starts_with("installing")).map_or(0, |(seq, _)| *seq);
+    let began = versions.iter().rfind(|(_, agent)| !agent.parsed_state().is_installing()).map_or(0, |(seq, _)| *seq);
     !host.instances_since(began).is_empty() || host.boots().iter().any(|(seq, ..)| *seq > began)
 }
 

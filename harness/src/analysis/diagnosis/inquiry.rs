@@ -8,7 +8,7 @@ use crate::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
 use crate::api::metal3::BareMetalHost;
 use crate::timeline::{Entry, Event, History, Key, Mark, Site, WatchId, is_named_in, subjects_of};
 use crate::trace::{Span, Trace, Tracer, components};
-use crate::{Budget, Failure};
+use crate::{Budget, Component, Failure};
 
 pub(super) struct Inquiry<'a> {
     pub(super) history: &'a History,
@@ -150,19 +150,19 @@ impl<'a> Inquiry<'a> {
     }
 
     /// The component that the failure's words name, or else the one that the failed step was waiting for.
-    pub(super) fn suspect(&self) -> &'static str {
+    pub(super) fn suspect(&self) -> Component {
         let waited_for = [
-            (&[Budget::Import][..], "cdi"),
-            (&[Budget::FirstBoot], "kubevirt"),
-            (&[Budget::BmcReady, Budget::Power], "kubevirtbmc"),
-            (&[Budget::DiscoveryImage, Budget::Discovery, Budget::Install], "assisted"),
-            (&[Budget::Binding], "capi-agent"),
-            (&[Budget::ControlPlane, Budget::NodeReady], "hypershift"),
-            (&[Budget::OperatorInstall], "olm"),
+            (&[Budget::Import][..], Component::Cdi),
+            (&[Budget::FirstBoot], Component::Kubevirt),
+            (&[Budget::BmcReady, Budget::Power], Component::Kubevirtbmc),
+            (&[Budget::DiscoveryImage, Budget::Discovery, Budget::Install], Component::Assisted),
+            (&[Budget::Binding], Component::CapiAgent),
+            (&[Budget::ControlPlane, Budget::NodeReady], Component::Hypershift),
+            (&[Budget::OperatorInstall], Component::Olm),
         ];
         let by_budget =
             || waited_for.iter().find(|(budgets, _)| self.waited_for(budgets)).map(|(_, component)| *component);
-        components::named_by(&self.failure.to_string()).or_else(by_budget).unwrap_or("unknown")
+        components::named_by(&self.failure.to_string()).or_else(by_budget).unwrap_or(Component::Unknown)
     }
 }
 

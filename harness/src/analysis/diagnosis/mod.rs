@@ -22,6 +22,7 @@ mod trace_tests;
 use serde::Serialize;
 
 use self::inquiry::Inquiry;
+use crate::Component;
 use crate::timeline::{Event, History, Mark};
 use crate::trace::Tracer;
 pub use crate::types::{Blame, Cause};
@@ -46,8 +47,13 @@ impl Diagnosis {
         Self { id: cause.id(), component: cause.component(), message: message.to_string(), remedy: cause.remedy() }
     }
 
-    fn by(self, component: &'static str) -> Self {
-        Self { component, ..self }
+    fn by(self, component: Component) -> Self {
+        Self { component: component.as_str(), ..self }
+    }
+
+    /// Blames `suspect`, unless the cause or a rule has already named a component.
+    fn or_by(self, suspect: impl FnOnce() -> Component) -> Self {
+        if self.component.parse::<Component>().is_ok() { self } else { self.by(suspect()) }
     }
 
     /// Whose fault it is.
@@ -78,8 +84,7 @@ pub(crate) fn diagnose_with(history: &History, case: &str, end: Mark, tracer: &T
     let found = reported::deepen(&inquiry, found);
     let found =
         found.or_else(|| (inquiry.failure.result == crate::CaseResult::Failed).then(|| unexplained(&inquiry)))?;
-    let found = emulation::mention(&inquiry, found);
-    Some(if found.component == crate::types::VARIES { found.by(inquiry.suspect()) } else { found })
+    Some(emulation::mention(&inquiry, found).or_by(|| inquiry.suspect()))
 }
 
 /// The cause that the failed assertion itself has proved. The host's chain may have better evidence for the same.

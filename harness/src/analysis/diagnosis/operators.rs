@@ -2,16 +2,17 @@
 
 use super::inquiry::Inquiry;
 use super::{Cause, Diagnosis};
+use crate::Component;
 use crate::api::builtin::{Pod, container_statuses, pod_is_ready};
 use crate::api::{Kind, bmc};
 use crate::trace::components::operator_in;
 
 /// The component of a pod that keeps crashing, and its last words.
-pub(crate) fn crashed(pod: &Pod) -> Option<(&'static str, String)> {
+pub(crate) fn crashed(pod: &Pod) -> Option<(Component, String)> {
     let component = operator_in(pod.namespace(), pod.name())
         .map(|(component, _)| component)
         // One VM's BMC may crash for a reason of that VM, but none that cannot start is that VM's fault.
-        .or((pod.label(bmc::NAME_LABEL).is_some() && did_not_start(pod)).then_some("kubevirtbmc"))
+        .or((pod.label(bmc::NAME_LABEL).is_some() && did_not_start(pod)).then_some(Component::Kubevirtbmc))
         .filter(|_| !pod_is_ready(pod) && !pod.is_deleting())?;
     let end = container_statuses(pod)
         .filter(|status| !status.ready)

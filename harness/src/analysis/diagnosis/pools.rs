@@ -2,12 +2,12 @@
 
 use super::inquiry::Inquiry;
 use super::{Cause, Diagnosis};
-use crate::Budget;
-use crate::api::assisted::{Agent, BMH_LABEL, MACHINE_LABEL};
+use crate::api::assisted::{Agent, AgentState, BMH_LABEL, MACHINE_LABEL};
 use crate::api::capi::{AgentMachine, Machine};
 use crate::api::hypershift::{NODE_POOL_KEY, NodePool};
 use crate::api::metal3::BareMetalHost;
 use crate::api::{Kind, Labels};
+use crate::{Budget, Component};
 
 const MOST_AGENTS_QUOTED: usize = 5;
 
@@ -44,7 +44,7 @@ pub(super) fn missing_binding(inquiry: &Inquiry) -> Option<Diagnosis> {
     let free: Vec<_> = inquiry
         .all::<Agent>()
         .into_iter()
-        .filter(|agent| agent.state() == "known-unbound" && agent.label(MACHINE_LABEL).is_none())
+        .filter(|agent| agent.parsed_state() == AgentState::KnownUnbound && agent.label(MACHINE_LABEL).is_none())
         .collect();
     let waiting = inquiry
         .all::<AgentMachine>()
@@ -63,7 +63,7 @@ fn why_waiting(inquiry: &Inquiry, machine: &AgentMachine, free: &[&Agent]) -> Op
     if let Some(agent) = matching.iter().find(|agent| agent.spec.approved) {
         let evidence =
             format!("{says}, although the Agent of {} matches, is approved and is known-unbound", agent.hostname());
-        return Some(Diagnosis::of(Cause::AgentNotBound, evidence).by("capi-agent"));
+        return Some(Diagnosis::of(Cause::AgentNotBound, evidence).by(Component::CapiAgent));
     }
     // One from before the failed step may be meant to wait.
     inquiry
@@ -90,9 +90,9 @@ fn why_waiting(inquiry: &Inquiry, machine: &AgentMachine, free: &[&Agent]) -> Op
         wanted.keys().any(|key| annotated(key).is_some_and(|value| agent.label(key) != Some(value)))
     };
     Some(Diagnosis::of(Cause::AgentLabelsMismatch, evidence).by(if free.iter().any(was_not_copied) {
-        "assisted"
+        Component::Assisted
     } else {
-        "configuration"
+        Component::Configuration
     }))
 }
 

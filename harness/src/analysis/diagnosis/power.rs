@@ -2,13 +2,13 @@
 
 use super::inquiry::Host;
 use super::{Cause, Diagnosis};
-use crate::Budget;
 use crate::api::Kind;
 use crate::api::bmc::VirtualMachineBmc;
 use crate::api::kubevirt::{VirtualMachine, VirtualMachineInstance};
 use crate::api::metal3::BareMetalHost;
 use crate::redfish::Exchange;
 use crate::timeline::{Event, Site};
+use crate::{Budget, Component};
 
 /// A call by the harness, and its place on the timeline.
 type Call<'a> = (usize, &'a Exchange);
@@ -65,7 +65,7 @@ fn under_metal3(host: &Host) -> Option<Diagnosis> {
         // An error that has cleared explains nothing once the host runs.
         (host.running_instance().is_none() || !bare_metal.status.error_message.is_empty()).then_some(())?;
         let is_the_bmcs = host.own::<VirtualMachineBmc>().is_some() && is_about_an_answer(&error);
-        Diagnosis::of(Cause::HostError, says).by(if is_the_bmcs { "kubevirtbmc" } else { "metal3" })
+        Diagnosis::of(Cause::HostError, says).by(if is_the_bmcs { Component::Kubevirtbmc } else { Component::Metal3 })
     })
 }
 

@@ -2,10 +2,10 @@
 
 use super::inquiry::Host;
 use super::{Cause, Diagnosis};
-use crate::Budget;
 use crate::api::Kind;
 use crate::api::assisted::INFRA_ENV_LABEL;
 use crate::api::metal3::{BareMetalHost, DETACHED_ANNOTATION, PreprovisioningImage};
+use crate::{Budget, Component};
 
 /// Whose turn it is, for a host that Metal3 has not begun to provision.
 ///
@@ -18,12 +18,14 @@ pub(super) fn not_begun(host: &Host) -> Option<Diagnosis> {
     let (component, evidence) = match (state, image) {
         ("preparing", Some(image)) if has_infra_env => {
             let said = image.status.conditions.get("Ready").map_or("no status".into(), ToString::to_string);
-            ("assisted", format!("its PreprovisioningImage has {said}"))
+            (Component::Assisted, format!("its PreprovisioningImage has {said}"))
         }
         ("available", _) if spec.custom_deploy.is_some() || spec.image.is_some() => {
-            ("metal3", "its spec has something to deploy".into())
+            (Component::Metal3, "its spec has something to deploy".into())
         }
-        ("available", _) if has_infra_env => ("assisted", "its spec has neither an image nor a deploy step".into()),
+        ("available", _) if has_infra_env => {
+            (Component::Assisted, "its spec has neither an image nor a deploy step".into())
+        }
         _ => return None,
     };
     let evidence = format!("BareMetalHost {} stays {state}, and {evidence}", host.name);
@@ -42,6 +44,6 @@ pub(super) fn not_detached(host: &Host) -> Option<Diagnosis> {
         bare_metal.status.operational_status,
         if is_asked { "with" } else { "without" }
     );
-    let component = if state == "provisioned" && !is_asked { "assisted" } else { "metal3" };
+    let component = if state == "provisioned" && !is_asked { Component::Assisted } else { Component::Metal3 };
     Some(Diagnosis::of(Cause::HostNotDetached, evidence).by(component))
 }

@@ -4,13 +4,13 @@ use serde_json::Value;
 
 use super::inquiry::Inquiry;
 use super::{Cause, Diagnosis};
-use crate::Budget;
 use crate::api::Kind;
 use crate::api::bmc::VirtualMachineBmc;
 use crate::api::capi::{AgentMachine, Machine};
 use crate::api::metal3::BareMetalHost;
 use crate::timeline::{Event, Key};
 use crate::trace::components::named_by;
+use crate::{Budget, Component};
 
 pub(super) fn obstacle(inquiry: &Inquiry) -> Option<Diagnosis> {
     inquiry.waited_for(&[Budget::Removal]).then_some(())?;
@@ -64,7 +64,7 @@ fn agent_machine(inquiry: &Inquiry) -> Option<Diagnosis> {
         let infra = inquiry.get::<AgentMachine>(machine.namespace(), &machine.spec.infrastructure_ref.name)?;
         let finalizer = infra.finalizers().first().filter(|_| infra.is_deleting())?;
         let evidence = format!("Machine {} waits for its AgentMachine, which is held by {finalizer}", machine.name());
-        Some(Diagnosis::of(Cause::FinalizerStuck, evidence).by(named_by(finalizer).unwrap_or("unknown")))
+        Some(Diagnosis::of(Cause::FinalizerStuck, evidence).by(named_by(finalizer).unwrap_or(Component::Unknown)))
     })
 }
 
@@ -96,7 +96,7 @@ fn finalizer(inquiry: &Inquiry) -> Option<Diagnosis> {
             Cause::FinalizerStuck,
             format!("{} {} is being deleted, and is held by {finalizer}", key.kind, key.name),
         )
-        .by(owner.unwrap_or("unknown")),
+        .by(owner.unwrap_or(Component::Unknown)),
     )
 }
 

@@ -2,6 +2,7 @@
 
 use super::inquiry::Inquiry;
 use super::{Cause, Diagnosis, media};
+use crate::Component;
 use crate::trace::{Finding, Gravity, Trace};
 
 /// Causes that say what did not happen, and not why.
@@ -64,31 +65,33 @@ fn diagnosis(finding: &Finding) -> Diagnosis {
     } else {
         format!("{finding}; it holds up {}", path.into_iter().rev().collect::<Vec<_>>().join(" < "))
     };
-    let is_environment = ["storage", "capacity", "network", "node"].contains(&finding.component);
+    let is_environment =
+        [Component::Storage, Component::Capacity, Component::Network, Component::Node].contains(&finding.component);
     let unnamed = if is_environment { Cause::EnvironmentReportsError } else { Cause::ComponentReportsError };
-    let found = Diagnosis::of(named(finding).unwrap_or(unnamed), evidence);
-    if found.component == crate::types::VARIES { found.by(finding.component) } else { found }
+    Diagnosis::of(named(finding).unwrap_or(unnamed), evidence).or_by(|| finding.component)
 }
 
 /// The named cause that fits, which has a better remedy.
 fn named(finding: &Finding) -> Option<Cause> {
     let is_error = finding.gravity >= Gravity::Error;
     Some(match (finding.object.kind.as_str(), finding.component, finding.reason.as_str()) {
-        (_, "hypershift", _) if finding.object.kind == "HostedCluster" => Cause::ControlPlaneUnavailable,
+        (_, Component::Hypershift, _) if finding.object.kind == "HostedCluster" => Cause::ControlPlaneUnavailable,
         _ if !is_error => return None,
         _ if finding.messages.iter().any(|message| message.contains("failed calling webhook")) => {
             Cause::WebhookUnreachable
         }
         (.., "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName") => Cause::ImageNotPulled,
         (.., "CrashLoopBackOff") if finding.is_operator => Cause::OperatorCrash,
-        ("Pod", "cdi", "CrashLoopBackOff" | "Error") | ("DataVolume", "cdi", "Error") => {
+        ("Pod", Component::Cdi, "CrashLoopBackOff" | "Error") | ("DataVolume", Component::Cdi, "Error") => {
             media::cause_of_import_error(&finding.messages.concat())
         }
-        ("PersistentVolumeClaim", "storage", _) => Cause::VolumeUnbound,
-        ("VirtualMachine" | "VirtualMachineInstance", "kubevirt", _) => Cause::VmNotStarting,
-        ("BareMetalHost", "metal3", _) => Cause::HostError,
-        ("InfraEnv", "assisted", _) => Cause::IsoNotCreated,
-        (_, "capacity", "Unschedulable" | "FailedScheduling") if finding.object.name.starts_with("virt-launcher-") => {
+        ("PersistentVolumeClaim", Component::Storage, _) => Cause::VolumeUnbound,
+        ("VirtualMachine" | "VirtualMachineInstance", Component::Kubevirt, _) => Cause::VmNotStarting,
+        ("BareMetalHost", Component::Metal3, _) => Cause::HostError,
+        ("InfraEnv", Component::Assisted, _) => Cause::IsoNotCreated,
+        (_, Component::Capacity, "Unschedulable" | "FailedScheduling")
+            if finding.object.name.starts_with("virt-launcher-") =>
+        {
             Cause::VmUnschedulable
         }
         _ => return None,

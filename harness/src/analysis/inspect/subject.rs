@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::hosts::Hosts;
 use crate::Budget;
+use crate::api::assisted::AgentState;
 use crate::api::definitions;
 use crate::timeline::{self, Key};
 use crate::trace::{is_ready, key, list, text};
@@ -83,7 +84,8 @@ fn is_at_rest(hosts: &Hosts, own: &Key) -> bool {
     let object = &hosts.objects[own];
     let is_done = |agent: &Value| {
         is_ready("Agent", agent)
-            || (agent["spec"]["approved"] == true && text(agent, "/status/debugInfo/state") == "known-unbound")
+            || (agent["spec"]["approved"] == true
+                && text(agent, "/status/debugInfo/state") == AgentState::KnownUnbound.as_str())
     };
     let has =
         |name, status| list(object, "/status/conditions").iter().any(|it| it["type"] == name && it["status"] == status);

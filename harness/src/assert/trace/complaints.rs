@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::components;
 use super::fields::{list, text};
+use crate::Component;
 
 /// How strongly a complaint points to a cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,7 +28,7 @@ pub(super) struct Complaint {
     pub(super) gravity: Gravity,
     pub(super) reason: String,
     /// Who is at fault, where that is not the owner of the object.
-    pub(super) component: Option<&'static str>,
+    pub(super) component: Option<Component>,
     /// Where it stands, such as a condition's type and status.
     place: String,
     pub(super) message: String,

@@ -7,6 +7,7 @@ use super::components::OPERATORS;
 use super::fields::key;
 use super::item::Item;
 use super::links::{HOST, OPERATOR};
+use crate::Component;
 use crate::timeline::Key;
 
 /// Kinds from the top down. Of two objects that complain, the lower is likelier the cause and the higher its symptom.
@@ -45,7 +46,7 @@ pub(super) struct Reached<'a> {
     pub(super) item: &'a Item,
     pub(super) path: Vec<Key>,
     pub(super) depth: usize,
-    pub(super) component: &'static str,
+    pub(super) component: Component,
     /// Whether it, or something on every way to it, is ready. Its trouble then holds nothing up.
     pub(super) is_behind_ready: bool,
     pub(super) is_operator: bool,
@@ -57,7 +58,7 @@ struct Visit<'a> {
     key: &'a Key,
     path: Vec<Key>,
     depth: usize,
-    component: &'static str,
+    component: Component,
     is_behind_ready: bool,
 }
 
@@ -82,7 +83,8 @@ impl<'a> Graph<'a> {
     }
 
     pub(super) fn walk(&self, awaited: &'a [Key]) -> Vec<Reached<'a>> {
-        let start = |key| Visit { key, path: Vec::new(), depth: 0, component: "unknown", is_behind_ready: false };
+        let start =
+            |key| Visit { key, path: Vec::new(), depth: 0, component: Component::Unknown, is_behind_ready: false };
         // What lies behind something ready is visited last, so that any other way to it counts first.
         let (mut first, mut last) = (awaited.iter().map(start).collect::<VecDeque<_>>(), VecDeque::new());
         let (mut seen, mut reached) = (HashSet::new(), Vec::new());
@@ -130,7 +132,7 @@ impl<'a> Graph<'a> {
         {
             let names =
                 OPERATORS.iter().filter(|(component, _)| *component == waiting.component).flat_map(|(_, names)| *names);
-            let names = names.copied().chain((waiting.component == "hypershift").then_some("operator-"));
+            let names = names.copied().chain((waiting.component == Component::Hypershift).then_some("operator-"));
             for group in
                 names.flat_map(|name| ["", &waiting.item.key.namespace].map(|namespace| key(OPERATOR, namespace, name)))
             {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::complaints::{self, Complaint};
 use super::fields::{key, list, text};
 use super::{components, links};
+use crate::Component;
 use crate::timeline::Key;
 
 /// Values of `status.phase` that mean that an object has done its part.
@@ -17,7 +18,7 @@ pub(super) struct Item {
     pub(super) uid: String,
     /// Its entry on the timeline, and that entry's time.
     pub(super) recorded: (usize, Duration),
-    pub(super) component: Option<&'static str>,
+    pub(super) component: Option<Component>,
     pub(super) is_ready: bool,
     /// A few words that change when it makes progress, and not when it merely tries again.
     pub(super) state: String,

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::components::operator_in;
 use super::fields::{key, list, text};
+use crate::Component;
 use crate::api::assisted::{BMH_LABEL, INFRA_ENV_LABEL, MACHINE_LABEL, MACHINE_NAMESPACE_ANNOTATION};
 use crate::api::bmc::NAME_LABEL;
 use crate::api::hypershift::{NODE_POOL_KEY, control_plane_namespace};
@@ -137,7 +138,7 @@ impl<'a> Links<'a> {
                 match operator_in(namespace, name) {
                     Some((_, "virt-handler-")) => self.is_part_of(NODE_AGENT, "", text(object, "/spec/nodeName")),
                     // Each control plane has these of its own.
-                    Some(("capi-agent" | "hypershift", shared)) if shared != "operator-" => {
+                    Some((Component::CapiAgent | Component::Hypershift, shared)) if shared != "operator-" => {
                         self.is_part_of(OPERATOR, namespace, shared)
                     }
                     Some((_, shared)) => self.is_part_of(OPERATOR, "", shared),

@@ -23,6 +23,7 @@ use self::graph::{Graph, Reached};
 use self::item::Item;
 pub(crate) use self::item::is_ready;
 pub(crate) use self::links::macs;
+use crate::Component;
 use crate::timeline::{Entry, Event, History, Key, Site};
 
 const MOST_QUOTES: usize = 3;
@@ -41,7 +42,7 @@ pub(crate) struct Span {
 #[derive(Debug)]
 pub(crate) struct Finding {
     pub(crate) object: Key,
-    pub(crate) component: &'static str,
+    pub(crate) component: Component,
     /// Whether its words point to that component, which need not own the object.
     pub(crate) names_component: bool,
     pub(crate) gravity: Gravity,

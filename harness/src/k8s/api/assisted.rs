@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+pub use super::agent_state::AgentState;
 use super::{Conditions, LabelSelector, Labels, Named, Nothing, Reference, Status};
 
 /// On an Agent or a BareMetalHost: the name of its InfraEnv.
@@ -78,8 +79,13 @@ fields! {
 }
 
 impl Agent {
+    /// The state as the API spells it. To compare it, use [`Agent::parsed_state`].
     pub fn state(&self) -> &str {
         &self.status.debug_info.state
+    }
+
+    pub fn parsed_state(&self) -> AgentState {
+        self.state().into()
     }
 
     pub fn has_mac(&self, mac: &str) -> bool {
@@ -87,7 +93,7 @@ impl Agent {
     }
 
     pub fn has_booted_iso_again(&self) -> bool {
-        self.state() == "installing-pending-user-action"
+        self.parsed_state() == AgentState::InstallingPendingUserAction
             && self.status.debug_info.state_info.contains("booted the installation image")
     }
 

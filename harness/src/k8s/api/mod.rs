@@ -52,6 +52,7 @@ macro_rules! kinds {
     };
 }
 
+mod agent_state;
 pub mod assisted;
 pub mod bmc;
 pub mod builtin;

@@ -20,7 +20,9 @@ pub struct ApiError {
 enum Origin {
     /// bootproof could not send the request, or could not use the answer.
     Client,
-    /// The connection failed, stalled or was cut.
+    /// No connection could be made, so the request was never sent.
+    Connect,
+    /// The connection stalled or was cut.
     Connection,
     /// Something in front of the API server answered, such as a gateway or a sign-in page.
     Gateway,
@@ -48,7 +50,10 @@ impl ApiError {
     pub(super) fn from_kube(action: &str, cause: kube::Error) -> Self {
         match cause {
             kube::Error::Api(status) => Self::refused(action, status.code, status.message),
-            kube::Error::HyperError(_) | kube::Error::Service(_) => Self::cut(action, error_chain(&cause)),
+            kube::Error::HyperError(_) | kube::Error::Service(_) => {
+                let origin = if is_connect(&cause) { Origin::Connect } else { Origin::Connection };
+                Self { origin, ..Self::other(action, &cause) }
+            }
             _ => Self::other(action, &cause),
         }
     }
@@ -84,7 +89,9 @@ impl ApiError {
     /// Whether the call failed in transit or inside the API server. Such a fault may clear, and is no operator's doing.
     pub(crate) fn is_network_fault(&self) -> bool {
         match (self.origin, self.code) {
-            (Origin::Connection | Origin::Gateway, _) | (_, Some(401 | 408 | 429 | 502..=504)) => true,
+            (Origin::Connect | Origin::Connection | Origin::Gateway, _) | (_, Some(401 | 408 | 429 | 502..=504)) => {
+                true
+            }
             // The API server also answers 500 when a webhook fails, and when an apply does not fit the schema.
             (_, Some(500)) => !["webhook", "failed to create typed"].iter().any(|words| self.message.contains(words)),
             _ => false,
@@ -100,7 +107,7 @@ impl ApiError {
     /// Whether the request may have taken effect although it failed.
     pub(crate) fn may_have_taken_effect(&self) -> bool {
         let was_turned_away = match (self.origin, self.code) {
-            (Origin::Connection, _) => self.message.contains("(Connect)"),
+            (Origin::Connect, _) => true,
             // A gateway answers 503 also when it loses its connection to the API server in the middle of a call.
             (Origin::ApiServer, Some(503)) => true,
             (_, code) => matches!(code, Some(401 | 407 | 408 | 429)),
@@ -110,12 +117,18 @@ impl ApiError {
 
     /// Whether the error is typical of an API server restart or overload, which last longer than other faults.
     pub(super) fn is_outage(&self) -> bool {
-        self.origin == Origin::Connection || matches!(self.code, Some(429 | 502..=504))
+        matches!(self.origin, Origin::Connect | Origin::Connection) || matches!(self.code, Some(429 | 502..=504))
     }
 
     pub(super) fn is_unconfirmed_not_found(&self) -> bool {
         self.code == Some(404) && self.origin == Origin::Gateway
     }
+}
+
+fn is_connect(error: &(dyn Error + 'static)) -> bool {
+    std::iter::successors(Some(error), |&error| error.source())
+        .filter_map(|error| error.downcast_ref())
+        .any(hyper_util::client::legacy::Error::is_connect)
 }
 
 /// An error and its causes on one line, without repeats.
@@ -128,4 +141,36 @@ pub fn error_chain(error: &dyn Error) -> String {
         }
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::client::Kube;
+
+    async fn error_of_a_post_to(server: std::net::SocketAddr) -> super::ApiError {
+        let kubeconfig = json!({
+            "current-context": "one",
+            "contexts": [{"name": "one", "context": {"cluster": "one"}}],
+            "clusters": [{"name": "one", "cluster": {"server": format!("http://{server}")}}],
+        });
+        let kube = Kube::from_kubeconfig(&kubeconfig.to_string()).await.unwrap();
+        kube.call_once(http::Method::POST, "/api/v1/namespaces", None).await.unwrap_err()
+    }
+
+    #[tokio::test]
+    async fn a_request_may_have_taken_effect_only_once_its_connection_was_made() {
+        // A socket that is bound and does not listen refuses connections, and keeps its port.
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let server = socket.local_addr().unwrap();
+        let refused = error_of_a_post_to(server).await;
+        assert!(refused.is_outage() && !refused.may_have_taken_effect(), "{refused}");
+
+        let listener = socket.listen(1).unwrap();
+        let hang_up = async { listener.accept().await.unwrap().0.readable().await.unwrap() };
+        let (cut, ()) = tokio::join!(error_of_a_post_to(server), hang_up);
+        assert!(cut.is_outage() && cut.may_have_taken_effect(), "{cut}");
+    }
 }

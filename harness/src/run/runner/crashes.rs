@@ -9,13 +9,13 @@ use crate::api::builtin::Pod;
 use crate::diagnosis::operators;
 use crate::timeline::{Event, Key, Mark};
 use crate::types::{Cause, Origin};
-use crate::{Budget, Context, Failure, Outcome};
+use crate::{Budget, Component, Context, Failure, Outcome};
 
 /// Runs a scenario until a component that it `rests_on` has crashed for the grace period, or could not start.
 /// A crash that lasts to the scenario's end fails it too.
 pub(super) async fn guard(
     cx: &Context,
-    rests_on: impl Fn(&str) -> bool,
+    rests_on: impl Fn(Component) -> bool,
     body: impl Future<Output = Outcome>,
 ) -> Outcome {
     let (outcome, crash) = watch(cx, rests_on, body).await;
@@ -32,7 +32,7 @@ pub(super) async fn guard_install(cx: &Context, body: impl Future<Output = Outco
 /// Returns how `body` ended, and the oldest crash that had not been recovered from by then.
 async fn watch(
     cx: &Context,
-    rests_on: impl Fn(&str) -> bool,
+    rests_on: impl Fn(Component) -> bool,
     body: impl Future<Output = Outcome>,
 ) -> (Outcome, Option<Failure>) {
     let (mut body, mut cursor) = (std::pin::pin!(body), Mark::START);
@@ -50,7 +50,8 @@ async fn watch(
         };
         for (entry, pod) in entries.iter().filter_map(|entry| Some((entry, entry.object::<Pod>()?))) {
             let exists = !matches!(entry.event, Event::Object { deleted: true, .. });
-            let Some((component, evidence)) = operators::crashed(pod).filter(|(name, _)| exists && rests_on(name))
+            let Some((component, evidence)) =
+                operators::crashed(pod).filter(|(component, _)| exists && rests_on(*component))
             else {
                 crashes.remove(pod.uid());
                 continue;

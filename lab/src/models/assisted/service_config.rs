@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use bootproof_harness::Component;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::assisted::{AgentServiceConfig, OVERRIDES_ANNOTATION};
 use bootproof_harness::api::builtin::{ConfigMap, Deployment, Secret, deployment_is_rolled_out};
@@ -39,7 +40,7 @@ async fn reconcile(task: Task, config: AgentServiceConfig) -> Result<Action> {
     let fixed = overrides
         .iter()
         .map(|(name, value)| (name.as_str(), value.as_str()))
-        .filter(|(name, _)| *name != super::validations::VARIABLE || task.is_real("assisted"));
+        .filter(|(name, _)| *name != super::validations::VARIABLE || task.is_real(Component::Assisted));
     let variables = env(fixed.chain([("OVERRIDES", config.annotation(OVERRIDES_ANNOTATION).unwrap_or_default())]));
     if task.has_obstacle(Obstacle::NoOpenshift) {
         // Outside OpenShift, cert-manager signs the service's Ingress, and puts the CA beside its certificate.

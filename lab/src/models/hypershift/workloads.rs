@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use bootproof_harness::Component;
 use bootproof_harness::api::builtin::{Deployment, Node, Pod, node_is_ready, pod_node};
 use bootproof_harness::api::hypershift::HostedControlPlane;
 use bootproof_harness::api::platform::{ClusterOperator, MirrorSet};
@@ -38,7 +39,7 @@ async fn operators(task: &Task, control_plane: &HostedControlPlane, hosted: &Cac
     let is_wanted = |crd: &serde_json::Value| {
         [ClusterOperator::RESOURCE, MirrorSet::RESOURCE].iter().any(|kind| crd["spec"]["names"]["kind"] == kind.kind)
     };
-    let for_reclaim = OPENSHIFT_RBAC.iter().filter(|_| task.is_real("assisted")).map(crds::without_schema);
+    let for_reclaim = OPENSHIFT_RBAC.iter().filter(|_| task.is_real(Component::Assisted)).map(crds::without_schema);
     crds::create(hosted, &crds::own().filter(is_wanted).chain(for_reclaim).collect::<Vec<_>>()).await?;
     if let Some(mirrors) = control_plane.json["spec"].get("imageContentSources") {
         hosted.apply(&object::<MirrorSet>("", "cluster", json!({"spec": {"imageDigestMirrors": mirrors}}))).await?;

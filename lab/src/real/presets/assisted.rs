@@ -4,6 +4,7 @@
 //! shorter timers. One timer has no setting: a new ISO is held back from a BareMetalHost for 60 s.
 
 use anyhow::Result;
+use bootproof_harness::Component;
 use bootproof_harness::api::{Resource, Scope, StatusWrite};
 use futures::FutureExt;
 use serde_json::json;
@@ -15,7 +16,7 @@ use crate::real::preset::{Crds, Executable, Preset, Role};
 use crate::runtime::{Program, Task};
 use crate::stand_ins::discovery::{ImageService, run_host_agents};
 
-const COMPONENT: &str = "assisted";
+const COMPONENT: Component = Component::Assisted;
 const SERVICE: &str = "assisted-service";
 const DATABASE_IMAGE: &str = "docker.io/library/postgres:16.4";
 /// The service adds these roots to those of each hosted cluster, and fails without the file.

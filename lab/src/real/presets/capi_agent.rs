@@ -1,6 +1,7 @@
 //! The real cluster-api-provider-agent. Each hosted cluster has one.
 
 use anyhow::Result;
+use bootproof_harness::Component;
 use futures::FutureExt;
 
 use super::hypershift::{act_as_service_account, adapt_crd, pod_arguments};
@@ -8,7 +9,7 @@ use crate::attach::{Launch, Processes};
 use crate::real::preset::{Crds, Executable, Preset, Role};
 use crate::runtime::{Program, Task};
 
-const COMPONENT: &str = "capi-agent";
+const COMPONENT: Component = Component::CapiAgent;
 const PROVIDER: &str = "cluster-api-provider-agent";
 
 macro_rules! crd {

@@ -1,6 +1,7 @@
 //! The real cdi-controller. A stand-in plays the importer, and the model's webhook plays cdi-apiserver.
 
 use anyhow::{Context, Result, ensure};
+use bootproof_harness::Component;
 use futures::FutureExt;
 
 use crate::attach::{Launch, Processes};
@@ -9,7 +10,7 @@ use crate::real::preset::{Crds, Executable, Preset, Role, Work};
 use crate::runtime::{Program, Task};
 use crate::stand_ins;
 
-const COMPONENT: &str = "cdi";
+const COMPONENT: Component = Component::Cdi;
 const CONTROLLER: &str = "cdi-controller";
 const CRDS: &str = "https://raw.githubusercontent.com/kubevirt/containerized-data-importer/{version}/pkg/operator/\
     resources/crds_generated.go";

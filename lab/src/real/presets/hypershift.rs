@@ -5,6 +5,7 @@
 
 use anyhow::{Result, anyhow};
 use base64::Engine;
+use bootproof_harness::Component;
 use bootproof_harness::api::{Resource, Scope, StatusWrite};
 use bootproof_harness::manifest;
 use futures::FutureExt;
@@ -17,7 +18,7 @@ use crate::runtime::{Lab, Program, Task};
 use crate::stand_ins::dispatch::run_model;
 use crate::stand_ins::release_registry;
 
-const COMPONENT: &str = "hypershift";
+const COMPONENT: Component = Component::Hypershift;
 const OPERATOR: &str = "hypershift-operator";
 const MANAGER: &str = "cluster-api-controller-manager";
 const CLI: &str = "hypershift";

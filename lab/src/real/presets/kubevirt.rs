@@ -1,6 +1,7 @@
 //! The real virt-api and virt-controller. Stand-ins play virt-handler and the launcher, which runs the guests.
 
 use anyhow::Result;
+use bootproof_harness::Component;
 use bootproof_harness::api::{Resource, Scope, StatusWrite};
 use futures::FutureExt;
 use serde_json::Value;
@@ -11,7 +12,7 @@ use crate::real::preset::{Crds, Executable, Preset, Role, Work};
 use crate::runtime::{Lab, Program, Task};
 use crate::stand_ins::{self, virt_handler, virt_operator};
 
-const COMPONENT: &str = "kubevirt";
+const COMPONENT: Component = Component::Kubevirt;
 const API: &str = "virt-api";
 const CONTROLLER: &str = "virt-controller";
 

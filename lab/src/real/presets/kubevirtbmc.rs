@@ -4,6 +4,7 @@
 //! (`internal/controller/virtualmachinebmc/deployment.go`).
 
 use anyhow::{Context, Result};
+use bootproof_harness::Component;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::bmc::{REDFISH_PORT, VirtualMachineBmc};
 use bootproof_harness::api::builtin::{Secret, secret_text};
@@ -14,7 +15,7 @@ use crate::attach::{Launch, Processes};
 use crate::real::preset::{Crds, Executable, Preset, Role, Work};
 use crate::runtime::{Program, Task, webhook};
 
-const COMPONENT: &str = "kubevirtbmc";
+const COMPONENT: Component = Component::Kubevirtbmc;
 const CONTROLLER: &str = "virtbmc-controller";
 const BMC: &str = "virtbmc";
 /// The controller has no flag for its webhook's port or certificate.

@@ -4,6 +4,7 @@
 //! BMC's password before each Redfish operation, which takes most of its CPU time and has no setting either.
 
 use anyhow::Result;
+use bootproof_harness::Component;
 use bootproof_harness::api::metal3::BareMetalHost;
 use bootproof_harness::api::{Kind, Resource, Scope, StatusWrite};
 use futures::FutureExt;
@@ -13,7 +14,7 @@ use crate::models::metal3::{WEBHOOK, ramdisk};
 use crate::real::preset::{Crds, Executable, Preset, Role};
 use crate::runtime::{Program, Task, webhook};
 
-const COMPONENT: &str = "metal3";
+const COMPONENT: Component = Component::Metal3;
 const OPERATOR: &str = "baremetal-operator";
 const IRONIC_IMAGE: &str = "quay.io/metal3-io/ironic:v37.0.0";
 const IRONIC_URL: &str = "http://{address}:{port:ironic}";

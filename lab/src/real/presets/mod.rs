@@ -26,8 +26,9 @@ mod tests {
     #[test]
     fn a_release_is_pinned_to_the_version_that_a_cluster_gets() {
         let pins = bootproof_harness::manifest::parse(bootproof_fixtures::VERSIONS).unwrap().remove(0);
-        let pinned =
-            super::ALL.iter().filter_map(|preset| Some((preset.release, pins[preset.component]["version"].as_str()?)));
+        let pinned = super::ALL
+            .iter()
+            .filter_map(|preset| Some((preset.release, pins[preset.component.as_str()]["version"].as_str()?)));
         let (presets, clusters): (Vec<_>, Vec<_>) = pinned.unzip();
         assert!(presets.len() >= 5 && presets == clusters, "{presets:?} against {clusters:?}");
     }
