@@ -33,7 +33,7 @@ pub use self::run::{doctor, matrix, render, runner};
 pub use self::scenario::{Context, Scenario};
 pub use self::types::budget::{self, Budget};
 pub use self::types::{CaseResult, Component, Failure, Need, Outcome, Suite};
-pub use self::util::{files, redact};
+pub use self::util::{files, image, redact};
 use self::util::{program, yaml};
 pub use self::vm::{bmc, bmc_gaps};
 

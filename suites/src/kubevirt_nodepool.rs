@@ -3,25 +3,17 @@
 //! HyperShift creates the passthrough Route whether or not wildcards are allowed, so the router's admission is the
 //! evidence.
 
+use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::{Node, Service, load_balancer_address, node_is_ready, node_provider_id};
+use bootproof_harness::api::capi::KUBEVIRT_CLUSTER;
 use bootproof_harness::api::kubevirt::VirtualMachineInstance;
 use bootproof_harness::api::platform::{AddressPool, IngressController, Route};
-use bootproof_harness::api::{Kind, Resource, Scope, StatusWrite};
 use bootproof_harness::assert::{Because, Check, Unmet, condition, equal, exists, not_yet, stuck};
 use bootproof_harness::diagnosis::Cause;
 use bootproof_harness::fleet::{ClusterSpec, Pool, PoolOf};
 use bootproof_harness::{Budget, Context, Failure, Need, Outcome, Scenario, Suite};
 
 const REPLICAS: usize = 2;
-/// HyperShift installs this CRD only if it is to serve the KubeVirt platform.
-const KUBEVIRT_CLUSTER: &Resource = &Resource {
-    group: "infrastructure.cluster.x-k8s.io",
-    version: "v1alpha1",
-    kind: "KubevirtCluster",
-    plural: "kubevirtclusters",
-    scope: Scope::Namespaced,
-    status: StatusWrite::Subresource,
-};
 
 pub(crate) const SCENARIO: Scenario = Scenario::new(
     "kubevirt-nodepool",

@@ -70,7 +70,7 @@ pub fn is_manifest(path: &Path) -> bool {
 }
 
 /// The files that `kubectl apply -f` reads for a path: the file itself, or the manifests directly in the folder.
-pub(crate) fn files_at(path: &Path) -> Result<Vec<PathBuf>, String> {
+pub fn files_at(path: &Path) -> Result<Vec<PathBuf>, String> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }

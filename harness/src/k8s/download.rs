@@ -16,19 +16,19 @@ const TRIES: usize = 6;
 
 enum Failed {
     /// Another try may work.
-    Passing(String),
-    Lasting(String),
+    Transient(String),
+    Permanent(String),
 }
 
 impl From<reqwest::Error> for Failed {
     fn from(error: reqwest::Error) -> Self {
-        let may_pass = match error.status() {
+        let is_transient = match error.status() {
             Some(StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS) => true,
             Some(status) => status.is_server_error(),
             None => !error.is_builder() && !error.is_redirect(),
         };
         let cause = error_chain(&error.without_url());
-        if may_pass { Self::Passing(cause) } else { Self::Lasting(cause) }
+        if is_transient { Self::Transient(cause) } else { Self::Permanent(cause) }
     }
 }
 
@@ -38,20 +38,30 @@ pub async fn bytes(url: &str, limit: u64, progress: impl Fn(u64, Option<u64>)) -
     let once = || async {
         let client = reqwest::Client::builder().connect_timeout(CONNECT_WITHIN).read_timeout(SILENCE_LIMIT).build()?;
         let mut response = client.get(url).send().await?.error_for_status()?;
-        let (mut body, length) = (Vec::new(), response.content_length());
-        while let Some(chunk) = response.chunk().await? {
-            body.extend_from_slice(&chunk);
-            if body.len() as u64 > limit {
-                return Err(Failed::Lasting(format!("it is larger than the limit of {} MiB", limit >> 20)));
-            }
-            progress(body.len() as u64, length);
-        }
-        Ok(body)
+        let too_large = || Failed::Permanent(format!("it is larger than the limit of {} MiB", limit >> 20));
+        read_body(&mut response, limit, &progress).await?.ok_or_else(too_large)
     };
-    retry(once, |failed| matches!(failed, Failed::Passing(_))).await.map_err(|failed| match failed {
-        Failed::Passing(cause) => format!("{cause}, at the last of {TRIES} tries"),
-        Failed::Lasting(cause) => cause,
+    retry(once, |failed| matches!(failed, Failed::Transient(_))).await.map_err(|failed| match failed {
+        Failed::Transient(cause) => format!("{cause}, at the last of {TRIES} tries"),
+        Failed::Permanent(cause) => cause,
     })
+}
+
+/// Reads a response's body, or returns `None` as soon as it exceeds `limit` bytes. `progress` is as for [`bytes`].
+pub(crate) async fn read_body(
+    response: &mut reqwest::Response,
+    limit: u64,
+    progress: impl Fn(u64, Option<u64>),
+) -> reqwest::Result<Option<Vec<u8>>> {
+    let (mut body, length) = (Vec::new(), response.content_length());
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() as u64 > limit {
+            return Ok(None);
+        }
+        progress(body.len() as u64, length);
+    }
+    Ok(Some(body))
 }
 
 /// The text at `url`, of up to `limit` bytes.
@@ -67,12 +77,15 @@ pub fn check_sha256(content: &[u8], pinned: &str) -> Result<(), String> {
     }
 }
 
-/// Repeats `attempt`, with growing pauses, while `may_pass` says that its error is transient.
+/// Repeats `attempt`, with growing pauses, for as long as its error `is_transient`.
 pub(crate) async fn retry<T, E, F: Future<Output = Result<T, E>>>(
     attempt: impl FnMut() -> F,
-    may_pass: impl FnMut(&E) -> bool,
+    is_transient: impl FnMut(&E) -> bool,
 ) -> Result<T, E> {
-    attempt.retry(ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(TRIES - 1)).when(may_pass).await
+    attempt
+        .retry(ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(TRIES - 1))
+        .when(is_transient)
+        .await
 }
 
 #[cfg(test)]

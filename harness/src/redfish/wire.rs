@@ -14,12 +14,13 @@ use super::answer::Answer;
 use super::pauses::Pauses;
 use super::{Credentials, Error, ROOT, messages};
 use crate::client::{error_chain, use_ring_for_tls};
+use crate::download::read_body;
 use crate::redact::Redactor;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
 const SHORTEST_DEADLINE: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(60);
-const ANSWER_LIMIT: usize = 1 << 20;
+const ANSWER_LIMIT: u64 = 1 << 20;
 const REDIRECT_LIMIT: usize = 5;
 /// How many times to try an address that has never answered, and so is probably wrong.
 const FIRST_TRIES: u32 = 3;
@@ -260,13 +261,8 @@ impl Wire {
 async fn receive(request: RequestBuilder) -> Result<(u16, HeaderMap, Value), String> {
     let describe = |error: reqwest::Error| error_chain(&error.without_url());
     let mut response = request.send().await.map_err(describe)?;
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(describe)? {
-        bytes.extend_from_slice(&chunk);
-        if bytes.len() > ANSWER_LIMIT {
-            return Err(format!("its answer is larger than {ANSWER_LIMIT} bytes"));
-        }
-    }
+    let bytes = read_body(&mut response, ANSWER_LIMIT, |_, _| ()).await.map_err(describe)?;
+    let bytes = bytes.ok_or_else(|| format!("its answer is larger than {ANSWER_LIMIT} bytes"))?;
     let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&bytes);
     let json = serde_json::from_str(&text).unwrap_or_else(|_| Value::from(&*text));
     Ok((response.status().as_u16(), response.headers().clone(), json))

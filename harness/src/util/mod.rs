@@ -2,6 +2,7 @@
 
 pub(crate) mod duration;
 pub mod files;
+pub mod image;
 pub(crate) mod program;
 pub mod redact;
 pub(crate) mod renamed;

@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 pub(crate) use self::launch::Launch;
 pub(crate) use self::process::Ended;
-pub(crate) use self::processes::Processes;
+pub(crate) use self::processes::{Processes, Rights};
 use crate::models::metal3;
 use crate::options::Attachments;
 use crate::runtime::{Program, Task};

@@ -25,6 +25,13 @@ use crate::runtime::serve::Server;
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+/// What a program may do when it uses a service account's name.
+pub(crate) enum Rights {
+    Administrator,
+    /// Only what RBAC grants to the account.
+    OfTheAccount,
+}
+
 /// The processes of one pod. Dropping this kills them.
 pub(crate) struct Processes {
     task: Task,
@@ -113,9 +120,18 @@ impl Processes {
         Ok(())
     }
 
-    /// Makes `{kubeconfig}` log in under another user name, such as a service account's, still as an administrator.
-    pub(crate) fn kubeconfig_as(&self, user: &str) -> Result<()> {
-        self.write("kubeconfig", &self.task.kubeconfig_as(user)?).map(drop)
+    /// Makes `{kubeconfig}` log in under the name of a service account of the pod's namespace.
+    pub(crate) fn use_service_account(&self, account: &str, rights: Rights) -> Result<()> {
+        let user = format!("system:serviceaccount:{}:{account}", self.task.namespace());
+        let kubeconfig = match rights {
+            Rights::Administrator => self.task.kubeconfig_as(&user)?,
+            Rights::OfTheAccount => {
+                let mut kubeconfig: serde_json::Value = serde_json::from_str(&self.task.kubeconfig)?;
+                kubeconfig["users"][0]["user"]["as"] = user.into();
+                kubeconfig.to_string()
+            }
+        };
+        self.write("kubeconfig", &kubeconfig).map(drop)
     }
 
     /// Starts the programs in their own network namespace, from which they reach only the API server, so that a port

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use bootproof_harness::Component;
 use bootproof_harness::api::Kind;
+use bootproof_harness::api::capi::KUBEVIRT_CLUSTER;
 use bootproof_harness::api::metal3::Ironic;
 use bootproof_harness::install::TAG_MIRROR_SET;
 use bootproof_harness::install::upgrade::PACKAGE_MANIFEST;
 
 use crate::models::edge::METALLB_KINDS;
-use crate::models::hypershift::KUBEVIRT_CLUSTER;
 use crate::options::obstacle::Obstacle;
 use crate::runtime::crds::{create, own, supplied, without_schema};
 use crate::runtime::{Lab, Task};

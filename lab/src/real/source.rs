@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use bootproof_harness::config::{Config, RealSource};
+use bootproof_harness::image::ImageReference;
 use serde_json::{Value, json};
 
 use super::preset::{Executable, Preset, Role, release};
@@ -141,10 +142,12 @@ impl Search<'_> {
 /// the same tag. An image of any other name replaces the main program's image. The remaining programs come from the
 /// pinned release.
 fn image_for(config: &Config, preset: &Preset, source: &RealSource, program: &Executable) -> String {
-    let (repository, _) = split(program.image);
+    let repository = ImageReference::split(program.image).repository;
     if let RealSource::Image(named) = source {
-        let (named_repository, tag) = split(named);
-        let is_named = |other: &&Executable| last_name(split(other.image).0) == last_name(named_repository);
+        let ImageReference { repository: named_repository, tag, .. } = ImageReference::split(named);
+        let is_named = |other: &&Executable| {
+            last_name(ImageReference::split(other.image).repository) == last_name(named_repository)
+        };
         let replaced = preset.programs.iter().find(is_named);
         if replaced.unwrap_or(&preset.programs[0]).image == program.image {
             return named.clone();
@@ -158,12 +161,6 @@ fn image_for(config: &Config, preset: &Preset, source: &RealSource, program: &Ex
     }
     let pinned = || program.image.replace("{version}", release(config, preset));
     config.install.images.get(repository).cloned().unwrap_or_else(pinned)
-}
-
-/// Splits a reference into its repository and its tag.
-fn split(reference: &str) -> (&str, Option<&str>) {
-    let name = reference.split('@').next().unwrap_or(reference);
-    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or((name, None), |(name, tag)| (name, Some(tag)))
 }
 
 fn last_name(repository: &str) -> &str {

@@ -8,6 +8,7 @@ use anyhow::Result;
 use axum::Router;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::Pod;
+use bootproof_harness::image::ImageReference;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -70,7 +71,7 @@ impl Task {
 
     /// The tag of the pod's image, which is the release that the model imitates.
     pub(crate) fn version(&self) -> &str {
-        self.image().rsplit_once(':').map_or("", |(_, tag)| tag)
+        ImageReference::split(self.image()).tag.unwrap_or_default()
     }
 
     /// An environment variable of the pod's first container, or the empty string.

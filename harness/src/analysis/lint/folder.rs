@@ -54,8 +54,9 @@ pub(super) fn unreadable(path: &Path, cause: impl std::fmt::Display) -> String {
     format!("cannot read {}: {cause}; check the path", path.display())
 }
 
+/// The start of a file as text, with a replacement character for each byte that is not valid.
 pub(super) fn head_of(file: &Path) -> std::io::Result<String> {
     let mut head = Vec::new();
     File::open(file)?.take(HEAD_BYTES).read_to_end(&mut head)?;
-    Ok(String::from_utf8_lossy(&head).into_owned())
+    Ok(encoding_rs::UTF_8.decode(&head).0.into_owned())
 }

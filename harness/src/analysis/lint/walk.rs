@@ -56,7 +56,7 @@ impl Folder<'_> {
 fn is_template(path: &Path) -> bool {
     // A template with no `.yaml` in its name may be a script that embeds a manifest, so check how it begins.
     let begins_as_manifest = |head: String| {
-        let mut lines = head.trim_start_matches('\u{feff}').lines().map(str::trim);
+        let mut lines = head.lines().map(str::trim);
         let first = lines.find(|line| !(line.is_empty() || line.starts_with(['#', '{']) || *line == "---"));
         first.is_some_and(|line| line.starts_with("apiVersion:") || line.starts_with("kind:"))
     };

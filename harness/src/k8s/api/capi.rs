@@ -1,6 +1,6 @@
 //! Cluster API and its agent provider.
 
-use super::{Conditions, LabelSelector, Named, Nothing, Reference, Resource, Status};
+use super::{Conditions, LabelSelector, Named, Nothing, Reference, Resource, Scope, Status, StatusWrite};
 
 kinds! {
     Cluster(ClusterSpec, Status) = "cluster.x-k8s.io"/"v1beta2" "Cluster" "clusters" Namespaced Subresource ["cl"];
@@ -18,6 +18,16 @@ kinds! {
 
 /// Machines as releases before Cluster API 1.11 serve them. The fields read here are the same.
 pub const MACHINE_V1BETA1: &Resource = &Resource { version: "v1beta1", ..*<Machine as super::Kind>::RESOURCE };
+
+/// The cluster of the KubeVirt provider. HyperShift installs its CRD only if it is to serve the KubeVirt platform.
+pub const KUBEVIRT_CLUSTER: &Resource = &Resource {
+    group: "infrastructure.cluster.x-k8s.io",
+    version: "v1alpha1",
+    kind: "KubevirtCluster",
+    plural: "kubevirtclusters",
+    scope: Scope::Namespaced,
+    status: StatusWrite::Subresource,
+};
 
 /// The finalizer that the agent provider puts on an AgentMachine once a Machine owns it.
 pub const AGENT_MACHINE_FINALIZER: &str = "agentmachine.agent-install.openshift.io/deprovision";

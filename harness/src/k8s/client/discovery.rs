@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{ApiError, Kube};
@@ -40,16 +42,10 @@ impl Kube {
     }
 
     async fn discover(&self, root: &str, api_version: &str) -> Result<(), ApiError> {
-        let listed = super::absent_is_none(self.get_path(root).await)?.unwrap_or_default();
-        let mut discovered = self.discovered.0.lock();
-        for resource in listed["resources"].as_array().into_iter().flatten() {
-            if let (Some(plural), Some(kind)) = (resource["name"].as_str(), resource["kind"].as_str())
-                && !plural.contains('/')
-            {
-                let place = (plural.to_owned(), resource["namespaced"] == true);
-                discovered.insert((api_version.to_owned(), kind.to_owned()), place);
-            }
-        }
+        let listed = self.find_path(root).await?.and_then(|json| APIResourceList::deserialize(json).ok());
+        let resources = listed.unwrap_or_default().resources.into_iter().filter(|it| !it.name.contains('/'));
+        let entries = resources.map(|it| ((api_version.to_owned(), it.kind), (it.name, it.namespaced)));
+        self.discovered.0.lock().extend(entries);
         Ok(())
     }
 }

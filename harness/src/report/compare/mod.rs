@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::CaseResult;
 use crate::config::ConfigError;
+use crate::image::ImageReference;
 use crate::report::Table;
 use crate::report::run_json::{CaseRecord, RunFile};
 use crate::timeline::Source;
@@ -215,10 +216,13 @@ fn versions(base: &RunFile, candidate: &RunFile) -> Vec<Finding> {
         run.observed.hosted_release.iter().for_each(|release| note(Kind::Version, "hosted release", release));
         run.observed.node_os.iter().for_each(|system| note(Kind::Version, "node OS", system));
         run.gaps.iter().for_each(|gap| note(Kind::Version, &format!("known gap {}", gap.name), &gap.component));
-        run.observed
-            .images
-            .iter()
-            .for_each(|(image, ran)| note(Kind::Digest, repository(image), ran.rsplit('@').next().unwrap_or(ran)));
+        for (image, ran) in &run.observed.images {
+            note(
+                Kind::Digest,
+                ImageReference::split(image).repository,
+                ImageReference::split(ran).digest.unwrap_or(ran),
+            );
+        }
     }
     let show = |values: Vec<String>| if values.is_empty() { "none".into() } else { values.join(", ") };
     let changed =
@@ -230,10 +234,4 @@ fn versions(base: &RunFile, candidate: &RunFile) -> Vec<Finding> {
             Finding::new(kind, subject, show(before), show(now))
         });
     changed.collect()
-}
-
-/// An image without its tag or digest, which is what changes between releases.
-fn repository(image: &str) -> &str {
-    let image = image.split('@').next().unwrap_or(image);
-    image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(image, |(repository, _)| repository)
 }

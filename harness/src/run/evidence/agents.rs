@@ -10,9 +10,10 @@ use crate::Context;
 use crate::api::Kind;
 use crate::api::assisted::{Agent, InfraEnv};
 use crate::client::error_chain;
+use crate::download::read_body;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
-const SIZE_LIMIT: usize = 64 << 20;
+const SIZE_LIMIT: u64 = 64 << 20;
 const AT_ONCE: usize = 4;
 
 pub(super) async fn gather(cx: &Context, folder: &Path) {
@@ -74,13 +75,7 @@ async fn client(cx: &Context) -> Result<reqwest::Client, String> {
 
 async fn fetch(client: &reqwest::Client, url: &str) -> Result<Vec<u8>, String> {
     let describe = |error: reqwest::Error| error_chain(&error.without_url());
-    let (mut response, mut bytes) =
-        (client.get(url).send().await.and_then(reqwest::Response::error_for_status).map_err(describe)?, Vec::new());
-    while let Some(chunk) = response.chunk().await.map_err(describe)? {
-        bytes.extend_from_slice(&chunk);
-        if bytes.len() > SIZE_LIMIT {
-            return Err(format!("it is larger than {} MiB", SIZE_LIMIT >> 20));
-        }
-    }
-    Ok(bytes)
+    let mut response = client.get(url).send().await.and_then(reqwest::Response::error_for_status).map_err(describe)?;
+    let body = read_body(&mut response, SIZE_LIMIT, |_, _| ()).await.map_err(describe)?;
+    body.ok_or_else(|| format!("it is larger than {} MiB", SIZE_LIMIT >> 20))
 }

@@ -1,7 +1,7 @@
 //! Files that another program writes. They reach the run's folder only once they are masked.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::store::store;
 use crate::redact::Redactor;
@@ -20,13 +20,12 @@ pub(crate) async fn collect<T>(
 }
 
 fn copy_masked(from: &Path, to: &Path, redactor: &Redactor) -> io::Result<()> {
-    for entry in std::fs::read_dir(from)? {
+    for entry in walkdir::WalkDir::new(from) {
         let entry = entry?;
-        let (target, kind) = (to.join(redactor.apply(&entry.file_name().to_string_lossy())), entry.file_type()?);
-        if kind.is_dir() {
-            copy_masked(&entry.path(), &target, redactor)?;
-        } else if kind.is_file() {
-            store(&target, std::fs::File::open(entry.path())?, redactor)?;
+        if entry.file_type().is_file() {
+            let names = entry.path().iter().skip(from.iter().count());
+            let masked: PathBuf = names.map(|name| redactor.apply(&name.to_string_lossy())).collect();
+            store(&to.join(masked), std::fs::File::open(entry.path())?, redactor)?;
         }
     }
     Ok(())

@@ -5,13 +5,13 @@ use std::time::Duration;
 use anyhow::Result;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::{Deployment, Namespace, Secret, secret_text};
-use bootproof_harness::api::capi::{AgentCluster, Cluster};
+use bootproof_harness::api::capi::{AgentCluster, Cluster, KUBEVIRT_CLUSTER};
 use bootproof_harness::api::hypershift::{HostedCluster, HostedControlPlane, NodePool, control_plane_namespace};
 use k8s_openapi::ByteString;
 use kube::config::Kubeconfig;
 use serde_json::json;
 
-use super::{CLUSTER_ANNOTATION, FINALIZER, IGNITION_CA_SECRET, KUBEVIRT_CLUSTER, cluster_status, kubevirt_platform};
+use super::{CLUSTER_ANNOTATION, FINALIZER, IGNITION_CA_SECRET, cluster_status, kubevirt_platform};
 use crate::models::capi::AGENT_NAMESPACE_FLAG;
 use crate::options::obstacle::Obstacle;
 use crate::runtime::controller::{Action, done};

@@ -7,12 +7,12 @@ use anyhow::Result;
 use axum::Router;
 use axum::routing::get;
 use bootproof_fixtures::probe::{self, Tag};
+use bootproof_harness::api::Kind;
 use bootproof_harness::api::capi::Machine;
 use bootproof_harness::api::cdi::DataVolume;
 use bootproof_harness::api::hypershift::{HostedCluster, NodePool};
 use bootproof_harness::api::kubevirt::VirtualMachine;
 use bootproof_harness::api::platform::Route;
-use bootproof_harness::api::{Kind, Resource, Scope, StatusWrite};
 use serde_json::json;
 
 use crate::infra::guest_network::Ignition;
@@ -23,15 +23,6 @@ use crate::runtime::objects::{ensure, object, owned_by, patch_if_changed};
 use crate::runtime::serve::Server;
 
 const IMAGE_PORT: i32 = 8080;
-/// The CRD of this kind shows that HyperShift serves the platform. The model makes no object of it.
-pub(crate) const KUBEVIRT_CLUSTER: &Resource = &Resource {
-    group: "infrastructure.cluster.x-k8s.io",
-    version: "v1alpha1",
-    kind: "KubevirtCluster",
-    plural: "kubevirtclusters",
-    scope: Scope::Namespaced,
-    status: StatusWrite::Subresource,
-};
 
 /// Serves the probe in place of the release's disk image.
 pub(super) async fn serve_image(task: &Task) -> Result<Server> {

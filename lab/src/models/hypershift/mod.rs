@@ -22,7 +22,6 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-pub(crate) use self::kubevirt_platform::KUBEVIRT_CLUSTER;
 use crate::runtime::Task;
 use crate::runtime::controller::{Model, names};
 

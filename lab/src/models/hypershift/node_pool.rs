@@ -3,12 +3,12 @@
 use anyhow::Result;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::Secret;
-use bootproof_harness::api::capi::{AgentMachineTemplate, Machine, MachineSet};
+use bootproof_harness::api::capi::{AgentMachineTemplate, KUBEVIRT_CLUSTER, Machine, MachineSet};
 use bootproof_harness::api::hypershift::{HostedCluster, NODE_POOL_KEY, NodePool, control_plane_namespace};
 use serde_json::{Value, json};
 
 use super::ignition_server::TOKEN_ANNOTATION;
-use super::{FINALIZER, KUBEVIRT_CLUSTER, NODE_LABEL_PREFIX, kubevirt_platform, pool_status, release_version};
+use super::{FINALIZER, NODE_LABEL_PREFIX, kubevirt_platform, pool_status, release_version};
 use crate::models::capi::CLUSTER_LABEL;
 use crate::runtime::Task;
 use crate::runtime::controller::{Action, done};

@@ -11,7 +11,7 @@ use bootproof_harness::manifest;
 use futures::FutureExt;
 use serde_json::{Value, json};
 
-use crate::attach::{Ended, Launch, Processes};
+use crate::attach::{Ended, Launch, Processes, Rights};
 use crate::models::capi;
 use crate::real::preset::{Crds, Executable, Preset, Role, Work};
 use crate::runtime::{Lab, Program, Task};
@@ -165,10 +165,6 @@ pub(super) fn pod_arguments(task: &Task) -> impl Iterator<Item = String> {
 /// Limits the programs to the rights that HyperShift gave the pod's service account. HyperShift's model names no
 /// account.
 pub(super) fn act_as_service_account(task: &Task, processes: &Processes) -> Result<()> {
-    let Some(account) = task.pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_ref()) else {
-        return Ok(());
-    };
-    let mut kubeconfig: Value = serde_json::from_str(&task.kubeconfig)?;
-    kubeconfig["users"][0]["user"]["as"] = format!("system:serviceaccount:{}:{account}", task.namespace()).into();
-    processes.write("kubeconfig", &kubeconfig.to_string()).map(drop)
+    let account = task.pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_ref());
+    account.map_or(Ok(()), |account| processes.use_service_account(account, Rights::OfTheAccount))
 }

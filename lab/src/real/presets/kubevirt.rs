@@ -6,7 +6,7 @@ use bootproof_harness::api::{Resource, Scope, StatusWrite};
 use futures::FutureExt;
 use serde_json::Value;
 
-use crate::attach::{Launch, Processes};
+use crate::attach::{Launch, Processes, Rights};
 use crate::models::kubevirt::api::aggregate;
 use crate::real::preset::{Crds, Executable, Preset, Role, Work};
 use crate::runtime::{Lab, Program, Task};
@@ -90,7 +90,7 @@ fn replacement_for(program: Program, task: Task) -> Option<Work> {
 /// Makes the working folder, with a login as the service account and a certificate in `tls.crt` and `tls.key`.
 async fn prepare(task: &Task, service_account: &str) -> Result<Processes> {
     let processes = Processes::new(task, COMPONENT).await?;
-    processes.kubeconfig_as(&format!("system:serviceaccount:{}:{service_account}", task.namespace()))?;
+    processes.use_service_account(service_account, Rights::Administrator)?;
     task.authority.issue(service_account, None, &[task.address])?.save(&processes.folder().join("tls"), "tls")?;
     Ok(processes)
 }

@@ -52,13 +52,9 @@ fn read(path: &Path) -> Result<Vec<Value>> {
 
 /// Parses only the files whose text is `wanted`, since one folder may hold many megabytes of other components' CRDs.
 fn read_if(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<Value>> {
-    let mut files = vec![path.to_owned()];
-    if !path.is_file() {
-        let entries = std::fs::read_dir(path).with_context(|| format!("cannot read the CRDs in {}", path.display()))?;
-        files = entries.flatten().map(|entry| entry.path()).filter(|file| manifest::is_manifest(file)).collect();
-    }
+    ensure!(path.exists(), "cannot read the CRDs in {}: there is no such file or folder", path.display());
     let mut objects = Vec::new();
-    for file in files {
+    for file in manifest::files_at(path).map_err(anyhow::Error::msg)? {
         objects.extend(
             read_text(&file, SIZE_LIMIT)
                 .and_then(|text| if wanted(&text) { manifest::parse(&text) } else { Ok(Vec::new()) })
