@@ -23,7 +23,8 @@ use crate::terminal::print;
 #[command(
     name = "bootproof",
     version,
-    after_help = "Exit codes: 0 passed, 1 failed, 2 bad flags or config, 3 the environment failed, 130 or 143 interrupted."
+    after_help = "Exit codes: 0 passed, 1 failed, 2 bad flags or config, 3 the environment failed, \
+                  130 or 143 interrupted."
 )]
 enum Command {
     /// Boot a cluster, install the operators, run scenarios, clean up and report
@@ -191,7 +192,14 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
             Ok(print_rows(rows.collect(), &["name", "suite", "claim"], json))
         }
         Command::Faults { json } => {
-            let row = |fault: &Fault| json!({"name": fault.to_string(), "scenario": fault.scenario(), "diagnosis": fault.diagnosis().id(), "description": fault.get_documentation()});
+            let row = |fault: &Fault| {
+                json!({
+                    "name": fault.to_string(),
+                    "scenario": fault.scenario(),
+                    "diagnosis": fault.diagnosis().id(),
+                    "description": fault.get_documentation(),
+                })
+            };
             Ok(print_rows(
                 Fault::VARIANTS.iter().map(row).collect(),
                 &["name", "scenario", "diagnosis", "description"],
@@ -201,7 +209,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
     }
 }
 
-/// This program, as it was typed.
+/// The name by which this program was called, quoted for a shell.
 fn program() -> String {
     std::env::args_os().next().map_or("bootproof".into(), shell_word)
 }

@@ -1,4 +1,5 @@
-//! The scenarios as libtest trials. One run does the work and shows its progress; then each trial gives its result.
+//! The scenarios as libtest tests. A single run executes them all and shows its progress, and each test then reports
+//! its scenario's result.
 
 use std::io::Write;
 use std::panic::AssertUnwindSafe;
@@ -37,7 +38,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
     let mut config = options.config(&matches, &working_folder(true))?;
     config.jobs = config.jobs.or(libtest.test_threads.and_then(std::num::NonZeroUsize::new));
 
-    // A filter looks through every suite, unless scenarios were chosen as well.
+    // A test filter applies to every suite, unless scenarios or a suite were also selected.
     let is_open = config.scenarios.is_empty() && config.suite.is_none() && libtest.filter.is_some();
     let offered = if is_open { catalog.to_vec() } else { select(catalog, &config)? };
     let idle = |scenario: &Scenario| Trial::test(scenario.name, || Err("it was not meant to run".into()));

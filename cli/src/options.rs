@@ -1,4 +1,5 @@
-//! The options that `run`, `up` and `cargo test` share. Flags beat variables, which beat the config file.
+//! The options that `run`, `up` and `cargo test` share. A flag overrides an environment variable, which overrides the
+//! config file.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -30,10 +31,10 @@ pub(crate) struct ClusterOptions {
     /// Use the cluster that this folder names, or record there the one that is booted [default: SHARED_DIR]
     #[arg(long, env = "BOOTPROOF_STATE", value_name = "DIR")]
     state: Option<PathBuf>,
-    /// Leave what was made, the cluster included
+    /// Leave everything that the run created, including the cluster
     #[arg(long, env = "BOOTPROOF_KEEP", value_parser = BoolishValueParser::new())]
     keep: bool,
-    /// The same, but only if something went wrong
+    /// Like --keep, but only if something went wrong
     #[arg(long, env = "BOOTPROOF_KEEP_ON_FAILURE", value_parser = BoolishValueParser::new())]
     keep_on_failure: bool,
     /// With --cluster existing: the kubeconfig [default: KUBECONFIG, or ~/.kube/config]
@@ -48,7 +49,7 @@ pub(crate) struct ClusterOptions {
     /// With --cluster existing: make the changes that `doctor` prints, and restore the old values
     #[arg(long, env = "BOOTPROOF_RECONFIGURE", value_parser = BoolishValueParser::new())]
     reconfigure: bool,
-    /// With --cluster kind: let a model play this component and those before it, or `all`
+    /// With --cluster kind: model this component and those earlier in the boot chain, or `all`
     #[arg(long = "model", env = "BOOTPROOF_MODEL", value_name = "COMPONENT", value_delimiter = ',')]
     models: Vec<String>,
     /// Run the real programs of a component, or of `all`, in the lab: from a folder, an image or the pinned release
@@ -70,7 +71,7 @@ pub(crate) struct RunOptions {
     /// A suite to run [default: core, unless scenarios are named]
     #[arg(long, env = "BOOTPROOF_SUITE", value_parser = one_of::<Suites>(Suites::VARIANTS))]
     suite: Option<Suites>,
-    /// Exit 1 on any lower verdict
+    /// Exit 1 if the verdict is lower than this
     #[arg(long, env = "BOOTPROOF_REQUIRE", value_name = "VERDICT", value_parser = required_verdict())]
     require: Option<Verdict>,
     /// How many scenarios may run at once [default: 4]
@@ -82,11 +83,13 @@ pub(crate) struct RunOptions {
     /// Try a scenario that went wrong this many more times [default: 0]
     #[arg(long, env = "BOOTPROOF_RETRIES", value_name = "N")]
     retries: Option<u8>,
-    /// Whose form a flake takes in JUnit [default: prow]
-    #[arg(long, env = "BOOTPROOF_FLAKES", value_name = "READER", value_parser = one_of::<FlakeFormat>(FlakeFormat::VARIANTS))]
+    /// Report a flaky scenario in JUnit as this tool expects it [default: prow]
+    #[arg(long, env = "BOOTPROOF_FLAKES", value_name = "READER")]
+    #[arg(value_parser = one_of::<FlakeFormat>(FlakeFormat::VARIANTS))]
     flakes: Option<FlakeFormat>,
     /// Stop, report and clean up after this long, such as 90m
-    #[arg(long, env = "BOOTPROOF_DEADLINE", value_name = "DURATION", value_parser = |text: &str| Span::try_from(text.to_owned()))]
+    #[arg(long, env = "BOOTPROOF_DEADLINE", value_name = "DURATION")]
+    #[arg(value_parser = |text: &str| Span::try_from(text.to_owned()))]
     deadline: Option<Span>,
     /// Run only part I of N of the scenarios; `merge` joins the parts
     #[arg(long, env = "BOOTPROOF_SHARD", value_name = "I/N")]
@@ -106,7 +109,7 @@ pub(crate) fn required_verdict() -> impl TypedValueParser<Value = Verdict> {
     one_of(&["conformant", "partial", "rehearsal"])
 }
 
-/// The path in one of a pipeline's variables.
+/// The path that an environment variable such as `ARTIFACT_DIR` holds.
 pub(crate) fn path_in(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
@@ -180,7 +183,7 @@ impl ClusterOptions {
             }
         }
         if real.contains_key("all") {
-            // A flag beats the config file, even where that names a component.
+            // `--real all` overrides the config file, even where the file names a single component.
             config.local.real.clear();
         }
         config.local.real.extend(real);
@@ -245,7 +248,7 @@ impl RunOptions {
         Ok(config)
     }
 
-    /// If `--rerun-failed` names a run in which no scenario went wrong, that run's verdict stands.
+    /// The exit code for `--rerun-failed` on a run in which no scenario went wrong. That run's verdict decides it.
     pub(crate) fn exit_with_nothing_to_rerun(
         &self,
         matches: &ArgMatches,

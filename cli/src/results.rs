@@ -22,7 +22,7 @@ pub(crate) enum Command {
         /// The run's folder
         #[arg(value_name = "DIR")]
         run: PathBuf,
-        /// Where to write them [default: the run's folder]
+        /// Where to write the reports [default: the run's folder]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
     },
@@ -33,7 +33,7 @@ pub(crate) enum Command {
         bases: Vec<PathBuf>,
         /// The folder of the run to judge
         candidate: PathBuf,
-        /// How to print it
+        /// The format of the output
         #[arg(long, value_enum, default_value_t = Format::Table)]
         format: Format,
     },
@@ -45,7 +45,7 @@ pub(crate) enum Command {
         /// Where to write the reports [default: ARTIFACT_DIR]
         #[arg(long, env = "BOOTPROOF_OUT", value_name = "DIR")]
         out: Option<PathBuf>,
-        /// Exit 1 on any lower verdict [default: what the shards were given]
+        /// Exit 1 if the verdict is lower than this [default: what the shards were given]
         #[arg(long, env = "BOOTPROOF_REQUIRE", value_name = "VERDICT", value_parser = required_verdict())]
         require: Option<Verdict>,
     },

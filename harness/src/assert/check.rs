@@ -1,4 +1,4 @@
-//! What a predicate answers, and the predicates that most others are made of.
+//! The result of a predicate, and the basic predicates from which others are built.
 
 use std::fmt::Display;
 
@@ -6,16 +6,16 @@ use crate::api::{Conditions, Kind};
 use crate::timeline::Key;
 use crate::types::Cause;
 
-/// Met, with a value for later steps, or the reason why not.
+/// A predicate's result: a value for later steps if it is met, and otherwise the reason why not.
 pub type Check<T = ()> = Result<T, Unmet>;
 
 /// Why a predicate is not met.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unmet {
     pub(super) outlook: Outlook,
-    /// What would meet it.
+    /// The state that would meet the predicate.
     pub wanted: String,
-    /// What is there instead.
+    /// The state that was seen instead.
     pub saw: String,
     pub(super) cause: Option<Cause>,
     /// How many grace periods a stuck wait is given.
@@ -43,33 +43,34 @@ impl Unmet {
         }
     }
 
-    /// Says which objects of the management cluster are not as wanted. A diagnosis starts from those, and otherwise from
-    /// every object that the predicate read by name.
+    /// Names the objects of the management cluster that are not as wanted. A diagnosis starts from these objects. If
+    /// none are named, it starts from every object that the predicate read by name.
     #[must_use]
     pub fn about<'a, K: Kind>(self, objects: impl IntoIterator<Item = &'a K>) -> Self {
         let key = |object: &K| Key::of::<K>(object.namespace(), object.name());
         Self { objects: objects.into_iter().map(key).collect(), ..self }
     }
 
-    /// Says which cause is proved if the wait ends on this reason. Leave it out where the host's chain must be followed.
+    /// Names the cause to report if the wait ends with this reason. Omit it to let the diagnosis follow the host's boot
+    /// chain.
     #[must_use]
     pub fn because(self, cause: impl Into<Option<Cause>>) -> Self {
         Self { cause: cause.into(), ..self }
     }
 
-    /// The same reason, as an error that may clear within the grace period.
+    /// Turns this reason into an error that may clear within the grace period, like [`stuck`].
     #[must_use]
     pub fn into_stuck(self) -> Self {
         Self { outlook: Outlook::Stuck, ..self }
     }
 
-    /// Gives an error that upstream is slow to clear `count` grace periods in place of one.
+    /// Allows `count` grace periods instead of one, for an error that the operator is slow to clear.
     #[must_use]
     pub(crate) fn with_grace_periods(self, count: u32) -> Self {
         Self { grace_periods: count, ..self }
     }
 
-    /// The same reason, as one that waiting cannot cure.
+    /// Turns this reason into one that ends the wait at once, like [`hopeless`].
     #[must_use]
     pub fn into_hopeless(self) -> Self {
         Self { outlook: Outlook::Hopeless, ..self }
@@ -80,23 +81,23 @@ impl Unmet {
         self.outlook != Outlook::NotYet
     }
 
-    /// A state from before the action gets the grace period to clear.
+    /// Downgrades a hopeless reason, so that a state from before the action has the grace period to clear.
     pub(super) fn not_hopeless(self) -> Self {
         if self.outlook == Outlook::Hopeless { self.into_stuck() } else { self }
     }
 }
 
-/// It may still happen: wait for the rest of the budget.
+/// A reason for a goal that may still be met. The wait goes on until its budget ends.
 pub fn not_yet(wanted: impl Display, saw: impl Display) -> Unmet {
     Unmet::new(Outlook::NotYet, wanted, saw)
 }
 
-/// An error that upstream can recover from: give up if it outlasts the grace period.
+/// A reason for an error that the operator can recover from. The wait ends if it outlasts the grace period.
 pub fn stuck(wanted: impl Display, saw: impl Display) -> Unmet {
     Unmet::new(Outlook::Stuck, wanted, saw)
 }
 
-/// It cannot happen any more: give up now.
+/// A reason for a goal that can no longer be met. The wait ends at once.
 pub fn hopeless(wanted: impl Display, saw: impl Display) -> Unmet {
     Unmet::new(Outlook::Hopeless, wanted, saw)
 }
@@ -119,7 +120,7 @@ pub fn exists<'a, K: Kind>(object: Option<&'a K>, name: &str) -> Check<&'a K> {
     object.ok_or_else(|| not_yet(format!("{} {name}", K::RESOURCE.kind), "none"))
 }
 
-/// Met when there are no such objects. The reason names what holds each one.
+/// Met when there are no such objects. The reason names what blocks the deletion of each one.
 pub fn gone<'a, K: Kind>(objects: impl IntoIterator<Item = &'a K>) -> Check {
     let describe = |object: &K| match object.finalizers() {
         finalizers if object.is_deleting() && !finalizers.is_empty() => {
@@ -157,7 +158,8 @@ pub fn condition<K: Kind>(object: &K, conditions: &Conditions, name: &str, statu
     }
 }
 
-/// Met when every check is. Otherwise the gravest reason, so that a broken thing cannot hide behind a slow one.
+/// Met when every check is met. Otherwise returns the most serious reason, so that an error is not hidden by a check
+/// that is only slow.
 pub fn all(checks: impl IntoIterator<Item = Check>) -> Check {
     let graver = |first: Unmet, next: Unmet| if next.outlook > first.outlook { next } else { first };
     checks.into_iter().filter_map(Result::err).reduce(graver).map_or(Ok(()), Err)

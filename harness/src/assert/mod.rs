@@ -1,7 +1,7 @@
 //! Timed assertions over the timeline: eventually, never, and in this order.
 //!
-//! A step fails the product only on what it has seen. When its time is up it reads afresh, and if it cannot, or finds
-//! the goal met at a time that it cannot tell, it ends as an error.
+//! A step blames the product only for what it has observed. When its budget ends, it reads the cluster again. If that
+//! read fails, or shows the goal met at an unknown time, the step ends as an error and not as a failure.
 
 mod check;
 mod order;
@@ -23,17 +23,17 @@ use crate::trace::Tracer;
 use crate::types::{CaseResult, Failure, Outcome};
 use crate::util::duration::brief;
 
-/// Between tries of something that cannot be watched. The pause doubles from the first to the second.
+/// The shortest and the longest pause between polls. The pause doubles from one to the other.
 const POLL_PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(1));
 
-/// Makes the steps of one case. [`crate::Context`] is the way to it for a scenario.
+/// Runs the steps of one case. A scenario reaches it through [`crate::Context`].
 #[derive(Clone)]
 pub struct Asserter {
     pub(crate) timeline: Timeline,
     pub(crate) budgets: Budgets,
     pub(crate) case: String,
     began: Mark,
-    /// The object that its steps are about.
+    /// The object that the steps are about, if [`Asserter::about`] has named one.
     subject: Option<Key>,
     tracer: Tracer,
 }
@@ -46,13 +46,14 @@ enum AtMark {
 }
 
 impl Asserter {
-    /// Steps for `case`, recorded on `timeline`.
+    /// Makes an asserter that records the steps of `case` on `timeline`.
     pub fn new(timeline: &Timeline, budgets: Budgets, case: &str) -> Self {
         let (began, tracer) = (timeline.end(), Tracer::default());
         Self { timeline: timeline.clone(), budgets, case: case.to_owned(), began, subject: None, tracer }
     }
 
-    /// The same steps, about one object. A poll or an action reads none, so this tells a diagnosis where to start.
+    /// Returns an asserter whose steps are about one object. A poll or an action reads no objects, so this tells a
+    /// diagnosis where to start.
     pub fn about<K: Kind>(&self, namespace: &str, name: &str) -> Self {
         Self { subject: Some(Key::of::<K>(namespace, name)), ..self.clone() }
     }
@@ -125,7 +126,7 @@ impl Asserter {
         let mut check = |view: View| {
             let answer = holds(&view);
             let reads = view.into_reads();
-            step.has_read(&reads);
+            step.record_reads(&reads);
             answer.map(|()| reads).map_err(|unmet| step.fail(format!("\"{goal}\" did not hold"), unmet))
         };
         let (mut cursor, mut reads) = (mark, check(self.timeline.history().view_at(mark))?);
@@ -136,7 +137,7 @@ impl Asserter {
         let mut is_over = false;
         while !is_over {
             tokio::select! {
-                () = self.timeline.grown_past(cursor) => {}
+                () = self.timeline.wait_for_entry_after(cursor) => {}
                 caught_up = &mut window => is_over = caught_up.map(|_| true)?,
             }
             let history = self.timeline.history();
@@ -157,8 +158,8 @@ impl Asserter {
         step.pass(())
     }
 
-    /// Does something within a budget, as a step of its own. An action that does not end in time is an error, since
-    /// nothing was seen.
+    /// Runs an action as a step of its own, within a budget. An action that times out is an error and not a failure,
+    /// since nothing was observed.
     pub async fn act<T, E: Into<Failure>>(
         &self,
         goal: &str,
@@ -168,15 +169,16 @@ impl Asserter {
         let step = Step::start(self, goal, budget);
         match self.timeline.network_faults().during(tokio::time::timeout(step.limit, action)).await {
             (Ok(Ok(value)), _) => step.pass(value),
-            (Ok(Err(error)), fault) => Err(step.own(error.into()).in_step(goal).unless_caused_by(fault)),
+            (Ok(Err(error)), fault) => Err(step.set_origin(error.into()).in_step(goal).unless_caused_by(fault)),
             (Err(_), _) if budget == Budget::Api => Err(step.timed_out().in_doubt("it got no answer")),
             (Err(_), _) => Err(step.timed_out().as_result(CaseResult::Error)),
         }
     }
 
-    /// Tries until it is met. This is for what cannot be watched, such as a BMC.
+    /// Repeats a check until it is met. Use this for what cannot be watched, such as a BMC.
     ///
-    /// It fails only on a try that began after the time was up and met no network fault. Otherwise it is an error.
+    /// The step fails only if a try began after the budget ended and met no network fault. Any other timeout is an
+    /// error.
     pub async fn poll<T, F: Future<Output = Check<T>>>(
         &self,
         goal: &str,
@@ -216,7 +218,8 @@ impl Asserter {
     ) -> Outcome<T> {
         let mut gap = None;
         let outcome = self.follow(mark, at_mark, step, predicate, &mut gap).await;
-        // A wait for a change may have missed it in the gap. A wait for a state has seen the state since.
+        // A gap in a watch can hide a brief change, so a wait for a change is in doubt. A wait for a state is not,
+        // since it has seen the current state.
         match gap.filter(|_| at_mark == AtMark::IsIgnored) {
             Some(gap) => outcome.map_err(|failure| failure.in_doubt(gap)),
             None => outcome,
@@ -238,7 +241,7 @@ impl Asserter {
         };
         step.allow_overtime();
         let (answer, mut reads) = evaluate(mark);
-        step.has_read(&reads);
+        step.record_reads(&reads);
         match (answer, at_mark) {
             (Ok(value), AtMark::Counts) => return step.pass(value),
             (Ok(_), AtMark::IsIgnored) => {
@@ -247,7 +250,7 @@ impl Asserter {
             (Err(unmet), AtMark::Counts) => step.note(unmet, step.started)?,
             (Err(unmet), AtMark::IsIgnored) => step.note(unmet.not_hopeless(), step.started)?,
         }
-        // The time at which the streams were last asked for all that had happened, and had it.
+        // `confirmed` is the time up to which the watches are known to have delivered every change.
         let (mut cursor, mut confirmed) = (mark, None);
         loop {
             let entries = self.timeline.history().entries()[cursor.0..].to_vec();
@@ -261,7 +264,7 @@ impl Asserter {
                 } else {
                     let (answer, at) = (evaluate(cursor), Duration::from_secs_f64(entry.at));
                     reads = answer.1;
-                    step.has_read(&reads);
+                    step.record_reads(&reads);
                     match answer.0 {
                         Ok(value) => return step.pass_at(at, value),
                         Err(unmet) => step.note(unmet, at)?,
@@ -270,22 +273,24 @@ impl Asserter {
             }
             step.look_for_trouble();
             if let Some(at) = confirmed.take() {
-                step.was_unmet_at(at)?;
+                step.record_unmet_at(at)?;
             }
             step.publish();
             let (check, look) = (step.next_check(), step.next_look());
             let left = check.min(look).saturating_sub(self.timeline.elapsed());
-            let is_due = left.is_zero() || tokio::time::timeout(left, self.timeline.grown_past(cursor)).await.is_err();
+            let is_due =
+                left.is_zero() || tokio::time::timeout(left, self.timeline.wait_for_entry_after(cursor)).await.is_err();
             if is_due && check <= look {
                 confirmed = Some(self.confirm(&step, &reads).await?);
             }
         }
     }
 
-    /// Has the streams that a wait reads deliver all that has happened. Returns the time up to which they have.
+    /// Waits until the watches and consoles that a step reads are up to date. Returns the time up to which they are.
     async fn confirm(&self, step: &Step<'_>, reads: &Reads) -> Outcome<Duration> {
         let began = self.timeline.elapsed();
-        // The error that is about to end the wait may be in any object of the management cluster.
+        // An error that is about to end the wait may be on any object of the management cluster, so confirm all of that
+        // cluster's watches.
         let has_error = |watch: &WatchId| step.is_in_trouble() && watch.site == Site::Management;
         match self
             .timeline

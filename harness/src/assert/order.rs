@@ -3,7 +3,7 @@
 use super::{Check, Unmet, hopeless, not_yet};
 use crate::types::Cause;
 
-/// One place in an order. Its states may come and go among themselves.
+/// One stage of an expected sequence. Its states may follow each other in any order.
 #[derive(Clone, Copy, Debug)]
 pub struct Stage {
     states: &'static [&'static str],
@@ -11,12 +11,13 @@ pub struct Stage {
 }
 
 impl Stage {
-    /// One of these states must be seen.
+    /// A stage of which at least one state must be seen.
     pub const fn required(states: &'static [&'static str]) -> Self {
         Self { states, is_required: true }
     }
 
-    /// Upstream may skip these, or pass them between two writes. If one is seen, it must be here.
+    /// A stage that the operator may skip, or pass through between two status updates. If one of its states is seen,
+    /// that must be at this point in the sequence.
     pub const fn optional(states: &'static [&'static str]) -> Self {
         Self { states, is_required: false }
     }
@@ -33,7 +34,7 @@ impl<'a> Sequence<'a> {
         Self { stages, reached: None, seen: Vec::new() }
     }
 
-    /// Takes in the next state. One that belongs to no stage changes nothing.
+    /// Records the next state. A state that belongs to no stage does not move the sequence.
     pub(super) fn advance(&mut self, state: &str) -> Check {
         if self.seen.last().is_none_or(|last| last != state) {
             self.seen.push(state.to_owned());

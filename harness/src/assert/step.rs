@@ -1,4 +1,4 @@
-//! The clock and the record of one wait.
+//! Keeps the deadlines of one wait, and records its progress on the timeline.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::util::duration::brief;
 /// The kinds whose objects have the name of their host.
 const NAMED_AFTER_HOST: &[&str] = &["VirtualMachine", "VirtualMachineInstance", "VirtualMachineBMC", "BareMetalHost"];
 
-/// A step in progress. Dropped without [`Step::pass`], it is recorded as not passed.
+/// A step in progress. If it is dropped without [`Step::pass`], it is recorded as not passed.
 pub(super) struct Step<'a> {
     asserter: &'a Asserter,
     goal: &'a str,
@@ -21,7 +21,7 @@ pub(super) struct Step<'a> {
     seq: usize,
     pub(super) limit: Duration,
     pub(super) started: Duration,
-    /// The latest reason, and since when it has been the reason.
+    /// The latest reason why the goal is not met, and when that reason was first seen.
     reason: Option<(Unmet, Duration)>,
     is_published: bool,
     stuck_since: Option<Duration>,
@@ -62,7 +62,7 @@ impl<'a> Step<'a> {
         }
     }
 
-    pub(super) fn has_read(&mut self, reads: &Reads) {
+    pub(super) fn record_reads(&mut self, reads: &Reads) {
         self.read = reads.objects().into_iter().chain(self.asserter.subject.clone()).collect();
     }
 
@@ -70,8 +70,8 @@ impl<'a> Step<'a> {
         self.reason.as_ref().map(|(reason, _)| &*reason.objects).filter(|named| !named.is_empty()).unwrap_or(&self.read)
     }
 
-    /// Marks a failure as this step's. One from a step inside this one keeps its host and its objects.
-    pub(super) fn own(&self, failure: Failure) -> Failure {
+    /// Records this step as a failure's origin. A failure from a nested step keeps its host and its objects.
+    pub(super) fn set_origin(&self, failure: Failure) -> Failure {
         let host = |keys: &[Key]| {
             let mut names =
                 keys.iter().filter(|key| NAMED_AFTER_HOST.contains(&key.kind.as_str())).map(|key| &key.name);
@@ -85,14 +85,15 @@ impl<'a> Step<'a> {
         failure.at(Origin { step: Some(self.seq), ..origin })
     }
 
-    /// Fails because of what it has just seen.
+    /// Fails the step because of a state that it has just seen.
     pub(super) fn fail(&mut self, summary: String, unmet: Unmet) -> Failure {
         let failure = Failure::failed(summary).with(&unmet.wanted, &unmet.saw).because(unmet.cause);
         self.reason = Some((unmet, self.started));
-        self.own(failure)
+        self.set_origin(failure)
     }
 
-    /// Looks for an error behind the awaited objects, if it is time to, or if the wait is about to end on one.
+    /// Looks for an error in what the awaited objects depend on. This happens at intervals, and once more before such
+    /// an error ends the wait.
     pub(super) fn look_for_trouble(&mut self) {
         let now = self.asserter.timeline.elapsed();
         if now >= self.trouble.next_look || (self.is_in_trouble() && now >= self.deadline()) {
@@ -114,18 +115,19 @@ impl<'a> Step<'a> {
         Ok(value)
     }
 
-    /// Lets a wait go on for a while after it has failed, to tell what is slow from what is broken.
+    /// Lets a wait continue for a while past its budget, to tell a slow component from a broken one.
     pub(super) fn allow_overtime(&mut self) {
         self.overtime = self.limit.min(self.asserter.budgets.limit(Budget::Grace));
     }
 
-    /// Passes if the goal was met within the budget. A later goal fails only if the step saw it unmet at the budget's end.
+    /// Passes if the goal was met within the budget. A goal that was met later is a failure only if the step saw it
+    /// unmet when the budget ended, and is otherwise an error.
     pub(super) fn pass_at<T>(self, at: Duration, value: T) -> Outcome<T> {
         if at <= self.budget_end() {
             return self.pass(value);
         }
         let (goal, taken, budget) = (self.goal, brief(at - self.started), within(self.limit, self.budget));
-        Err(self.own(if self.last_unmet >= self.budget_end() {
+        Err(self.set_origin(if self.last_unmet >= self.budget_end() {
             Failure::failed(format!("\"{goal}\" did not happen within {budget}, but after {taken}"))
                 .because(Cause::OverBudget)
         } else {
@@ -134,13 +136,14 @@ impl<'a> Step<'a> {
         }))
     }
 
-    /// Takes in that a fresh read showed the goal unmet at time `at`, and ends the wait if its time was up by then.
-    pub(super) fn was_unmet_at(&mut self, at: Duration) -> Outcome {
+    /// Records that a fresh read showed the goal unmet at time `at`, and ends the wait if its deadline had passed.
+    pub(super) fn record_unmet_at(&mut self, at: Duration) -> Outcome {
         self.last_unmet = at;
         if at >= self.deadline() { Err(self.timed_out()) } else { Ok(()) }
     }
 
-    /// When to read afresh: at half of the budget, which leaves time to recover from a stall, at its end, and last of all.
+    /// When to read the cluster again: at half of the budget, which leaves time to recover from a stalled watch, at the
+    /// end of the budget, and at the deadline.
     pub(super) fn next_check(&self) -> Duration {
         let checks = [self.started + self.limit / 2, self.budget_end()];
         checks.into_iter().filter(|at| *at > self.last_unmet).fold(self.deadline(), Duration::min)
@@ -150,7 +153,7 @@ impl<'a> Step<'a> {
         self.started + self.limit
     }
 
-    /// Takes in why the goal was not met at time `at`, and ends the wait if that is hopeless.
+    /// Records why the goal was not met at time `at`, and ends the wait if that reason is hopeless.
     pub(super) fn note(&mut self, unmet: Unmet, at: Duration) -> Outcome {
         match unmet.outlook {
             Outlook::Hopeless => {
@@ -207,7 +210,7 @@ impl<'a> Step<'a> {
         } else {
             format!("\"{goal}\" did not happen within {budget}")
         });
-        let failure = self.own(match &self.reason {
+        let failure = self.set_origin(match &self.reason {
             Some((reason, since)) => {
                 let lasted = brief(self.deadline().saturating_sub(*since));
                 failure.with(&reason.wanted, format!("{}, unchanged for {lasted}", reason.saw)).because(reason.cause)

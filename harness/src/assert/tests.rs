@@ -89,7 +89,8 @@ async fn a_state_from_before_the_mark_is_not_seen_when_other_objects_change() {
 async fn a_timeout_gives_goal_budget_wanted_and_seen() {
     let script = Script::new();
     let (outcome, ()) = tokio::join!(script.runs(script.timeline.end()), script.later(19, "Pending"));
-    let expected = "\"vm runs\" did not happen within 1m (budget power)\n  wanted: phase Running\n  saw:    Pending, unchanged for 46s";
+    let expected = "\"vm runs\" did not happen within 1m (budget power)\n  wanted: phase Running\n  \
+                    saw:    Pending, unchanged for 46s";
     assert_eq!(outcome.unwrap_err().to_string(), expected);
 }
 

@@ -12,7 +12,7 @@ const TARGET: &str = "BootSourceOverrideTarget";
 const SPAN: &str = "BootSourceOverrideEnabled";
 const MODE: &str = "BootSourceOverrideMode";
 
-/// A resource that may take `Boot`.
+/// A resource that may accept the `Boot` property: the system, or its settings object.
 #[derive(Clone, Copy)]
 struct Place<'a> {
     path: &'a str,

@@ -72,15 +72,15 @@ impl Client {
 
     /// Ejects whatever is in the machine's CD trays, and waits until they read empty.
     pub async fn empty_trays(&self) -> Result<(), Error> {
-        let can_eject = |tray: &Tray| tray.eject.target.is_some() || self.patches_for(tray, &tray.eject);
+        let can_eject = |tray: &Tray| tray.eject.target.is_wantedme() || self.patches_for(tray, &tray.eject);
         for tray in self.trays(&self.system().await?).await? {
-            if !(tray.inserted || tray.image.is_some()) || !can_eject(&tray) {
+            if !(tray.inserted || tray.image.is_wantedme()) || !can_eject(&tray) {
                 continue;
             }
             match self.eject(&tray).await {
                 // The tray may have shown an image that was no longer there, or only the answer was lost.
                 Err(error) if self.read_again(&tray).await.map_or(true, |now| now.inserted) => return Err(error),
-                _ if self.await_tray(&tray, |now| !now.inserted).await?.inserted => {
+                _ if self.wait_for_tray(&tray, |now| !now.inserted).await?.inserted => {
                     return Err(self.not_done("an eject", &tray, "full"));
                 }
                 _ => {}
@@ -93,14 +93,14 @@ impl Client {
     pub async fn load(&self, url: &str) -> Result<(), Error> {
         let (system, mut first_refusal) = (self.system().await?, None);
         for tray in self.trays(&system).await? {
-            match self.insist_on_insert(&tray, url).await {
+            match self.insert_with_retries(&tray, url).await {
                 Err(error @ (Error::Refused { .. } | Error::Missing { .. })) => {
                     first_refusal.get_or_insert(error);
                 }
                 Err(error) => return Err(error),
                 Ok(()) => {
                     let is_full = |now: &Tray| now.inserted || !now.tells_if_inserted;
-                    let now = self.await_tray(&tray, is_full).await?;
+                    let now = self.wait_for_tray(&tray, is_full).await?;
                     // Some BMCs connect the image only when the machine starts.
                     let may_boot = is_full(&now) || now.image.as_deref() == Some(url);
                     return if may_boot { Ok(()) } else { Err(self.not_done("an insert", &tray, "empty")) };
@@ -111,7 +111,7 @@ impl Client {
     }
 
     pub(super) fn can_insert(&self, tray: &Tray) -> bool {
-        tray.insert.target.is_some() || self.patches_for(tray, &tray.insert)
+        tray.insert.target.is_wantedme() || self.patches_for(tray, &tray.insert)
     }
 
     /// Whether to PATCH the tray instead of calling `action`, as for a tray from before the actions existed. A tray
@@ -132,7 +132,7 @@ impl Client {
 
     /// Inserts, and retries after a server error or no answer. An insert is not safe to repeat, so the tray is read
     /// first.
-    async fn insist_on_insert(&self, tray: &Tray, url: &str) -> Result<(), Error> {
+    async fn insert_with_retries(&self, tray: &Tray, url: &str) -> Result<(), Error> {
         let mut pauses = Pauses::within(INSERT_PATIENCE.min(self.wire.patience / 2));
         loop {
             let error = match self.insert(tray, url).await {
@@ -149,12 +149,12 @@ impl Client {
         }
     }
 
-    /// Waits until `is_so` holds for the tray, or until the client's time limit, and returns the tray as last read.
-    async fn await_tray(&self, tray: &Tray, is_so: impl Fn(&Tray) -> bool) -> Result<Tray, Error> {
+    /// Waits until `is_wanted` holds for the tray, or until the client's time limit, and returns the tray as last read.
+    async fn wait_for_tray(&self, tray: &Tray, is_wanted: impl Fn(&Tray) -> bool) -> Result<Tray, Error> {
         let mut pauses = Pauses::within(self.wire.patience);
         loop {
             let now = self.read_again(tray).await?;
-            if is_so(&now) || !pauses.wait(None).await {
+            if is_wanted(&now) || !pauses.wait(None).await {
                 return Ok(now);
             }
         }

@@ -1,4 +1,4 @@
-//! What a BMC says in words: error objects, annotations and the messages of a task.
+//! Reads a BMC's messages from error objects, annotations and tasks.
 
 use serde_json::Value;
 
@@ -59,7 +59,7 @@ fn sentence(message: &Value) -> Option<String> {
     Some(words("Resolution").map_or_else(|| said.clone(), |resolution| format!("{said} {resolution}")))
 }
 
-/// All that an answer says, on one line. KubeVirtBMC sometimes sends a bare string, and a web server sends a page.
+/// Every message of an answer, on one line. KubeVirtBMC sometimes sends a bare string, and a web server sends a page.
 pub(super) fn quote(json: &Value, redactor: &Redactor) -> String {
     let (found, error) = (messages(json), &json["error"]);
     let mut sentences: Vec<_> = found.iter().copied().filter_map(sentence).collect();

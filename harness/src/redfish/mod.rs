@@ -3,8 +3,9 @@
 //! The client knows one path, `/redfish/v1`, and follows links from there, so it does not depend on a BMC's ids or
 //! layout. It follows DMTF's DSP0266: ETags, settings objects, tasks, `Retry-After`, redirects and paged collections.
 //!
-//! A BMC under test gets exactly the call that is named, such as [`Client::reset`]. A BMC that only has to get a machine
-//! booted gets a [tolerant](Client::tolerant) client, and calls that name a goal, such as [`Client::switch_off`].
+//! To test a BMC, use the methods that make exactly one call, such as [`Client::reset`]. If the BMC only has to boot a
+//! machine, use a [tolerant](Client::tolerant) client and the methods that reach a goal, such as
+//! [`Client::switch_off`].
 
 mod answer;
 mod boot;

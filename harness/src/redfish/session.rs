@@ -14,8 +14,8 @@ use super::{Credentials, Error, ROOT};
 /// How the client proves who it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Auth {
-    /// A session where the BMC offers them, and otherwise Basic. Only a [tolerant](super::Client::tolerant) client tries
-    /// a refused login again with Basic.
+    /// A session if the BMC offers sessions, and otherwise Basic. Only a [tolerant](super::Client::tolerant) client
+    /// retries a refused login with Basic.
     Auto,
     /// A session token, renewed once after a 401.
     Session,
@@ -26,9 +26,9 @@ pub enum Auth {
 #[derive(Clone)]
 struct Login {
     proof: Proof,
-    /// What to delete in order to log out.
+    /// The URL of the session, which is deleted to log out.
     session: Option<String>,
-    /// Why there is no session, if the BMC has them.
+    /// Why no session was opened, if the BMC offers sessions.
     refusal: Option<Error>,
 }
 
@@ -116,7 +116,7 @@ impl Session {
             && matches!(&login.proof, Proof::Token(current) if current == token)
         {
             if wire.is_tolerant {
-                // The refusal may have had another reason, and the session would then stay open.
+                // Close the old session anyway, in case the token was refused for a reason other than expiry.
                 drop(close(wire, login).await);
             }
             *state = State::Out;

@@ -1,4 +1,4 @@
-//! Gets one request to the BMC: through its redirects, and again while it is not ready.
+//! Sends one request to the BMC. It follows redirects, and retries while the BMC is not ready.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -57,7 +57,7 @@ pub(super) struct Request {
     pub(super) if_match: Option<String>,
     /// Whether the body holds the account's password.
     pub(super) is_login: bool,
-    /// Whether the caller has another way if this read meets a server error.
+    /// Whether the caller has a fallback if this read meets a server error.
     pub(super) is_optional: bool,
 }
 

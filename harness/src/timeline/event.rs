@@ -18,7 +18,7 @@ pub const FORMAT: u32 = 1;
 /// An event with its place and time.
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Entry {
-    /// Its position, from 0.
+    /// The entry's position on the timeline, counted from 0.
     pub seq: usize,
     /// Seconds since the run began.
     pub at: f64,
@@ -52,7 +52,8 @@ impl Entry {
 
     /// The object that this entry stored or deleted, if it is a `K`.
     ///
-    /// A field of an unexpected type reads as its zero value, and ends every scenario that watches the object as an error.
+    /// A field of an unexpected type reads as its zero value. Every scenario that watches the object then ends as an
+    /// error.
     pub fn object<K: Kind>(&self) -> Option<&K> {
         let Event::Object { key, object, .. } = &self.event else { return None };
         if key.kind != K::RESOURCE.kind {
@@ -159,7 +160,7 @@ pub struct RunInfo {
     pub id: String,
     /// The version of bootproof.
     pub version: String,
-    /// When it began, on the wall clock.
+    /// When the run began, on the wall clock.
     #[schemars(with = "String")]
     pub started: jiff::Timestamp,
     /// The kind of cluster.
@@ -179,7 +180,7 @@ pub struct RunInfo {
     /// Config's `knownFailures`.
     #[serde(default)]
     pub known_failures: BTreeMap<String, String>,
-    /// How JUnit tells of a flake.
+    /// The form in which JUnit reports a flaky scenario.
     #[serde(default)]
     pub flakes: FlakeFormat,
     /// The lowest verdict that exits 0. For a shard, this is what the merged run must reach.
@@ -199,34 +200,34 @@ impl RunInfo {
 /// A scenario that the verdict takes into account.
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Planned {
-    /// Its name.
+    /// The scenario's name.
     pub name: String,
-    /// Its suite.
+    /// The scenario's suite.
     pub suite: Suite,
-    /// What it proves.
+    /// What the scenario proves.
     pub claim: String,
-    /// Whether this run was asked for it.
+    /// Whether the scenario was selected for this run.
     pub selected: bool,
-    /// Whether another shard of the same run was.
+    /// Whether the scenario was assigned to another shard of the same run.
     #[serde(default)]
     pub elsewhere: bool,
 }
 
-/// What played one of the components.
+/// The source and version of one component in a run.
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Component {
-    /// Such as `kubevirt`.
+    /// The component's name, such as `kubevirt`.
     pub name: String,
     /// Real, attached or model.
     pub source: Source,
-    /// As observed on the cluster.
+    /// The version that was observed on the cluster.
     pub version: String,
 }
 
-/// Something that a component was found to get wrong, and that its release is known for.
+/// A known defect of a component's release, which the run has observed.
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct KnownGap {
-    /// Such as `kubevirtbmc`.
+    /// The component's name, such as `kubevirtbmc`.
     pub component: String,
     /// A stable name.
     pub name: String,
@@ -234,7 +235,7 @@ pub struct KnownGap {
     pub description: String,
 }
 
-/// What stands behind a component.
+/// Whether a component is real or modelled.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, schemars::JsonSchema,
 )]
@@ -245,7 +246,7 @@ pub enum Source {
     Real,
     /// The real program, as a local process.
     Attached,
-    /// bootproof's model of it.
+    /// bootproof's model of the operator.
     Model,
 }
 
@@ -265,11 +266,11 @@ pub enum CaseKind {
 /// A VM that a case works with.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Subject {
-    /// Its namespace.
+    /// The VM's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The VM's name.
     pub vm: String,
-    /// Its MAC, if it is to become an Agent.
+    /// The VM's MAC, if the VM is to become an Agent.
     pub mac: Option<String>,
 }
 

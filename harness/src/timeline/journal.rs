@@ -152,16 +152,24 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn a_journal_cut_at_any_byte_gives_its_whole_lines(texts in proptest::collection::vec(".{0,12}", 1..6), cut: proptest::sample::Index) {
+        fn a_journal_cut_at_any_byte_gives_its_whole_lines(
+            texts in proptest::collection::vec(".{0,12}", 1..6),
+            cut: proptest::sample::Index,
+        ) {
             let journal = journal(texts.into_iter().map(|text| ("a".into(), false, text)));
             let kept = &journal.as_bytes()[..cut.index(journal.len())];
             let whole = journal.match_indices('\n').filter(|(end, _)| *end <= kept.len()).count();
-            let written = |history: History| history.entries().iter().map(|entry| serde_json::to_string(entry).unwrap()).collect::<Vec<_>>();
+            let written = |history: History| {
+                history.entries().iter().map(|entry| serde_json::to_string(entry).unwrap()).collect::<Vec<_>>()
+            };
             assert_eq!(read(kept).map(written).unwrap_or_default(), journal.lines().take(whole).collect::<Vec<_>>());
         }
 
         #[test]
-        fn forgetting_the_past_changes_nothing_that_is_still_true(writes in proptest::collection::vec(("[a-c]", proptest::bool::ANY), 0..20), block in 1..6_usize) {
+        fn forgetting_the_past_changes_nothing_that_is_still_true(
+            writes in proptest::collection::vec(("[a-c]", proptest::bool::ANY), 0..20),
+            block in 1..6_usize,
+        ) {
             let journal = journal(writes.into_iter().map(|(name, deleted)| (name, deleted, String::new())));
             let mut history = History::default();
             for (seq, line) in journal.lines().enumerate() {

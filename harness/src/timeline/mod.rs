@@ -105,14 +105,14 @@ impl Timeline {
     }
 
     /// Waits until there is an entry after `mark`.
-    pub(crate) async fn grown_past(&self, mark: Mark) {
+    pub(crate) async fn wait_for_entry_after(&self, mark: Mark) {
         // The sender lives in `self`, so the channel cannot close.
         let _ = self.0.length.subscribe().wait_for(|length| *length > mark.0).await;
     }
 
     /// Waits for the entries after `cursor`, and moves the cursor past them.
     pub async fn next_entries(&self, cursor: &mut Mark) -> Vec<Arc<Entry>> {
-        self.grown_past(*cursor).await;
+        self.wait_for_entry_after(*cursor).await;
         let entries = self.history().entries()[cursor.0..].to_vec();
         cursor.0 += entries.len();
         entries

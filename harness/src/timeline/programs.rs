@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What ran as one component.
+/// The programs that ran as one component.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct RealPrograms {
@@ -16,19 +16,19 @@ pub struct RealPrograms {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct RealProgram {
-    /// Such as `virt-api`.
+    /// The program's name, such as `virt-api`.
     pub name: String,
-    /// What its image or its file says, or `unknown`.
+    /// The version that the program's image or file states, or `unknown`.
     pub version: String,
     /// `sha256:` and the digest of its image's manifest, or of its file if it came from a folder.
     pub digest: String,
-    /// The image that it came from.
+    /// The image that the program came from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
 }
 
 impl RealProgram {
-    /// A program from an image, or with no image from a folder.
+    /// Describes a program. `image` is `None` for one that came from a folder.
     pub fn new(name: &str, version: &str, digest: &str, image: Option<&str>) -> Self {
         Self { name: name.into(), version: version.into(), digest: digest.into(), image: image.map(Into::into) }
     }

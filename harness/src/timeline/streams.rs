@@ -20,7 +20,7 @@ const CONSOLE: &str = "the console of ";
 
 /// A watch, or the follower of a console.
 pub(super) trait Stream: Send + Sync {
-    /// Reads afresh, and waits until the timeline has at least that much.
+    /// Reads the current state from the API server, and waits until the timeline has caught up with it.
     fn confirm(&self) -> BoxFuture<'_, Result<(), ApiError>>;
 }
 
@@ -48,7 +48,7 @@ impl WatchId {
 }
 
 impl Timeline {
-    /// Waits until the streams that `matter` have delivered all that has happened so far. The error says why they have not.
+    /// Waits until the streams that `matter` have delivered every change so far. The error says why a stream has not.
     pub(crate) async fn confirm(&self, limit: Duration, matter: impl Fn(&WatchId) -> bool) -> Result<(), String> {
         let confirmed = async {
             // A console is followed only once its pod is on the timeline, so the watches go first.

@@ -1,4 +1,4 @@
-//! The world at one point of the timeline.
+//! The objects and consoles as they were at one point of the timeline.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -10,7 +10,7 @@ use crate::api::kubevirt::VirtualMachine;
 
 /// What a predicate looks at. A view notes what was read, so that a wait wakes only when one of those things changes.
 ///
-/// Reading a kind that is not watched panics: "not there" would be a guess.
+/// Reading a kind that is not watched panics, since the view cannot know whether such an object exists.
 pub struct View<'a> {
     history: &'a History,
     end: usize,
@@ -139,12 +139,12 @@ impl<'a> View<'a> {
 }
 
 impl History {
-    /// The world as it was just before `at`.
+    /// A view of the state just before `at`.
     pub fn view_at(&self, at: Mark) -> View<'_> {
         View::new(self, at.0)
     }
 
-    /// The world as it is now.
+    /// A view of the current state.
     pub fn view(&self) -> View<'_> {
         View::new(self, self.entries().len())
     }

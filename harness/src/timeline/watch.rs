@@ -81,7 +81,7 @@ impl Watch {
         Ok(watch)
     }
 
-    /// Reads the objects afresh, and waits until the watch has delivered at least that much.
+    /// Lists the objects again, and waits until the watch has caught up with that list.
     pub(crate) async fn catch_up(&self) -> Result<(), ApiError> {
         self.feed.catch_up().await
     }
@@ -106,7 +106,7 @@ impl Stream for Watch {
 }
 
 impl Feed {
-    /// Reads the objects afresh, and waits until the watch has delivered at least that much.
+    /// Lists the objects again, and waits until the watch has caught up with that list.
     async fn catch_up(&self) -> Result<(), ApiError> {
         let Feed { id, resource, kube, timeline, .. } = self;
         let (items, list_version) = kube.list_json(resource, &id.namespace, "").await?;
@@ -118,7 +118,7 @@ impl Feed {
                 return Ok(());
             }
             tokio::select! {
-                () = timeline.grown_past(seen) => {}
+                () = timeline.wait_for_entry_after(seen) => {}
                 _ = lagging.tick() => self.reopen.notify_one(),
             }
         }

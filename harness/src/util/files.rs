@@ -31,7 +31,7 @@ fn read_up_to(opened: io::Result<impl Read>, name: &str, limit: u64) -> Result<V
 
 /// Turns input into text as kubectl does: it is UTF-8 unless a byte order mark says UTF-16, and the mark is dropped.
 ///
-/// The error is worded to follow the input's name.
+/// The error has no subject, so that the caller can put the input's name before it.
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text.into_owned()),
@@ -84,7 +84,7 @@ pub fn shell_word(word: impl AsRef<std::ffi::OsStr>) -> String {
     shlex::try_quote(&word).map_or_else(|_| word.to_string(), Into::into)
 }
 
-/// Refuses a file from a later release. The error is worded to follow the file's name.
+/// Refuses a file from a later release. The error has no subject, so that the caller can put the file's name before it.
 pub(crate) fn check_format(found: Option<u64>, known: u32) -> Result<(), String> {
     match found.filter(|found| *found > known.into()) {
         Some(found) => Err(format!("has format {found}, and this bootproof reads format {known}: upgrade bootproof")),

@@ -1,6 +1,7 @@
-//! A host's chain: import, BMC, VM, firmware, Agent, install, disk boot, Node. Binding is the pools' matter.
+//! Follows a host along the boot chain: import, BMC, VM, firmware, Agent, install, disk boot, Node. `pools` diagnoses
+//! the binding of an Agent to a cluster.
 
-use super::inquiry::Host;
+use super::inquiry::CaseHost;
 use super::{Cause, Diagnosis, media, power, provisioning};
 use crate::api::Kind;
 use crate::api::assisted::{Agent, AgentState};
@@ -10,15 +11,15 @@ use crate::api::metal3::BareMetalHost;
 use crate::timeline::{Entry, Event, Site};
 use crate::{Budget, Component};
 
-/// The first hand-off that did not happen.
-pub(super) fn first_break(host: &Host) -> Option<Diagnosis> {
+/// Diagnoses the first step of the boot chain that did not happen for this host.
+pub(super) fn first_break(host: &CaseHost) -> Option<Diagnosis> {
     let boot = [media::out_of_reach, media::import, power::bmc, machine, firmware, provisioning::not_begun];
     boot.iter().chain(&[agent, certificates, install, provisioning::not_detached, node]).find_map(|link| link(host))
 }
 
-fn machine(host: &Host) -> Option<Diagnosis> {
+fn machine(host: &CaseHost) -> Option<Diagnosis> {
     let vm = host.machine().filter(|vm| vm.spec.strategy() != "Halted" && host.running_instance().is_none())?;
-    // KubeVirt also explains conditions that are no trouble, such as that a VM cannot migrate.
+    // KubeVirt also puts messages on harmless conditions, such as that a VM cannot migrate, so skip those.
     let failures = vm.status.conditions.0.iter().filter(|condition| {
         !condition.message.is_empty() && !condition.r#type.ends_with("Migratable") && condition.reason != "AllDVsReady"
     });
@@ -37,7 +38,7 @@ fn machine(host: &Host) -> Option<Diagnosis> {
     }
 }
 
-fn firmware(host: &Host) -> Option<Diagnosis> {
+fn firmware(host: &CaseHost) -> Option<Diagnosis> {
     let vmi = host.running_instance().filter(|_| host.inquiry.waited_for(&[Budget::FirstBoot]))?;
     let failure = host.inquiry.failure;
     let by_words = || failure.saw.as_ref().is_some_and(|saw| saw.starts_with(super::NO_NEW_BOOT));
@@ -49,7 +50,7 @@ fn firmware(host: &Host) -> Option<Diagnosis> {
     ))
 }
 
-fn agent(host: &Host) -> Option<Diagnosis> {
+fn agent(host: &CaseHost) -> Option<Diagnosis> {
     let (name, mac, is_awaited) = (&host.name, host.mac.as_ref()?, host.inquiry.waited_for(&[Budget::Discovery]));
     let Some(agent) = host.agent() else { return no_agent(host, mac).filter(|_| is_awaited) };
     if agent.parsed_state().is_insufficient() {
@@ -67,7 +68,7 @@ fn agent(host: &Host) -> Option<Diagnosis> {
         let is_left_waiting = host.machine().is_none() && is_awaited && !agent.spec.approved;
         let evidence = format!("Agent {} is not approved, and has no BareMetalHost: set `spec.approved`", agent.name());
         return (is_left_waiting && agent.parsed_state() == AgentState::KnownUnbound)
-            .then(|| Diagnosis::of(Cause::AgentNotApproved, evidence).by(Component::Configuration));
+            .then(|| Diagnosis::of(Cause::AgentNotApproved, evidence).blaming(Component::Configuration));
     };
     match agent.parsed_state() {
         AgentState::KnownUnbound if !agent.spec.approved => Some(Diagnosis::of(
@@ -86,7 +87,7 @@ fn agent(host: &Host) -> Option<Diagnosis> {
     }
 }
 
-fn no_agent(host: &Host, mac: &str) -> Option<Diagnosis> {
+fn no_agent(host: &CaseHost, mac: &str) -> Option<Diagnosis> {
     let name = &host.name;
     match (host.running_instance(), host.own::<BareMetalHost>()) {
         (Some(_), _) => {
@@ -110,7 +111,7 @@ fn no_agent(host: &Host, mac: &str) -> Option<Diagnosis> {
     }
 }
 
-fn certificates(host: &Host) -> Option<Diagnosis> {
+fn certificates(host: &CaseHost) -> Option<Diagnosis> {
     let agent = host.agent().filter(|agent| agent.parsed_state().is_installing())?;
     host.inquiry.waited_for(&[Budget::Install]).then_some(())?;
     let kind = CertificateSigningRequest::RESOURCE.kind;
@@ -126,7 +127,7 @@ fn certificates(host: &Host) -> Option<Diagnosis> {
     ))
 }
 
-fn install(host: &Host) -> Option<Diagnosis> {
+fn install(host: &CaseHost) -> Option<Diagnosis> {
     let (name, agent) = (&host.name, host.agent()?);
     let (info, stage) = (&agent.status.debug_info.state_info, agent.status.progress.current_stage.as_str());
     let is_awaited = host.inquiry.waited_for(&[Budget::Install]);
@@ -173,21 +174,22 @@ fn install(host: &Host) -> Option<Diagnosis> {
 }
 
 /// Whether there has been a new VMI or a new boot since the install began.
-fn has_restarted(host: &Host, agent: &Agent) -> bool {
+fn has_restarted(host: &CaseHost, agent: &Agent) -> bool {
     let versions = host.inquiry.versions::<Agent>(&host.namespace, agent.name());
     let began = versions.iter().rfind(|(_, agent)| !agent.parsed_state().is_installing()).map_or(0, |(seq, _)| *seq);
     !host.instances_since(began).is_empty() || host.boots().iter().any(|(seq, ..)| *seq > began)
 }
 
-fn hosted_node<'a>(host: &Host<'a>, agent: &Agent) -> Option<&'a Node> {
-    // A cluster other than the shared one has its Nodes under its name.
+fn hosted_node<'a>(host: &CaseHost<'a>, agent: &Agent) -> Option<&'a Node> {
+    // The shared hosted cluster's Nodes are recorded with an empty namespace, and any other cluster's under that
+    // cluster's name.
     let own = agent.spec.cluster_deployment_name.as_ref().map(|cluster| cluster.name.as_str());
     own.into_iter()
         .chain([""])
         .find_map(|place| host.inquiry.get_at(Site::Hosted, place, agent.hostname(), host.inquiry.end))
 }
 
-fn node(host: &Host) -> Option<Diagnosis> {
+fn node(host: &CaseHost) -> Option<Diagnosis> {
     let node = hosted_node(host, host.agent()?)
         .filter(|node| !node_is_ready(node) && host.inquiry.waited_for(&[Budget::Install, Budget::NodeReady]))?;
     let conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
@@ -200,8 +202,8 @@ fn node(host: &Host) -> Option<Diagnosis> {
     Some(Diagnosis::of(Cause::NodeNotReady, format!("Node {} has {}", node.name(), said.join("; "))))
 }
 
-/// How far the host got.
-pub(super) fn last_hand_off(host: &Host) -> Option<&'static str> {
+/// The last step of the boot chain that the host completed.
+pub(super) fn last_hand_off(host: &CaseHost) -> Option<&'static str> {
     let agent = host.agent();
     let reached = [
         (agent.and_then(|agent| hosted_node(host, agent)).is_some_and(node_is_ready), "is a Ready Node"),

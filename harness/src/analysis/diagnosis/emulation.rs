@@ -1,10 +1,11 @@
-//! Emulation makes a guest many times slower. It proves no cause, so it is added to the one that was found.
+//! Adds a note to a diagnosis if the guest is emulated. Emulation makes a guest many times slower, but does not prove a
+//! cause.
 
 use super::inquiry::Inquiry;
 use super::{Cause, Diagnosis};
 use crate::api::kubevirt::{KubeVirt, VirtualMachineInstance, uses_emulation};
 
-/// The causes that a guest which is merely slow would be given.
+/// The causes that the rules would also find for a guest that is only slow.
 const OF_SLOW_GUESTS: &[Cause] = &[
     Cause::NoBoot,
     Cause::NoAgent,
@@ -27,7 +28,8 @@ pub(super) fn mention(inquiry: &Inquiry, mut found: Diagnosis) -> Diagnosis {
     found
 }
 
-/// KubeVirt sets the VMI's condition only for a guest of another architecture, so its own setting is read too.
+/// The evidence that a VMI is emulated. KubeVirt sets the VMI's condition only for a guest of another architecture, so
+/// `useEmulation` is checked too.
 fn evidence(inquiry: &Inquiry, vmi: &VirtualMachineInstance) -> Option<String> {
     match vmi.status.conditions.get("SoftwareEmulation").filter(|condition| condition.status == "True") {
         Some(condition) => Some(format!("its VMI has {condition}")),

@@ -7,7 +7,8 @@ use crate::api::capi::AgentMachine;
 use crate::api::hypershift::{HostedCluster, NODE_POOL_KEY, NodePool};
 use crate::api::{Conditions, Kind};
 
-/// HyperShift copies a pool's selector into each AgentMachine, and the provider sees only that copy.
+/// Finds an AgentMachine that lacks its NodePool's selector. HyperShift copies the selector there, and the provider
+/// sees only that copy.
 pub(super) fn lost_selector(inquiry: &Inquiry) -> Option<Diagnosis> {
     inquiry.waited_for(&[Budget::Binding]).then_some(())?;
     inquiry.all::<AgentMachine>().into_iter().find_map(|machine| {

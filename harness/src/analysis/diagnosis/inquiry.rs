@@ -1,4 +1,4 @@
-//! A failed case as the rules see it. A kind that nobody watched reads as having no objects.
+//! The diagnosis rules' view of a failed case. A kind that was not watched appears to have no objects.
 
 use std::cell::OnceCell;
 
@@ -14,7 +14,7 @@ pub(super) struct Inquiry<'a> {
     pub(super) history: &'a History,
     pub(super) failure: &'a Failure,
     pub(super) step: Option<FailedStep<'a>>,
-    /// Where the case began and ended.
+    /// The positions on the timeline at which the case began and ended.
     pub(super) start: usize,
     pub(super) end: usize,
     case: &'a str,
@@ -27,8 +27,8 @@ pub(super) struct FailedStep<'a> {
     budget: &'a str,
 }
 
-/// A VM of the case, or a machine outside the cluster, with what belongs to it.
-pub(super) struct Host<'a> {
+/// A host of the failed case: a VM, or a machine outside the cluster. It gives access to the host's objects.
+pub(super) struct CaseHost<'a> {
     pub(super) inquiry: &'a Inquiry<'a>,
     pub(super) namespace: String,
     pub(super) name: String,
@@ -60,7 +60,7 @@ impl<'a> Inquiry<'a> {
         self.awaits_key(&Key::of::<K>(object.namespace(), object.name()))
     }
 
-    /// The failure's words tell, where it does not carry its objects.
+    /// Whether the failure is about the object with this key. If the failure lists no objects, its message is searched.
     pub(super) fn awaits_key(&self, key: &Key) -> bool {
         match self.failure.origin().filter(|origin| !origin.awaited.is_empty()) {
             Some(origin) => origin.awaited.contains(key),
@@ -75,19 +75,19 @@ impl<'a> Inquiry<'a> {
         }
     }
 
-    /// What lies behind the awaited objects.
+    /// The trace through the objects that the awaited ones depend on, if the case failed in a step.
     pub(super) fn trace(&self) -> Option<&Trace> {
         let origin = self.failure.origin().filter(|_| self.failure.result == crate::CaseResult::Failed)?;
         let span = Span { case: self.start, step: self.step.as_ref()?.seq, end: self.end };
         Some(self.trace.get_or_init(|| self.tracer.trace(self.history, &origin.awaited, span)))
     }
 
-    /// Where the failed step began.
+    /// The position on the timeline at which the failed step began.
     pub(super) fn since(&self) -> usize {
         self.step.as_ref().map_or(self.end, |step| step.seq)
     }
 
-    /// Whether the failed step had one of these budgets, which says what it was waiting for.
+    /// Whether the failed step had one of these budgets. A step's budget shows what it was waiting for.
     pub(super) fn waited_for(&self, budgets: &[Budget]) -> bool {
         self.step.as_ref().is_some_and(|step| budgets.iter().any(|budget| budget.to_string() == step.budget))
     }
@@ -113,7 +113,7 @@ impl<'a> Inquiry<'a> {
         })
     }
 
-    /// Each version of an object with its place, oldest first.
+    /// Each version of an object with its position on the timeline, oldest first.
     pub(super) fn versions<K: Kind>(&self, namespace: &str, name: &str) -> Vec<(usize, &'a K)> {
         let entries = self.history.versions(&WatchId::of::<K>(Site::Management, namespace).key(name), self.end);
         entries.filter_map(|entry| Some((entry.seq, entry.object()?))).collect()
@@ -133,8 +133,8 @@ impl<'a> Inquiry<'a> {
         self.history.live_of_kind(K::RESOURCE.kind, self.end).into_iter().filter_map(Entry::object).collect()
     }
 
-    pub(super) fn hosts(&'a self) -> Vec<Host<'a>> {
-        let host = |subject: crate::timeline::Subject| Host {
+    pub(super) fn hosts(&'a self) -> Vec<CaseHost<'a>> {
+        let host = |subject: crate::timeline::Subject| CaseHost {
             inquiry: self,
             is_named: is_named_in(self.failure, &subject),
             namespace: subject.namespace,
@@ -144,8 +144,8 @@ impl<'a> Inquiry<'a> {
         subjects_of(self.history, self.case).into_iter().map(host).collect()
     }
 
-    /// Those that the failure names. Any other may just have been on its way.
-    pub(super) fn named_hosts(&'a self) -> Vec<Host<'a>> {
+    /// The hosts that the failure names. The case's other hosts may simply not have finished yet.
+    pub(super) fn named_hosts(&'a self) -> Vec<CaseHost<'a>> {
         self.hosts().into_iter().filter(|host| host.is_named).collect()
     }
 
@@ -166,7 +166,7 @@ impl<'a> Inquiry<'a> {
     }
 }
 
-impl<'a> Host<'a> {
+impl<'a> CaseHost<'a> {
     /// The object of a kind that has the host's name.
     pub(super) fn own<K: Kind>(&self) -> Option<&'a K> {
         self.inquiry.get(&self.namespace, &self.name)
@@ -202,7 +202,7 @@ impl<'a> Host<'a> {
             .max_by_key(|agent| &agent.metadata.creation_timestamp)
     }
 
-    /// The last error of its BareMetalHost since the failed step began. Metal3 clears one each time that it tries again.
+    /// The last error of the host's BareMetalHost since the failed step began. Metal3 clears the error on each retry.
     pub(super) fn last_host_error(&self) -> Option<String> {
         let versions = self.versions::<BareMetalHost>();
         let recent =

@@ -1,6 +1,6 @@
 //! Why a host's image did not get into its volume, or that volume into its VM.
 
-use super::inquiry::Host;
+use super::inquiry::CaseHost;
 use super::{Cause, Diagnosis};
 use crate::Budget;
 use crate::api::Kind;
@@ -9,8 +9,9 @@ use crate::api::cdi::DataVolume;
 use crate::api::kubevirt::DOMAIN_ANNOTATION;
 use crate::timeline::{Entry, Event};
 
-/// KubeVirt's pod for inserted media must run on the VM's node. Metal3 may have given up and removed it by now.
-pub(super) fn out_of_reach(host: &Host) -> Option<Diagnosis> {
+/// Finds inserted media on a volume that the VM's node cannot reach. KubeVirt's hotplug pod must run on that node, and
+/// may be gone if Metal3 has given up.
+pub(super) fn out_of_reach(host: &CaseHost) -> Option<Diagnosis> {
     let is_pod = |entry: &&Entry| matches!(&entry.event, Event::Object { key, .. } if key.kind == Pod::RESOURCE.kind);
     let holds_media = |pod: &&Pod| {
         let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
@@ -27,7 +28,7 @@ pub(super) fn out_of_reach(host: &Host) -> Option<Diagnosis> {
     refusal.contains("affinity").then(|| Diagnosis::of(Cause::MediaOutOfReach, evidence))
 }
 
-pub(super) fn import(host: &Host) -> Option<Diagnosis> {
+pub(super) fn import(host: &CaseHost) -> Option<Diagnosis> {
     // Inserted media have the VM's name, and Metal3 may have just ejected them in order to try again.
     let mut names = host.machine()?.spec.template.spec.data_volumes().chain([host.name.as_str()]);
     names.find_map(|name| unfinished(host, name))
@@ -42,13 +43,13 @@ pub(super) fn cause_of_import_error(error: &str) -> Cause {
     known.iter().find(|(words, _)| error.contains(words)).map_or(Cause::ImportFailed, |(_, cause)| *cause)
 }
 
-fn has_launcher(host: &Host) -> bool {
+fn has_launcher(host: &CaseHost) -> bool {
     let is_its_own =
         |pod: &Pod| pod.namespace() == host.namespace && pod.annotation(DOMAIN_ANNOTATION) == Some(&host.name);
     host.inquiry.all::<Pod>().into_iter().any(is_its_own)
 }
 
-fn unfinished(host: &Host, name: &str) -> Option<Diagnosis> {
+fn unfinished(host: &CaseHost, name: &str) -> Option<Diagnosis> {
     let (inquiry, versions) = (host.inquiry, host.inquiry.versions::<DataVolume>(&host.namespace, name));
     let succeeded = versions.iter().rposition(|(_, volume)| volume.status.phase == "Succeeded");
     let attempts: Vec<_> =

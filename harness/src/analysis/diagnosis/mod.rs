@@ -1,7 +1,8 @@
 //! Names the cause of a failure, from the timeline alone.
 //!
-//! A rule needs evidence: a component's own error, or a hand-off that the failed step was waiting for. What the cluster
-//! reports behind the awaited object then gives the reason. When there is none of these, the diagnosis says so.
+//! Each rule needs evidence: an error that a component reports, or a step of the boot chain that the case was waiting
+//! for. Errors on the objects that the awaited object depends on then supply the detail. Without any evidence, the
+//! diagnosis is `unexplained`.
 
 mod chain;
 mod emulation;
@@ -28,7 +29,7 @@ use crate::trace::Tracer;
 pub use crate::types::{Blame, Cause};
 use crate::util::duration::brief_seconds;
 
-/// What broke, and who should look.
+/// The cause of a failure, and the component at fault.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Diagnosis {
@@ -47,16 +48,16 @@ impl Diagnosis {
         Self { id: cause.id(), component: cause.component(), message: message.to_string(), remedy: cause.remedy() }
     }
 
-    fn by(self, component: Component) -> Self {
+    fn blaming(self, component: Component) -> Self {
         Self { component: component.as_str(), ..self }
     }
 
     /// Blames `suspect`, unless the cause or a rule has already named a component.
-    fn or_by(self, suspect: impl FnOnce() -> Component) -> Self {
-        if self.component.parse::<Component>().is_ok() { self } else { self.by(suspect()) }
+    fn or_blaming(self, suspect: impl FnOnce() -> Component) -> Self {
+        if self.component.parse::<Component>().is_ok() { self } else { self.blaming(suspect()) }
     }
 
-    /// Whose fault it is.
+    /// Whether the product or its environment is at fault.
     pub fn blame(&self) -> Blame {
         self.id.parse().map_or(Blame::Product, Cause::blame)
     }
@@ -67,7 +68,7 @@ pub fn diagnose(history: &History, case: &str, end: Mark) -> Option<Diagnosis> {
     diagnose_with(history, case, end, &Tracer::default())
 }
 
-/// [`diagnose`], with a tracer that may have read this timeline's objects before.
+/// Like [`diagnose`], with a tracer that may already have cached this timeline's objects.
 pub(crate) fn diagnose_with(history: &History, case: &str, end: Mark, tracer: &Tracer) -> Option<Diagnosis> {
     let inquiry = Inquiry::open(history, case, end, tracer)?;
     let found = operators::crash(&inquiry).or_else(|| proven(&inquiry)).or_else(|| {
@@ -81,13 +82,13 @@ pub(crate) fn diagnose_with(history: &History, case: &str, end: Mark, tracer: &T
             .or_else(|| pools::missing_binding(&inquiry))
             .or_else(|| hosted::unready_pool(&inquiry))
     });
-    let found = reported::deepen(&inquiry, found);
+    let found = reported::refine(&inquiry, found);
     let found =
         found.or_else(|| (inquiry.failure.result == crate::CaseResult::Failed).then(|| unexplained(&inquiry)))?;
-    Some(emulation::mention(&inquiry, found).or_by(|| inquiry.suspect()))
+    Some(emulation::mention(&inquiry, found).or_blaming(|| inquiry.suspect()))
 }
 
-/// The cause that the failed assertion itself has proved. The host's chain may have better evidence for the same.
+/// The cause that the failed assertion itself names. If the boot chain shows that cause too, its evidence is used.
 fn proven(inquiry: &Inquiry) -> Option<Diagnosis> {
     let (failure, cause) = (inquiry.failure, inquiry.failure.cause()?);
     let from_chain = inquiry.hosts().iter().filter_map(chain::first_break).find(|found| found.id == cause.id());
@@ -113,8 +114,8 @@ fn unexplained(inquiry: &Inquiry) -> Diagnosis {
     let expected = inquiry.failure.wanted.as_ref().map(|wanted| format!("; expected next: {wanted}"));
     let older = inquiry
         .trace()
-        .and_then(|trace| trace.finding.as_ref())
-        .map(|finding| format!("; perhaps unrelated: {finding}"));
+        .and_then(|trace| trace.problem.as_ref())
+        .map(|problem| format!("; perhaps unrelated: {problem}"));
     let more: String = [changed, expected, older].into_iter().flatten().collect();
     Diagnosis::of(Cause::Unexplained, format!("no rule fits; {worked}{more}"))
 }

@@ -7,11 +7,11 @@ use crate::api::builtin::{Pod, container_statuses, pod_is_ready};
 use crate::api::{Kind, bmc};
 use crate::trace::components::operator_in;
 
-/// The component of a pod that keeps crashing, and its last words.
+/// The component of a pod that keeps crashing, and a description with the container's termination message.
 pub(crate) fn crashed(pod: &Pod) -> Option<(Component, String)> {
     let component = operator_in(pod.namespace(), pod.name())
         .map(|(component, _)| component)
-        // One VM's BMC may crash for a reason of that VM, but none that cannot start is that VM's fault.
+        // A BMC's pod may crash because of its own VM, so it counts against KubeVirtBMC only if it cannot start at all.
         .or((pod.label(bmc::NAME_LABEL).is_some() && did_not_start(pod)).then_some(Component::Kubevirtbmc))
         .filter(|_| !pod_is_ready(pod) && !pod.is_deleting())?;
     let end = container_statuses(pod)
@@ -30,9 +30,9 @@ pub(crate) fn did_not_start(pod: &Pod) -> bool {
     })
 }
 
-/// A crash counts if the failure is about it. Any other pod's may have nothing to do with this case.
+/// Diagnoses a crash of the pod that the failure is about. Other pods' crashes may be unrelated to this case.
 pub(super) fn crash(inquiry: &Inquiry) -> Option<Diagnosis> {
     let is_meant = |pod: &&Pod| inquiry.awaits(*pod) && inquiry.failure.cause() == Some(Cause::OperatorCrash);
     let (component, evidence) = inquiry.all::<Pod>().into_iter().filter(is_meant).find_map(crashed)?;
-    Some(Diagnosis::of(Cause::OperatorCrash, evidence).by(component))
+    Some(Diagnosis::of(Cause::OperatorCrash, evidence).blaming(component))
 }

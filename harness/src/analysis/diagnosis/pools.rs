@@ -11,7 +11,8 @@ use crate::{Budget, Component};
 
 const MOST_AGENTS_QUOTED: usize = 5;
 
-/// Judges each binding of this case by the Agent as it was then, since its labels may have changed since.
+/// Finds an Agent that should not have been bound. Each Agent is checked as it was when it was bound, since its labels
+/// may have changed later.
 pub(super) fn wrong_binding(inquiry: &Inquiry) -> Option<Diagnosis> {
     let machines = inquiry.all::<AgentMachine>();
     inquiry.all::<Agent>().into_iter().find_map(|agent| {
@@ -63,9 +64,9 @@ fn why_waiting(inquiry: &Inquiry, machine: &AgentMachine, free: &[&Agent]) -> Op
     if let Some(agent) = matching.iter().find(|agent| agent.spec.approved) {
         let evidence =
             format!("{says}, although the Agent of {} matches, is approved and is known-unbound", agent.hostname());
-        return Some(Diagnosis::of(Cause::AgentNotBound, evidence).by(Component::CapiAgent));
+        return Some(Diagnosis::of(Cause::AgentNotBound, evidence).blaming(Component::CapiAgent));
     }
-    // One from before the failed step may be meant to wait.
+    // Ignore an AgentMachine that is older than the failed step, since the scenario may want it to stay unbound.
     inquiry
         .versions::<AgentMachine>(machine.namespace(), machine.name())
         .first()
@@ -89,7 +90,7 @@ fn why_waiting(inquiry: &Inquiry, machine: &AgentMachine, free: &[&Agent]) -> Op
         let annotated = |key: &String| host?.annotation(&format!("bmac.agent-install.openshift.io.agent-label.{key}"));
         wanted.keys().any(|key| annotated(key).is_some_and(|value| agent.label(key) != Some(value)))
     };
-    Some(Diagnosis::of(Cause::AgentLabelsMismatch, evidence).by(if free.iter().any(was_not_copied) {
+    Some(Diagnosis::of(Cause::AgentLabelsMismatch, evidence).blaming(if free.iter().any(was_not_copied) {
         Component::Assisted
     } else {
         Component::Configuration

@@ -1,6 +1,6 @@
-//! What a BMC was told and said, against what its VM did.
+//! Compares the requests to a BMC, and its answers, with what its VM did.
 
-use super::inquiry::Host;
+use super::inquiry::CaseHost;
 use super::{Cause, Diagnosis};
 use crate::api::Kind;
 use crate::api::bmc::VirtualMachineBmc;
@@ -10,10 +10,10 @@ use crate::redfish::Exchange;
 use crate::timeline::{Event, Site};
 use crate::{Budget, Component};
 
-/// A call by the harness, and its place on the timeline.
+/// A Redfish call that the harness made, with its position on the timeline.
 type Call<'a> = (usize, &'a Exchange);
 
-pub(super) fn bmc(host: &Host) -> Option<Diagnosis> {
+pub(super) fn bmc(host: &CaseHost) -> Option<Diagnosis> {
     let own = host.inquiry.entries(host.inquiry.start).filter_map(|entry| match &entry.event {
         Event::Redfish(call) if call.vm == host.name && call.namespace == host.namespace => {
             Some((entry.seq, &call.exchange))
@@ -28,7 +28,7 @@ pub(super) fn bmc(host: &Host) -> Option<Diagnosis> {
         .or_else(|| last_override(host, &calls))
 }
 
-fn references(host: &Host) -> Option<Diagnosis> {
+fn references(host: &CaseHost) -> Option<Diagnosis> {
     let (name, last) = (&host.name, host.versions::<VirtualMachineBmc>().pop()?.1);
     if host.own::<VirtualMachineBmc>().is_none() {
         return host
@@ -42,7 +42,7 @@ fn references(host: &Host) -> Option<Diagnosis> {
     ))
 }
 
-fn under_metal3(host: &Host) -> Option<Diagnosis> {
+fn under_metal3(host: &CaseHost) -> Option<Diagnosis> {
     let (name, error) = (&host.name, host.last_host_error()?);
     let says = format!("BareMetalHost {name} says \"{error}\"");
     let bare_metal = host.own::<BareMetalHost>()?;
@@ -62,10 +62,14 @@ fn under_metal3(host: &Host) -> Option<Diagnosis> {
     } else if let Some(phase) = stalled_start(host).filter(|_| error.contains("power on")) {
         Diagnosis::of(Cause::VmNotStarting, format!("no VMI of {name} got further than {phase}; so {says}"))
     } else {
-        // An error that has cleared explains nothing once the host runs.
+        // Ignore an error that Metal3 has cleared, if the host is now running.
         (host.running_instance().is_none() || !bare_metal.status.error_message.is_empty()).then_some(())?;
         let is_the_bmcs = host.own::<VirtualMachineBmc>().is_some() && is_about_an_answer(&error);
-        Diagnosis::of(Cause::HostError, says).by(if is_the_bmcs { Component::Kubevirtbmc } else { Component::Metal3 })
+        Diagnosis::of(Cause::HostError, says).blaming(if is_the_bmcs {
+            Component::Kubevirtbmc
+        } else {
+            Component::Metal3
+        })
     })
 }
 
@@ -77,15 +81,15 @@ fn is_about_an_answer(error: &str) -> bool {
 }
 
 /// How far the latest VMI got, if the failed step saw VMIs and none of them ran.
-fn stalled_start<'a>(host: &Host<'a>) -> Option<&'a str> {
+fn stalled_start<'a>(host: &CaseHost<'a>) -> Option<&'a str> {
     let versions = host.versions::<VirtualMachineInstance>().into_iter().filter(|(seq, _)| *seq > host.inquiry.since());
     let phases: Vec<_> = versions.map(|(_, vmi)| vmi.status.phase.as_str()).collect();
     let has_run = phases.contains(&"Running") || host.running_instance().is_some();
     phases.into_iter().rfind(|phase| !has_run && !matches!(*phase, "Failed" | "Succeeded"))
 }
 
-/// For a step that was asking the BMC when it failed.
-fn last_answer(host: &Host, calls: &[Call]) -> Option<Diagnosis> {
+/// Diagnoses the BMC's last answer, if the failed step was calling the BMC.
+fn last_answer(host: &CaseHost, calls: &[Call]) -> Option<Diagnosis> {
     let (_, call) = calls.last().filter(|(seq, _)| *seq > host.inquiry.since())?;
     let (answer, is_ready) = (call.answer.as_deref()?, host.machine()?.status.ready);
     match call.status {
@@ -104,8 +108,8 @@ fn last_answer(host: &Host, calls: &[Call]) -> Option<Diagnosis> {
     }
 }
 
-/// The accepted calls that have a value at `pointer`, latest first. Each has the place of the call before it, since
-/// a call is recorded when it ends and its effect may be recorded sooner.
+/// The accepted calls that have a value at `pointer`, latest first. Each comes with the timeline position of the call
+/// before it, since a call is recorded when it ends and its effect may be recorded sooner.
 fn accepted<'a>(calls: &[Call<'a>], pointer: &'a str) -> Vec<(usize, &'a Exchange, &'a str)> {
     let with_value = |pair: &[Call<'a>]| {
         let call = pair[1].1;
@@ -115,7 +119,7 @@ fn accepted<'a>(calls: &[Call<'a>], pointer: &'a str) -> Vec<(usize, &'a Exchang
     calls.windows(2).rev().filter_map(with_value).collect()
 }
 
-fn last_reset(host: &Host, calls: &[Call]) -> Option<Diagnosis> {
+fn last_reset(host: &CaseHost, calls: &[Call]) -> Option<Diagnosis> {
     let (resets, vm) = (accepted(calls, "/ResetType"), host.machine()?);
     let &(before, call, reset) = resets.first().filter(|_| {
         host.inquiry.waited_for(&[
@@ -141,7 +145,7 @@ fn last_reset(host: &Host, calls: &[Call]) -> Option<Diagnosis> {
         return (runs_on && strategy != "Halted")
             .then(|| Diagnosis::of(Cause::BmcPowerIgnored, format!("{said} with the same VMI")));
     }
-    // Under Always, a missing VMI is KubeVirt's to explain.
+    // With `runStrategy: Always`, a missing VMI is KubeVirt's fault and not the BMC's.
     if !host.instances_since(before).is_empty() || (strategy == "Always" && !runs_on) || (reset == "On" && runs_on) {
         return None;
     }
@@ -156,7 +160,7 @@ fn last_reset(host: &Host, calls: &[Call]) -> Option<Diagnosis> {
     Some(Diagnosis::of(cause, format!("{said} with no new VMI")))
 }
 
-fn last_override(host: &Host, calls: &[Call]) -> Option<Diagnosis> {
+fn last_override(host: &CaseHost, calls: &[Call]) -> Option<Diagnosis> {
     let &(before, call, target) = accepted(calls, "/Boot/BootSourceOverrideTarget")
         .first()
         .filter(|_| host.inquiry.waited_for(&[Budget::FirstBoot]))?;

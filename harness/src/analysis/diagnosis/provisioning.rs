@@ -1,16 +1,16 @@
 //! The hand-offs between Metal3 and assisted-service, which take turns to act on a BareMetalHost.
 
-use super::inquiry::Host;
+use super::inquiry::CaseHost;
 use super::{Cause, Diagnosis};
 use crate::api::Kind;
 use crate::api::assisted::INFRA_ENV_LABEL;
 use crate::api::metal3::{BareMetalHost, DETACHED_ANNOTATION, PreprovisioningImage};
 use crate::{Budget, Component};
 
-/// Whose turn it is, for a host that Metal3 has not begun to provision.
+/// Finds whether Metal3 or assisted-service is holding up a host whose provisioning has not begun.
 ///
-/// Its VM may run all the same: Metal3 powers on an available host, with nothing to boot.
-pub(super) fn not_begun(host: &Host) -> Option<Diagnosis> {
+/// The host's VM may be running anyway: Metal3 powers on an available host even with nothing to boot.
+pub(super) fn not_begun(host: &CaseHost) -> Option<Diagnosis> {
     let bare_metal = host.own::<BareMetalHost>().filter(|_| host.inquiry.waited_for(&[Budget::Discovery]))?;
     let (spec, state) = (&bare_metal.spec, bare_metal.status.provisioning.state.as_str());
     let has_infra_env = bare_metal.label(INFRA_ENV_LABEL).is_some();
@@ -29,11 +29,11 @@ pub(super) fn not_begun(host: &Host) -> Option<Diagnosis> {
         _ => return None,
     };
     let evidence = format!("BareMetalHost {} stays {state}, and {evidence}", host.name);
-    Some(Diagnosis::of(Cause::HostNotProvisioned, evidence).by(component))
+    Some(Diagnosis::of(Cause::HostNotProvisioned, evidence).blaming(component))
 }
 
-/// Whose turn it is, for an installed host that Metal3 still manages.
-pub(super) fn not_detached(host: &Host) -> Option<Diagnosis> {
+/// Finds whether Metal3 or assisted-service is at fault when an installed host is not detached.
+pub(super) fn not_detached(host: &CaseHost) -> Option<Diagnosis> {
     host.inquiry.failure.cause().filter(|cause| *cause == Cause::HostNotDetached).filter(|_| host.is_named)?;
     let bare_metal = host.own::<BareMetalHost>()?;
     let (state, is_asked) =
@@ -45,5 +45,5 @@ pub(super) fn not_detached(host: &Host) -> Option<Diagnosis> {
         if is_asked { "with" } else { "without" }
     );
     let component = if state == "provisioned" && !is_asked { Component::Assisted } else { Component::Metal3 };
-    Some(Diagnosis::of(Cause::HostNotDetached, evidence).by(component))
+    Some(Diagnosis::of(Cause::HostNotDetached, evidence).blaming(component))
 }

@@ -1,4 +1,4 @@
-//! What keeps an object from going.
+//! Finds what blocks the deletion of an object.
 
 use serde_json::Value;
 
@@ -58,17 +58,18 @@ fn hook(inquiry: &Inquiry) -> Option<Diagnosis> {
     })
 }
 
-/// Cluster API keeps its own finalizer on a Machine for as long as the AgentMachine is held.
+/// Finds a finalizer on an awaited Machine's AgentMachine. Cluster API keeps the Machine until that is gone.
 fn agent_machine(inquiry: &Inquiry) -> Option<Diagnosis> {
     inquiry.all::<Machine>().into_iter().filter(|machine| inquiry.awaits(*machine)).find_map(|machine| {
         let infra = inquiry.get::<AgentMachine>(machine.namespace(), &machine.spec.infrastructure_ref.name)?;
         let finalizer = infra.finalizers().first().filter(|_| infra.is_deleting())?;
         let evidence = format!("Machine {} waits for its AgentMachine, which is held by {finalizer}", machine.name());
-        Some(Diagnosis::of(Cause::FinalizerStuck, evidence).by(named_by(finalizer).unwrap_or(Component::Unknown)))
+        Some(Diagnosis::of(Cause::FinalizerStuck, evidence).blaming(named_by(finalizer).unwrap_or(Component::Unknown)))
     })
 }
 
-/// A finalizer that no operator owns is the cause even of the wait for another object in its namespace.
+/// Finds the finalizer that blocks a deletion. One that no known operator owns is blamed first, even if it is on
+/// another object in the awaited namespace.
 fn finalizer(inquiry: &Inquiry) -> Option<Diagnosis> {
     let mut held = Vec::new();
     for entry in inquiry.history.all_live(inquiry.end) {
@@ -96,11 +97,11 @@ fn finalizer(inquiry: &Inquiry) -> Option<Diagnosis> {
             Cause::FinalizerStuck,
             format!("{} {} is being deleted, and is held by {finalizer}", key.kind, key.name),
         )
-        .by(owner.unwrap_or(Component::Unknown)),
+        .blaming(owner.unwrap_or(Component::Unknown)),
     )
 }
 
-/// A namespace has none of its own, and names those of its content in a condition.
+/// An object's finalizers. For a Namespace these include the finalizers of its contents, which a condition lists.
 fn finalizers(object: &Value) -> impl Iterator<Item = &str> {
     let own = object["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let conditions = object["status"]["conditions"].as_array().into_iter().flatten();

@@ -63,7 +63,9 @@ fn a_failed_dns_check_is_not_a_small_host() {
     let status = json!({
         "debugInfo": {"state": "insufficient"},
         "inventory": {"interfaces": [{"macAddress": "a"}]},
-        "validationsInfo": {"network": [{"id": "api-int-domain-name-resolved-correctly", "status": "failure", "message": "no such name"}]},
+        "validationsInfo": {"network": [
+            {"id": "api-int-domain-name-resolved-correctly", "status": "failure", "message": "no such name"},
+        ]},
     });
     let found = diagnosis("install", "host-a installs", &[("Agent", "uuid", json!({"status": status}))]);
     assert_eq!((found.id, found.message.ends_with("no such name")), ("agent-insufficient", true));

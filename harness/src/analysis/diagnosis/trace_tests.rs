@@ -151,7 +151,8 @@ async fn an_unexplained_failure_gives_the_last_change_and_what_was_expected() {
     let (found, _) = script.wait("vm runs", script.each_second(1, |_| script.vm("Starting"))).await.unwrap();
     assert_eq!(
         found.message,
-        "no rule fits; no step passed; the last change: VirtualMachine vm (Starting) at +1s; expected next: state Running"
+        "no rule fits; no step passed; the last change: VirtualMachine vm (Starting) at +1s; \
+         expected next: state Running"
     );
 }
 

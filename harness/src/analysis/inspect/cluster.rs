@@ -8,14 +8,14 @@ use crate::config::ExistingCluster;
 use crate::redact::Redactor;
 use crate::trace::{list, text};
 
-/// Kubernetes' own kinds that can hold a host up.
+/// The built-in kinds whose trouble can block a host.
 const BUILT_IN: &[(&str, &[&str])] = &[
     ("v1", &["events", "nodes", "persistentvolumeclaims", "persistentvolumes", "pods", "services"]),
     ("apps/v1", &["daemonsets", "deployments", "replicasets", "statefulsets"]),
     ("batch/v1", &["jobs"]),
     ("storage.k8s.io/v1", &["storageclasses"]),
 ];
-/// The endings of the API groups of which every kind is read.
+/// The suffixes of the API groups whose kinds are all listed.
 const GROUPS: &[&str] = &[
     "agent-install.openshift.io",
     "cluster.x-k8s.io",
@@ -26,11 +26,11 @@ const GROUPS: &[&str] = &[
     "multicluster.openshift.io",
     "operators.coreos.com",
 ];
-/// Groups with those endings that store nothing.
+/// The prefixes of the groups among those that store no objects, and so are skipped.
 const NOT_STORED: &[&str] = &["packages.", "subresources.", "upload.", "admission."];
 
 impl Snapshot {
-    /// Reads the cluster that kubectl would. A kind that the account may not list is skipped, with the reason.
+    /// Reads the cluster that kubectl would use. A kind that the account may not list is skipped, with the reason.
     pub async fn from_cluster(login: &ExistingCluster) -> Result<Self, String> {
         let login = login.origin()?.read()?;
         let read = async {
@@ -78,7 +78,8 @@ impl Snapshot {
         Ok(())
     }
 
-    /// A broken operator may take its own API down, as through a conversion webhook, and the rest must still be read.
+    /// Reads a path, or records why it was skipped. A broken operator can make its own API fail, for example through a
+    /// conversion webhook, and the other APIs must still be read.
     async fn read_or_skip(&mut self, kube: &Kube, path: &str) -> Result<Option<Value>, ApiError> {
         match kube.get_path(path).await {
             Err(error) if matches!(error.code, Some(403 | 404 | 500 | 503)) => {

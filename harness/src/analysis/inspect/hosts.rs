@@ -26,7 +26,7 @@ impl<'a> Hosts<'a> {
         macs(&self.objects[own]).flat_map(|mac| &self.by_mac[&mac]).copied().filter(move |key| key.kind == kind)
     }
 
-    /// The newest Agent of a host. A BareMetalHost's is in its namespace, and a VM's may be in any.
+    /// The newest Agent of a host. It is looked for in a BareMetalHost's own namespace, and in any namespace for a VM.
     fn agent_key(&self, own: &Key) -> Option<&'a Key> {
         let (own, _) = self.objects.get_key_value(&as_machine(own))?;
         let agents = self.sharing_a_mac(own, "Agent");
@@ -39,7 +39,8 @@ impl<'a> Hosts<'a> {
         self.agent_key(own).map(|agent| &self.objects[agent])
     }
 
-    /// The host that an object is a part of. The rules look for all of a host in one namespace, so that is its Agent's.
+    /// The host that an object belongs to. The rules expect all of a host's objects in one namespace, so the host is
+    /// given its Agent's namespace.
     pub(super) fn host_of(&self, own: &Key) -> Option<Subject> {
         let (own, _) = self.objects.get_key_value(&as_machine(own))?;
         ["VirtualMachine", "BareMetalHost", "Agent"].contains(&own.kind.as_str()).then_some(())?;

@@ -1,6 +1,7 @@
 //! Diagnoses a cluster that bootproof did not set up, from its objects as they stand.
 //!
-//! The objects are put on a timeline, behind a wait for each one that is not ready. The answer is thus a run's.
+//! The objects are recorded on a timeline, with a failed wait for each one that is not ready. The rules that diagnose a
+//! run can then be used unchanged.
 
 mod cluster;
 mod folder;
@@ -26,7 +27,8 @@ use crate::types::Origin;
 
 /// How many objects one call diagnoses.
 pub const MOST_SUBJECTS: usize = 50;
-/// An Event counts as old if it was last reported this long before the newest one. A kubelet repeats one every 5 minutes.
+/// An Event is old if it was last reported this long before the newest Event. A kubelet repeats an Event every 5
+/// minutes.
 const RECENT: SignedDuration = SignedDuration::from_mins(15);
 
 /// The objects of a cluster at one time. It holds no Secret and no ConfigMap.
@@ -42,11 +44,11 @@ pub struct Snapshot {
 pub struct Answer {
     /// The object's kind.
     pub kind: String,
-    /// Its namespace, which is empty for a cluster-scoped kind.
+    /// The object's namespace, which is empty for a cluster-scoped kind.
     pub namespace: String,
-    /// Its name.
+    /// The object's name.
     pub name: String,
-    /// What holds it up.
+    /// What keeps the object from being ready.
     pub diagnosis: Diagnosis,
 }
 
@@ -71,7 +73,8 @@ impl Snapshot {
 
     /// Diagnoses the objects that are not ready, or just the one that `wanted` names as `KIND/NAME`.
     ///
-    /// It also returns how many more there are than [`MOST_SUBJECTS`]. The error is ready to show.
+    /// Also returns the number of objects that were left out beyond the first [`MOST_SUBJECTS`]. The error is ready to
+    /// show.
     pub fn diagnose(&self, wanted: Option<&str>, namespace: Option<&str>) -> Result<(Vec<Answer>, usize), String> {
         let mut subjects = subject::choose(&Hosts::of(&self.objects), wanted, namespace)?;
         let left_out = subjects.split_off(subjects.len().min(MOST_SUBJECTS)).len();

@@ -9,7 +9,7 @@ use crate::api::definitions;
 use crate::timeline::{self, Key};
 use crate::trace::{is_ready, key, list, text};
 
-/// What a user sets up and then waits for, in the order of the set-up.
+/// The kinds that a user creates and then waits for, in the order of the set-up.
 const WATCHED: &[&str] = &[
     "Subscription",
     "HyperConverged",
@@ -26,12 +26,12 @@ const WATCHED: &[&str] = &[
 
 pub(super) struct Subject {
     pub(super) key: Key,
-    /// The budget of the step in which a run would wait for it.
+    /// The budget of the step in which a run would wait for the object.
     pub(super) budget: Budget,
     /// What should happen next.
     pub(super) next: &'static str,
     pub(super) host: Option<timeline::Subject>,
-    /// Whether it looks done, so that it gets an answer only if an error lies behind it.
+    /// Whether the object looks done. It is then diagnosed only if something that it depends on has an error.
     pub(super) is_finished: bool,
 }
 
@@ -47,7 +47,8 @@ pub(super) fn choose(hosts: &Hosts, wanted: Option<&str>, namespace: Option<&str
         let watched: Vec<_> = WATCHED.iter().flat_map(|kind| in_scope().filter(move |key| key.kind == *kind)).collect();
         if watched.iter().all(|key| namespace.is_some_and(|namespace| key.namespace != namespace)) {
             return Err(format!(
-                "there is no object of KubeVirt, Metal3, assisted-service, HyperShift or OLM{place}: check the cluster and the namespace"
+                "there is no object of KubeVirt, Metal3, assisted-service, HyperShift or OLM{place}: \
+                 check the cluster and the namespace"
             ));
         }
         return Ok(watched.into_iter().filter(|key| !is_at_rest(hosts, key)).map(|key| subject(hosts, key)).collect());
@@ -73,13 +74,13 @@ fn is_called(kind: &str, word: &str) -> bool {
         || (kind, word.as_str()) == ("PersistentVolumeClaim", "pvc")
 }
 
-/// Whether an object that the user has named looks done. A host is not until it is installed.
+/// Whether an object that the user has named looks done. A host is done only once it is installed.
 fn is_finished(hosts: &Hosts, own: &Key) -> bool {
     is_at_rest(hosts, own)
         && (hosts.host_of(own).is_none() || hosts.agent_of(own).is_some_and(|it| is_ready("Agent", it)))
 }
 
-/// Whether nothing more is expected of it until someone acts.
+/// Whether the object is expected to stay as it is until someone acts.
 fn is_at_rest(hosts: &Hosts, own: &Key) -> bool {
     let object = &hosts.objects[own];
     let is_done = |agent: &Value| {
@@ -94,7 +95,8 @@ fn is_at_rest(hosts: &Hosts, own: &Key) -> bool {
         && match own.kind.as_str() {
             "Agent" => is_done(object),
             "BareMetalHost" if !text(object, "/status/errorMessage").is_empty() => false,
-            // Its Agent is a subject of its own, and a host that is off or has no InfraEnv is not meant to get one.
+            // A host's Agent is diagnosed separately. A host that is off, or has no InfraEnv, is not meant to get an
+            // Agent.
             "BareMetalHost" => {
                 hosts.agent_of(own).is_some()
                     || object["spec"]["online"] == false

@@ -35,7 +35,11 @@ fn owned(owner: &str, mut object: Value) -> Value {
 }
 
 fn saying(mut object: Value, conditions: &[[&str; 4]]) -> Value {
-    let condition = |[name, status, reason, message]: &[&str; 4]| json!({"type": name, "status": status, "reason": reason, "message": message});
+    let condition = |[name, status, reason, message]: &[&str; 4]| {
+        json!({
+            "type": name, "status": status, "reason": reason, "message": message,
+        })
+    };
     object["status"]["conditions"] = conditions.iter().map(condition).collect();
     object
 }
@@ -84,7 +88,9 @@ fn bound_agent(state: &str, validation: &str) -> Value {
     let status = json!({
         "debugInfo": {"state": state},
         "inventory": {"interfaces": [{"macAddress": MAC}]},
-        "validationsInfo": {"network": [{"id": "ignition-downloadable", "status": validation, "message": "no ignition"}]},
+        "validationsInfo": {"network": [
+            {"id": "ignition-downloadable", "status": validation, "message": "no ignition"},
+        ]},
     });
     object("Agent/uuid", json!({"spec": spec, "status": status}))
 }

@@ -86,7 +86,13 @@ fn cluster(lint: &mut Lint, cluster: &Document) {
     let (pointer, own) =
         ("/spec/platform/agent/agentNamespace", control_plane_namespace(cluster.namespace(), cluster.name()));
     if cluster.text(pointer) == own || cluster.text(pointer).contains("CONTROL_PLANE_NAMESPACE") {
-        lint.report(cluster, pointer, Rule::HostsInControlPlaneNamespace, "deleting the cluster deletes its BareMetalHosts and their Secrets at once, so Metal3 cannot power them off");
+        lint.report(
+            cluster,
+            pointer,
+            Rule::HostsInControlPlaneNamespace,
+            "deleting the cluster deletes its BareMetalHosts and their Secrets at once, \
+             so Metal3 cannot power them off",
+        );
     }
 }
 

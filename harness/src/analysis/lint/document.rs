@@ -17,7 +17,7 @@ pub(super) struct Document {
     pub(super) lines: Node,
     /// The line at which the next object of the file begins.
     pub(super) end: u64,
-    /// The lines of the file, in order, at which a template may yield more.
+    /// The lines of the file, in order, at which a template may insert more YAML.
     pub(super) gaps: Arc<[u64]>,
     pub(super) is_from_kustomization: bool,
     /// The folder of the kustomization that made the object differ from its file.

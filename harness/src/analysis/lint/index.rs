@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Document;
 use super::place::Place;
 
-/// Something that objects are found by.
+/// A property by which objects are looked up.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Key<'a> {
     Kind(&'a str),

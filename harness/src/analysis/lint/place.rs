@@ -1,5 +1,5 @@
-//! Where an object is kept. A repository holds sites, examples and variants that never meet in one cluster, so an
-//! object is paired with those that are nearest to it.
+//! Where an object is in the input. A repository holds sites, examples and variants that are never applied to one
+//! cluster, so each object is paired only with the nearest ones.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
@@ -22,18 +22,18 @@ impl Place {
 pub(super) struct Places(Arc<[Place]>);
 
 impl Places {
-    /// All the files that the user names or pipes in make one set.
+    /// The places of a file that the user names or pipes in. All such files form one set.
     pub(super) fn named(file: &str) -> Self {
         Self([Place::of(("named", file)), Place::of("named"), Place::of("all")].into())
     }
 
-    /// The files of one folder make a set, as for `kubectl apply -f`.
+    /// The places of a file that was found in a folder. One folder's files form a set, as for `kubectl apply -f`.
     pub(super) fn found(file: &Path) -> Self {
         let folder = file.parent().unwrap_or(file);
         Self::within(Place::of(("file", file)), Place::of(("set", folder)), folder)
     }
 
-    /// All that a kustomization builds makes a set, and counts as one file.
+    /// The places of a kustomization's output, which forms a set and counts as one file.
     pub(super) fn built(folder: &Path) -> Self {
         let output = Place::of(("output", folder));
         Self::within(Place::of(("stream", folder)), output, folder)
@@ -48,7 +48,7 @@ impl Places {
         self.0[0]
     }
 
-    /// The objects of one set are taken to be applied together.
+    /// The set that holds the object. A set is a group of objects that are assumed to be applied together.
     pub(super) fn set(&self) -> Place {
         self.0[1]
     }

@@ -111,7 +111,7 @@ impl Reader<'_> {
         for (value, lines) in objects_of(document)? {
             self.add_object(if self.has_variables { with_braces(value) } else { value }, lines, found);
         }
-        // Leaving out a template's branch can bring two keys together.
+        // Dropping a template's branch can make a key appear twice, so templates with gaps are not checked.
         if self.gaps.is_empty() && (self.role != Role::Found || found.documents.len() > count_before) {
             for (line, key) in &document.repeated_keys {
                 let reason = format!("`{}` is repeated, and only its last value counts", show_braces(key));

@@ -10,7 +10,7 @@ pub struct Skipped {
     pub file: String,
 }
 
-/// Why a file was not checked in full. Its text says how to check the rest.
+/// Why a file was not checked in full. The `Display` text tells the user how to check the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[non_exhaustive]
 pub enum SkipReason {

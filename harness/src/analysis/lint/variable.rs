@@ -1,4 +1,4 @@
-//! Tells a value from something that stands in for one.
+//! Recognises variables and placeholders, whose real values lint cannot know.
 
 use std::sync::LazyLock;
 

@@ -12,24 +12,24 @@ use crate::Component;
 /// How strongly a complaint points to a cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Gravity {
-    /// It is not ready, and names no fault.
+    /// The object is not ready, and reports no error.
     Waiting,
-    /// An error that is older than the step, or that lies behind something that is ready all the same.
+    /// An error that is older than the step, or whose dependent object is ready anyway.
     Doubtful,
-    /// Something is absent, as it also is early in a sound start.
+    /// Something is missing, which is also normal early in a healthy start.
     Lacking,
-    /// Something went wrong, perhaps because of something deeper.
+    /// An error, which an error in a dependency may have caused.
     Error,
-    /// Its own settings were refused, so nothing deeper is the cause.
+    /// The object's own spec was rejected, so no dependency can be the cause.
     Refused,
 }
 
 pub(super) struct Complaint {
     pub(super) gravity: Gravity,
     pub(super) reason: String,
-    /// Who is at fault, where that is not the owner of the object.
+    /// The component at fault, if that is not the object's owner.
     pub(super) component: Option<Component>,
-    /// Where it stands, such as a condition's type and status.
+    /// Where in the object the complaint is, such as a condition's type and status.
     place: String,
     pub(super) message: String,
 }
@@ -46,13 +46,13 @@ impl Complaint {
         }
     }
 
-    /// Whether its message says that something went wrong. Operators also give a reason such as `DeploymentFailure` to
-    /// what is only slow.
+    /// Whether the message itself describes an error. The reason is not enough: operators also give a reason such as
+    /// `DeploymentFailure` to something that is only slow.
     pub(super) fn is_plain(&self) -> bool {
         self.message.is_empty() || self.place.starts_with("container") || ERROR_WORDS.is_match(&self.message)
     }
 
-    /// Whether `other` adds nothing to it.
+    /// Whether `other` says nothing that this complaint does not.
     pub(super) fn repeats(&self, other: &Self) -> bool {
         self.message.contains(&other.message) && (!other.message.is_empty() || self.reason == other.reason)
     }
@@ -68,32 +68,36 @@ impl std::fmt::Display for Complaint {
 macro_rules! patterns {
     ($($(#[$doc:meta])* $name:ident = $($part:literal)+;)*) => {$(
         $(#[$doc])*
-        static $name: LazyLock<Regex> = LazyLock::new(|| Regex::new(concat!($($part),+)).expect("the pattern is valid"));
+        static $name: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(concat!($($part),+)).expect("the pattern is valid"));
     )*};
 }
 
 patterns! {
-    ERROR_WORDS = r"\bErr[A-Z]|OOM|(?i:fail|error|invalid|denied|forbidden|refus|reject|unable|cannot|can't|could ?not|couldn't"
+    ERROR_WORDS = r"\bErr[A-Z]|OOM|(?i:fail|error|invalid|denied|forbidden|refus|reject"
+        r"|unable|cannot|can't|could ?not|couldn't"
         r"|exceed|timed? ?out|unauthori[sz]ed|unsupported|not supported|not allowed|insufficient|back-?off|crash|panic"
-        r"|unreachable|unschedulable|unsatisf|notsatisf|x509|no space|evict|conflict|mismatch|incompatible|corrupt|\bmust\b)";
-    LACK_WORDS = r"\bNo[A-Z]|(?i:not ?found|missing|not ?exist|not ?met|not ?present|\bno |unavailable|unhealthy|degraded|expired)";
-    /// The last clause of a message that only passes on that something else is not ready.
+        r"|unreachable|unschedulable|unsatisf|notsatisf|x509|no space|evict|conflict"
+        r"|mismatch|incompatible|corrupt|\bmust\b)";
+    LACK_WORDS = r"\bNo[A-Z]|(?i:not ?found|missing|not ?exist|not ?met|not ?present|\bno "
+        r"|unavailable|unhealthy|degraded|expired)";
+    /// Matches the last clause of a message that only says that something else is not ready.
     POINTS_ELSEWHERE = r": [^:]*\b(hosts that are not ready|(?i:waiting for)|unavailable replicas)[^:]*$";
     /// Messages that describe a wait, whatever their reason is called.
     WAITS = r"(?i)waiting for|ready replicas|is not available";
     /// Types of condition that repeat what each of a pool's Machines or Nodes says.
     SUMS_UP = r"^(All)?(Machines|Nodes)";
     /// Types of condition for which True is bad.
-    BAD_IF_TRUE = r"Fail|Err|Degraded|Pressure|Unavailable|Unhealthy|Missing|Stalled|Blocked|Invalid|Problem|Unschedulable"
-        r"|Pending|Remaining|Paused|Disruption";
+    BAD_IF_TRUE = r"Fail|Err|Degraded|Pressure|Unavailable|Unhealthy|Missing|Stalled|Blocked|Invalid|Problem"
+        r"|Unschedulable|Pending|Remaining|Paused|Disruption";
     /// Types of condition that describe a feature or a change, whatever their status.
     NO_VERDICT = r"Migratable$|Upgradeable$|^Autoscaling|^Autorepair|^RestartRequired$|^AgentConnected$|^Tainted"
         r"|RetrievedUpdates$";
-    /// Types of condition that are False at rest.
+    /// Types of condition that are False when nothing is happening.
     IDLE_IF_FALSE = r"Progressing$|^Updating|^Scaling|^Rolling|^Remediating$|^Deleting$|^Stopped$|^Bound$|Unpacking$";
-    /// Reasons that say that all is well, in words that would read as trouble.
+    /// Reasons that mean success, although they contain words that suggest an error.
     GOOD_REASON = r"^AsExpected$|NotConfigured$|NotApplicable$|Disabled$|NotFailed$|^NoErrors?$|^NoFailure|^Completed$";
-    /// Conditions that judge an object's own settings.
+    /// Types and reasons of the conditions that validate an object's own spec.
     JUDGES_INPUT = r"^Valid[A-Z]|^Supported[A-Z]|InputError|^Invalid(Config|Spec|Input)";
 }
 
@@ -135,7 +139,7 @@ pub(super) fn of(kind: &str, object: &Value) -> Vec<Complaint> {
     found
 }
 
-/// Looks through a status and its parts, since some operators keep a list of parts with a status each.
+/// Collects complaints from a status and its nested fields, since some operators list parts with a status each.
 fn gather(status: &Value, depth: usize, found: &mut Vec<Complaint>) {
     match status {
         Value::Array(parts) => parts.iter().for_each(|part| gather(part, depth, found)),
@@ -167,7 +171,7 @@ fn of_condition(condition: &Value) -> Option<Complaint> {
     let gravity = match status {
         "True" if BAD_IF_TRUE.is_match(name) => by_words.max(gravity_of(name)),
         _ if BAD_IF_TRUE.is_match(name) => return None,
-        // An unknown type may be bad when True, and then its reason says so.
+        // For an unknown condition type, True may be bad. Its reason then has a word for an error.
         "True" => Some(gravity_of(reason)).filter(|gravity| *gravity == Gravity::Error)?,
         "False" if !IDLE_IF_FALSE.is_match(name) && reason.len() + message.len() > 0 => by_words,
         _ => Some(by_words).filter(|gravity| *gravity > Gravity::Waiting)?,
@@ -200,7 +204,7 @@ fn of_fields(status: &Value) -> Vec<Complaint> {
         |fields: &[&str]| fields.iter().map(|field| text(status, field)).find(|it| !it.is_empty()).unwrap_or_default();
     let state = first(&["/phase", "/printableStatus", "/state", "/lastObservedState", "/status"]);
     let (reason, message) = (text(status, "/reason"), first(&["/message", "/stateInfo"]));
-    // A sound state may have a message with any words in it.
+    // Judge by the state first, since the message of a healthy state may contain any words.
     let gravity = match gravity_of(&format!("{state} {reason}")) {
         Gravity::Waiting if matches!(state, "Pending" | "Installing" | "disconnected") || state.contains("pending") => {
             gravity_of(message)
@@ -208,7 +212,7 @@ fn of_fields(status: &Value) -> Vec<Complaint> {
         gravity => gravity,
     };
     if gravity > Gravity::Waiting {
-        // A bare state says that something is wrong, and not what.
+        // A state with no useful message says that something is wrong, but not what.
         let is_bare = message.is_empty() || (message.contains("not ready") && gravity_of(message) < Gravity::Error);
         let gravity = if is_bare { Gravity::Lacking } else { gravity };
         found.push(Complaint::new(gravity, format!("the state {state}"), reason, message));

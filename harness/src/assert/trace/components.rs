@@ -6,7 +6,7 @@ use super::fields::text;
 use crate::Component;
 use crate::timeline::Key;
 
-/// The beginnings of the names of each component's own pods.
+/// The name prefixes of each component's pods.
 pub(super) const OPERATORS: &[(Component, &[&str])] = &[
     (Component::Olm, &["olm-operator-", "catalog-operator-"]),
     (Component::Kubevirt, &["virt-api-", "virt-controller-", "virt-handler-", "virt-operator-", "hco-operator-"]),
@@ -18,7 +18,8 @@ pub(super) const OPERATORS: &[(Component, &[&str])] = &[
     (Component::Hypershift, &["control-plane-operator-", "cluster-api-"]),
 ];
 
-/// Words in the name of an API group, a finalizer, a webhook or a field, the more telling ones first.
+/// Substrings that identify a component in an API group, a finalizer, a webhook or a field. The most specific come
+/// first.
 const WORDS: &[(&str, Component)] = &[
     ("agentmachine", Component::CapiAgent),
     ("agentcluster", Component::CapiAgent),
@@ -41,14 +42,15 @@ pub(crate) fn named_by(text: &str) -> Option<Component> {
     WORDS.iter().find(|(words, _)| text.contains(words)).map(|(_, component)| *component)
 }
 
-/// The component whose operator runs in this pod, and the beginning of the name that its replicas share.
+/// The component whose operator runs in this pod, and the name prefix that its replicas share.
 pub(crate) fn operator_in(namespace: &str, pod: &str) -> Option<(Component, &'static str)> {
     let mut all = OPERATORS.iter().flat_map(|(component, names)| names.iter().map(move |name| (*component, *name)));
     all.find(|(_, name)| pod.starts_with(name))
         .or((namespace == "hypershift").then_some((Component::Hypershift, "operator-")))
 }
 
-/// Who owns an object. A pod or a workload with no known name belongs to what it is a part of.
+/// The component that owns an object. For a pod or a workload with an unknown name this is `None`, and the trace uses
+/// the component of the object that led to it.
 pub(super) fn of(key: &Key, object: &Value) -> Option<Component> {
     let group = text(object, "/apiVersion").split('/').next().unwrap_or_default();
     match key.kind.as_str() {
@@ -67,12 +69,12 @@ pub(super) fn of(key: &Key, object: &Value) -> Option<Component> {
     }
 }
 
-/// The component that Kubernetes' own reasons and messages point to, whoever's object has them.
+/// The component that one of Kubernetes' own reasons and messages points to, on whichever object it appears.
 pub(super) fn at_fault_for(reason: &str, message: &str) -> Option<Component> {
     match reason {
         "FailedScheduling" | "Unschedulable" if message.contains("olume") => Some(Component::Storage),
         "FailedScheduling" | "Unschedulable" | "Evicted" => Some(Component::Capacity),
-        // A pod's Secrets and ConfigMaps are volumes too, and whoever made the pod should have made them.
+        // A missing Secret or ConfigMap also fails a mount. That is the fault of the pod's creator, not of storage.
         "FailedMount" if message.contains("secret") || message.contains("configmap") => None,
         "FailedMount" | "FailedMapVolume" | "FailedAttachVolume" | "ProvisioningFailed" => Some(Component::Storage),
         "FailedCreatePodSandBox" if !message.contains("network") && !message.contains("CNI") => Some(Component::Node),
@@ -83,7 +85,7 @@ pub(super) fn at_fault_for(reason: &str, message: &str) -> Option<Component> {
     }
 }
 
-/// CDI reports on claims, which otherwise belong to the storage.
+/// CDI, if one of its controllers reported the Event. Other Events on a claim are blamed on storage.
 pub(super) fn of_event_source(source: &str) -> Option<Component> {
     ["import-", "datavolume-", "upload-", "clone-"]
         .iter()

@@ -1,4 +1,4 @@
-//! The walk from the awaited objects to all that they wait on.
+//! Walks from the awaited objects to everything that they depend on.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -10,7 +10,8 @@ use super::links::{HOST, OPERATOR};
 use crate::Component;
 use crate::timeline::Key;
 
-/// Kinds from the top down. Of two objects that complain, the lower is likelier the cause and the higher its symptom.
+/// Kinds in order of dependency, from the top down. If two objects report errors, the lower one is more likely the
+/// cause, and the higher one a symptom.
 const LAYERS: &[&[&str]] = &[
     &["NodePool", "Subscription", "HyperConverged", "MultiClusterEngine"],
     &["MachineDeployment", "MachineSet", "InstallPlan"],
@@ -31,7 +32,7 @@ const LAYERS: &[&[&str]] = &[
 ];
 /// The kinds that make up one host.
 const OF_A_HOST: &[&str] = &[HOST, "Agent", "BareMetalHost", "VirtualMachine", "VirtualMachineBMC"];
-/// What many hosts share. A host that needs one of these does not wait on its other hosts.
+/// The kinds that many hosts share. The walk does not go from one host, through one of these, to other hosts.
 const SHARED: &[&str] =
     &["NodePool", "HostedCluster", "HostedControlPlane", "Cluster", "ClusterDeployment", "InfraEnv"];
 
@@ -41,13 +42,13 @@ pub(super) struct Graph<'a> {
     events: HashMap<&'a Key, Vec<&'a Item>>,
 }
 
-/// An object that an awaited one waits on.
+/// An object that an awaited object depends on.
 pub(super) struct Reached<'a> {
     pub(super) item: &'a Item,
     pub(super) path: Vec<Key>,
     pub(super) depth: usize,
     pub(super) component: Component,
-    /// Whether it, or something on every way to it, is ready. Its trouble then holds nothing up.
+    /// Whether this object is ready, or every path to it passes a ready object. Its errors then block nothing.
     pub(super) is_behind_ready: bool,
     pub(super) is_operator: bool,
 }
@@ -75,7 +76,7 @@ impl<'a> Graph<'a> {
         graph
     }
 
-    /// The Events about an object, without those about an earlier one of its name.
+    /// The Events about an object, except those about an earlier object of the same name.
     pub(super) fn events_about(&self, item: &'a Item) -> impl Iterator<Item = &'a Item> {
         let is_its_own =
             move |event: &&Item| event.event_about.iter().any(|(_, uid)| uid.is_empty() || *uid == item.uid);
@@ -85,7 +86,7 @@ impl<'a> Graph<'a> {
     pub(super) fn walk(&self, awaited: &'a [Key]) -> Vec<Reached<'a>> {
         let start =
             |key| Visit { key, path: Vec::new(), depth: 0, component: Component::Unknown, is_behind_ready: false };
-        // What lies behind something ready is visited last, so that any other way to it counts first.
+        // Visit the dependencies of ready objects last, so that any other path to them takes precedence.
         let (mut first, mut last) = (awaited.iter().map(start).collect::<VecDeque<_>>(), VecDeque::new());
         let (mut seen, mut reached) = (HashSet::new(), Vec::new());
         while let Some(mut visit) = first.pop_front().or_else(|| last.pop_front()) {
@@ -93,7 +94,7 @@ impl<'a> Graph<'a> {
                 continue;
             }
             let (item, kind) = (self.items.get(visit.key).copied(), visit.key.kind.as_str());
-            // A VM that runs is no proof that its host is well, and a ready object may be awaited for something else.
+            // An awaited object never counts as ready here, since the step may be waiting for something else on it.
             let is_ready = item.is_some_and(|item| item.is_ready) && !visit.path.is_empty();
             let was_behind_ready = visit.is_behind_ready;
             visit.is_behind_ready |= is_ready;
@@ -124,7 +125,7 @@ impl<'a> Graph<'a> {
         reached
     }
 
-    /// The pods of each operator that should act on something that is not ready, if none of them is ready.
+    /// The pods of each operator that has no ready pod, and that is responsible for an object that is not ready.
     fn operators_that_are_down(&self, reached: &[Reached<'a>]) -> Vec<Reached<'a>> {
         let (mut asked, mut down) = (HashSet::new(), Vec::new());
         for waiting in

@@ -10,22 +10,22 @@ use super::{components, links};
 use crate::Component;
 use crate::timeline::Key;
 
-/// Values of `status.phase` that mean that an object has done its part.
+/// Values of `status.phase` that mean that an object is ready or finished.
 const GOOD_PHASES: &[&str] = &["Succeeded", "Bound", "Complete", "Available", "Deployed"];
 
 pub(super) struct Item {
     pub(super) key: Key,
     pub(super) uid: String,
-    /// Its entry on the timeline, and that entry's time.
+    /// The position and time of the object's entry on the timeline.
     pub(super) recorded: (usize, Duration),
     pub(super) component: Option<Component>,
     pub(super) is_ready: bool,
-    /// A few words that change when it makes progress, and not when it merely tries again.
+    /// A summary of the status, which changes when the object makes progress and not when it only retries.
     pub(super) state: String,
     pub(super) complaints: Vec<Complaint>,
-    /// What it refers to.
+    /// The objects that this object refers to.
     pub(super) needs: Vec<Key>,
-    /// What it is a part of, such as its owners.
+    /// The objects that this object is a part of, such as its owners.
     pub(super) part_of: Vec<Key>,
     /// For an Event: its object, and that object's UID.
     pub(super) event_about: Option<(Key, String)>,
@@ -53,7 +53,7 @@ impl Item {
     }
 }
 
-/// Whether an object of any kind says that it has done its part.
+/// Whether the status of an object of any kind says that it is ready or finished.
 pub(crate) fn is_ready(kind: &str, object: &Value) -> bool {
     let status_of =
         |name| list(object, "/status/conditions").iter().find(|it| it["type"] == name).map(|it| &it["status"]);
@@ -69,7 +69,7 @@ pub(crate) fn is_ready(kind: &str, object: &Value) -> bool {
             "CatalogSource" => status["connectionState"]["lastObservedState"] == "READY",
             "VirtualMachineInstance" if list(status, "/volumeStatus").iter().any(is_being_plugged) => false,
             "PersistentVolumeClaim" if is_being_filled(object) => false,
-            // Their conditions tell of the past or of a minimum, and say nothing of what they wait for now.
+            // The conditions of these kinds describe the past or a minimum, and not what they are waiting for now.
             "BareMetalHost" | "Subscription" => false,
             "Deployment" | "StatefulSet" | "ReplicaSet" | "MachineDeployment" | "MachineSet" => {
                 let count = |field| status[field].as_u64().unwrap_or(0);
@@ -86,7 +86,7 @@ fn is_being_plugged(volume: &Value) -> bool {
     volume["hotplugVolume"].is_object() && volume["phase"] != "Ready"
 }
 
-/// CDI notes on a claim how far the pod that fills it has got.
+/// Whether CDI is still filling a claim. CDI records the phase of its pod in an annotation on the claim.
 fn is_being_filled(claim: &Value) -> bool {
     claim["metadata"]["annotations"]["cdi.kubevirt.io/storage.pod.phase"].as_str().is_some_and(|it| it != "Succeeded")
 }
@@ -102,7 +102,7 @@ fn state(kind: &str, object: &Value) -> String {
         "progress/currentStage",
     ];
     let words = fields.into_iter().map(|field| text(&object["status"], &format!("/{field}")));
-    // A pod that keeps crashing goes through its phases and conditions each time.
+    // Ignore a pod's conditions, since a crashing pod cycles through them without making progress.
     let conditions = list(object, "/status/conditions").iter().filter(|it| kind != "Pod" && it["status"] == "True");
     let met =
         conditions.map(|condition| text(condition, "/type")).filter(|name| !name.is_empty() && *name != "Running");

@@ -1,7 +1,7 @@
 //! What an object refers to, and what it is a part of.
 //!
-//! A link may name an object that is absent, or a group such as a namespace's workloads, whose kind is in lower
-//! case. Either still joins the objects on its two sides.
+//! A link may name an absent object, or a group such as a namespace's workloads. A group's kind is in lower case. In
+//! both cases the link still connects the objects on either side.
 
 use serde_json::Value;
 
@@ -13,13 +13,13 @@ use crate::api::bmc::NAME_LABEL;
 use crate::api::hypershift::{NODE_POOL_KEY, control_plane_namespace};
 use crate::timeline::Key;
 
-/// The VM, the BareMetalHost and the Agent of one machine, by its MAC.
+/// The group of one machine's VM, BareMetalHost and Agent, named by its MAC.
 pub(super) const HOST: &str = "host";
-/// The replicas of one operator, by the beginning of their names.
+/// The group of one operator's replicas, named by their name prefix.
 pub(super) const OPERATOR: &str = "operator";
-/// What runs in the namespace of a control plane or of an operator.
+/// The group of the workloads in a control plane's or an operator's namespace.
 const WORKLOADS: &str = "workloads";
-/// The Jobs in which OLM unpacks bundles, by the namespace of their catalog.
+/// The group of the Jobs in which OLM unpacks bundles, named by their catalog's namespace.
 const UNPACKING: &str = "unpacking";
 const IGNITION: &str = "ignition server";
 const FREE_HOSTS: &str = "free hosts";
@@ -37,7 +37,7 @@ const WORKLOAD_KINDS: &[&str] = &[
     "AgentClusterInstall",
     "ClusterDeployment",
 ];
-/// Fields that point back to an object's user, or that are a template and not a part.
+/// Fields that are not dependencies: they point back to the object's consumer, or hold a template.
 const NOT_NEEDS: &[&str] = &[
     "consumerRef",
     "claimRef",
@@ -137,7 +137,7 @@ impl<'a> Links<'a> {
                 }
                 match operator_in(namespace, name) {
                     Some((_, "virt-handler-")) => self.is_part_of(NODE_AGENT, "", text(object, "/spec/nodeName")),
-                    // Each control plane has these of its own.
+                    // Each hosted control plane has its own copy of these operators, so group them by namespace.
                     Some((Component::CapiAgent | Component::Hypershift, shared)) if shared != "operator-" => {
                         self.is_part_of(OPERATOR, namespace, shared)
                     }
@@ -253,7 +253,8 @@ impl<'a> Links<'a> {
             }
             "Pod" => {
                 self.is_part_of("CatalogSource", namespace, self.label("olm.catalogSource"));
-                // A Deployment names its ReplicaSets after itself and a hash, and those are seldom at hand.
+                // Find the Deployment from the ReplicaSet's name, which adds a hash to it. ReplicaSets are seldom
+                // recorded.
                 for owner in
                     list(object, "/metadata/ownerReferences").iter().filter(|owner| owner["kind"] == "ReplicaSet")
                 {

@@ -1,7 +1,7 @@
-//! Follows what an object waits on, to the deepest thing that says it is unwell.
+//! Follows an object's dependencies to the deepest one that reports a problem.
 //!
-//! Nothing here knows a particular failure. It reads the forms in which any Kubernetes object complains, so it works
-//! for a reason or a condition that nobody has seen before.
+//! The trace knows no particular failure. It reads the usual forms in which Kubernetes objects report errors, so it
+//! also works for a reason or a condition that is new.
 
 mod complaints;
 pub(crate) mod components;
@@ -31,47 +31,47 @@ const MOST_QUOTES: usize = 3;
 /// The part of the timeline that a wait covers.
 #[derive(Clone, Copy)]
 pub(crate) struct Span {
-    /// Where its case began.
+    /// The position at which the wait's case began.
     pub(crate) case: usize,
-    /// Where its step began.
+    /// The position at which the wait's step began.
     pub(crate) step: usize,
     pub(crate) end: usize,
 }
 
-/// What one object says is wrong.
+/// What one object, in its status and its Events, reports to be wrong.
 #[derive(Debug)]
-pub(crate) struct Finding {
+pub(crate) struct Problem {
     pub(crate) object: Key,
     pub(crate) component: Component,
-    /// Whether its words point to that component, which need not own the object.
+    /// Whether the complaint itself points to `component`, which need not own the object.
     pub(crate) names_component: bool,
     pub(crate) gravity: Gravity,
-    /// The reason of its gravest complaint.
+    /// The reason of the most serious complaint.
     pub(crate) reason: String,
-    /// Its complaints, the gravest first.
+    /// The complaints as text, the most serious first.
     quotes: Vec<String>,
-    /// The message of each that has one.
+    /// The message of each complaint that has one.
     pub(crate) messages: Vec<String>,
-    /// The objects that wait on it, from the awaited one down.
+    /// The objects that depend on this object, from the awaited one down.
     pub(crate) path: Vec<Key>,
-    /// Whether it is the pod of an operator that should have acted.
+    /// Whether the object is the pod of an operator that should have acted.
     pub(crate) is_operator: bool,
-    /// Whether its gravest complaint says in plain words that something went wrong.
+    /// Whether the message of the most serious complaint describes an error.
     is_plain: bool,
-    /// When it was last reported, if only an Event tells of it.
+    /// When the problem was last reported, if only an Event reports it.
     event_at: Option<Duration>,
 }
 
-/// What was found behind the awaited objects.
+/// What was found among the awaited objects and their dependencies.
 pub(crate) struct Trace {
-    pub(crate) finding: Option<Finding>,
-    /// An error in other words, on the way to the finding.
-    pub(crate) symptom: Option<Finding>,
+    pub(crate) problem: Option<Problem>,
+    /// A different error, on an object between the awaited one and `problem`.
+    pub(crate) symptom: Option<Problem>,
     /// The state of each object that was reached. While this stays the same, nothing is making progress.
     pub(crate) states: Vec<(Key, String)>,
 }
 
-/// Traces on one timeline. It keeps what it has read of each live object, since many waits ask at once.
+/// Makes traces on one timeline. It caches what it has read of each live object, since many waits trace at once.
 #[derive(Clone, Default)]
 pub(crate) struct Tracer(Arc<Mutex<HashMap<usize, Arc<Item>>>>);
 
@@ -80,18 +80,18 @@ impl Tracer {
         let items = self.items(history, span.end);
         let graph = Graph::new(&items);
         let reached = graph.walk(awaited);
-        let mut findings: Vec<_> =
-            reached.iter().filter_map(|one| Some((finding(history, &graph, one, span)?, one.depth))).collect();
-        // Of equals the nearest stays first, as in the walk.
-        findings.sort_by_key(|(finding, depth)| std::cmp::Reverse((finding.gravity, *depth)));
-        let mut findings = findings.into_iter().map(|(finding, _)| finding);
-        let finding = findings.next();
-        let symptom = finding.as_ref().and_then(|cause| {
-            let adds_to_it = |other: &Finding| other.messages.first().is_some_and(|it| !cause.is_echoed_by(it));
-            findings.find(|it| it.gravity >= Gravity::Error && cause.path.contains(&it.object) && adds_to_it(it))
+        let mut problems: Vec<_> =
+            reached.iter().filter_map(|one| Some((problem(history, &graph, one, span)?, one.depth))).collect();
+        // The sort is stable, so among equals the one nearest to the awaited object stays first.
+        problems.sort_by_key(|(problem, depth)| std::cmp::Reverse((problem.gravity, *depth)));
+        let mut problems = problems.into_iter().map(|(problem, _)| problem);
+        let problem = problems.next();
+        let symptom = problem.as_ref().and_then(|cause| {
+            let adds_to_it = |other: &Problem| other.messages.first().is_some_and(|it| !cause.is_echoed_by(it));
+            problems.find(|it| it.gravity >= Gravity::Error && cause.path.contains(&it.object) && adds_to_it(it))
         });
         Trace {
-            finding,
+            problem,
             symptom,
             states: reached.iter().map(|one| (one.item.key.clone(), one.item.state.clone())).collect(),
         }
@@ -106,14 +106,14 @@ impl Tracer {
     }
 }
 
-impl Finding {
+impl Problem {
     fn is_echoed_by(&self, message: &str) -> bool {
         self.messages.iter().any(|own| own.contains(message) || message.contains(own))
     }
 
-    /// Whether it is an error that is still being reported, so that a wait is in vain if it lasts.
+    /// Whether this is an error that is still being reported. If it lasts, the wait can end early.
     pub(crate) fn may_end_a_wait(&self, now: Duration, grace: Duration) -> bool {
-        // The waits for these two know which of their errors upstream is slow to clear.
+        // The waits for Agents and BareMetalHosts have their own rules for errors that are slow to clear.
         let has_own_rules = matches!(self.object.kind.as_str(), "Agent" | "BareMetalHost");
         self.gravity >= Gravity::Error
             && self.is_plain
@@ -122,7 +122,7 @@ impl Finding {
     }
 }
 
-impl std::fmt::Display for Finding {
+impl std::fmt::Display for Problem {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(out, "{} {} has {}", self.object.kind, self.object.name, self.quotes.join("; "))
     }
@@ -134,8 +134,8 @@ fn item_of(entry: &Entry) -> Option<Item> {
     (key.site == Site::Management && key.kind != "Secret").then(|| Item::new(key, &object.parse(), recorded))
 }
 
-/// The complaints of one object and of its Events.
-fn finding(history: &History, graph: &Graph, reached: &Reached, span: Span) -> Option<Finding> {
+/// Combines the complaints of one object and of its Events, if there are any.
+fn problem(history: &History, graph: &Graph, reached: &Reached, span: Span) -> Option<Problem> {
     let item = reached.item;
     let version_at = |key: &Key, at| history.versions(key, at).next_back().and_then(item_of);
     let is_older_than_case = |item: &Item| version_at(&item.key, span.case).is_some_and(|then| then.uid == item.uid);
@@ -144,7 +144,7 @@ fn finding(history: &History, graph: &Graph, reached: &Reached, span: Span) -> O
         match speaker.event_about {
             Some(_) if is_older_than_case(item) => speaker.recorded.0 < span.step,
             Some(_) => speaker.recorded.0 < span.case,
-            // What the awaited object itself says is the matter in hand, however old.
+            // A complaint of the awaited object itself always counts, however old it is.
             None => {
                 !reached.path.is_empty()
                     && is_older_than_case(item)
@@ -172,7 +172,8 @@ fn finding(history: &History, graph: &Graph, reached: &Reached, span: Span) -> O
     });
     let &(gravity, speaker, first) = said.first()?;
     let mut quotes: Vec<&Complaint> = Vec::new();
-    // A kubelet says why a pull failed in one long Event, and from then on only that it backs off.
+    // Quote long messages first: a kubelet explains a failed pull in one long Event, and then only says that it backs
+    // off.
     said[1..].sort_by_key(|(gravity, _, complaint)| {
         std::cmp::Reverse((*gravity != Gravity::Lacking, complaint.message.len()))
     });
@@ -182,7 +183,7 @@ fn finding(history: &History, graph: &Graph, reached: &Reached, span: Span) -> O
             quotes.push(complaint);
         }
     }
-    Some(Finding {
+    Some(Problem {
         object: item.key.clone(),
         component: first.component.unwrap_or(reached.component),
         names_component: first.component.is_some(),

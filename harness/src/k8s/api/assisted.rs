@@ -22,12 +22,17 @@ pub const OVERRIDES_ANNOTATION: &str = "unsupported.agent-install.openshift.io/a
 const ADVISORY_VALIDATIONS: [&str; 3] = ["ntp-synced", "mtu-valid", "release-domain-name-resolved-correctly"];
 
 kinds! {
-    AgentServiceConfig(Nothing, Status) = "agent-install.openshift.io"/"v1beta1" "AgentServiceConfig" "agentserviceconfigs" Cluster Subresource [];
-    InfraEnv(InfraEnvSpec, InfraEnvStatus) = "agent-install.openshift.io"/"v1beta1" "InfraEnv" "infraenvs" Namespaced Subresource [];
+    AgentServiceConfig(Nothing, Status) = "agent-install.openshift.io"/"v1beta1"
+        "AgentServiceConfig" "agentserviceconfigs" Cluster Subresource [];
+    InfraEnv(InfraEnvSpec, InfraEnvStatus) = "agent-install.openshift.io"/"v1beta1"
+        "InfraEnv" "infraenvs" Namespaced Subresource [];
     Agent(AgentSpec, AgentStatus) = "agent-install.openshift.io"/"v1beta1" "Agent" "agents" Namespaced Subresource [];
-    NmStateConfig(NmStateSpec, Nothing) = "agent-install.openshift.io"/"v1beta1" "NMStateConfig" "nmstateconfigs" Namespaced Inline [];
-    ClusterDeployment(ClusterDeploymentSpec, Nothing) = "hive.openshift.io"/"v1" "ClusterDeployment" "clusterdeployments" Namespaced Subresource ["cd"];
-    AgentClusterInstall(Nothing, Nothing) = "extensions.hive.openshift.io"/"v1beta1" "AgentClusterInstall" "agentclusterinstalls" Namespaced Subresource ["aci"];
+    NmStateConfig(NmStateSpec, Nothing) = "agent-install.openshift.io"/"v1beta1"
+        "NMStateConfig" "nmstateconfigs" Namespaced Inline [];
+    ClusterDeployment(ClusterDeploymentSpec, Nothing) = "hive.openshift.io"/"v1"
+        "ClusterDeployment" "clusterdeployments" Namespaced Subresource ["cd"];
+    AgentClusterInstall(Nothing, Nothing) = "extensions.hive.openshift.io"/"v1beta1"
+        "AgentClusterInstall" "agentclusterinstalls" Namespaced Subresource ["aci"];
 }
 
 fields! {
@@ -38,7 +43,12 @@ fields! {
         cpu_architecture: String,
         nm_state_config_label_selector: LabelSelector,
     }
-    InfraEnvStatus { #[serde(rename = "isoDownloadURL")] iso_download_url: String, created_time: String, debug_info: InfraEnvDebugInfo, conditions: Conditions }
+    InfraEnvStatus {
+        #[serde(rename = "isoDownloadURL")] iso_download_url: String,
+        created_time: String,
+        debug_info: InfraEnvDebugInfo,
+        conditions: Conditions,
+    }
 
     AgentSpec {
         approved: bool,

@@ -15,11 +15,16 @@ pub fn service_name(vm: &str) -> String {
 }
 
 kinds! {
-    VirtualMachineBmc(BmcSpec, BmcStatus) = "bmc.kubevirt.io"/"v1beta1" "VirtualMachineBMC" "virtualmachinebmcs" Namespaced Subresource ["vmbmc", "vmbmcs"];
+    VirtualMachineBmc(BmcSpec, BmcStatus) = "bmc.kubevirt.io"/"v1beta1"
+        "VirtualMachineBMC" "virtualmachinebmcs" Namespaced Subresource ["vmbmc", "vmbmcs"];
 }
 
 fields! {
     BmcSpec { virtual_machine_ref: Named, auth_secret_ref: Named }
-    BmcStatus { #[serde(rename = "clusterIP")] cluster_ip: String, conditions: Conditions, boot_override: Option<BootOverride> }
+    BmcStatus {
+        #[serde(rename = "clusterIP")] cluster_ip: String,
+        conditions: Conditions,
+        boot_override: Option<BootOverride>,
+    }
     BootOverride { mode: String, #[serde(rename = "vmiUID")] vmi_uid: String, boot_orders: BTreeMap<String, u32> }
 }

@@ -9,7 +9,7 @@ use kube::core::{Expression, Selector, SelectorExt};
 pub type Labels = BTreeMap<String, String>;
 
 fields! {
-    /// A part of which no field is read.
+    /// A spec or status of which bootproof reads no field.
     Nothing {}
     Named { name: String }
     Reference { name: String, namespace: String }

@@ -13,10 +13,13 @@ pub const CONSOLE_CONTAINER: &str = "guest-console-log";
 pub const SUBRESOURCES: &str = "/apis/subresources.kubevirt.io/v1";
 
 kinds! {
-    VirtualMachine(VmSpec, VmStatus) = "kubevirt.io"/"v1" "VirtualMachine" "virtualmachines" Namespaced Subresource ["vm", "vms"];
-    VirtualMachineInstance(VmiSpec, VmiStatus) = "kubevirt.io"/"v1" "VirtualMachineInstance" "virtualmachineinstances" Namespaced Inline ["vmi", "vmis"];
+    VirtualMachine(VmSpec, VmStatus) = "kubevirt.io"/"v1"
+        "VirtualMachine" "virtualmachines" Namespaced Subresource ["vm", "vms"];
+    VirtualMachineInstance(VmiSpec, VmiStatus) = "kubevirt.io"/"v1"
+        "VirtualMachineInstance" "virtualmachineinstances" Namespaced Inline ["vmi", "vmis"];
     KubeVirt(KubeVirtSpec, KubeVirtStatus) = "kubevirt.io"/"v1" "KubeVirt" "kubevirts" Namespaced Subresource ["kv"];
-    HyperConverged(HyperConvergedSpec, HyperConvergedStatus) = "hco.kubevirt.io"/"v1beta1" "HyperConverged" "hyperconvergeds" Namespaced Subresource ["hco"];
+    HyperConverged(HyperConvergedSpec, HyperConvergedStatus) = "hco.kubevirt.io"/"v1beta1"
+        "HyperConverged" "hyperconvergeds" Namespaced Subresource ["hco"];
 }
 
 fields! {
@@ -32,7 +35,12 @@ fields! {
     }
     StateChangeRequest { action: String, uid: String }
 
-    VmiSpec { domain: Domain, volumes: Vec<Volume>, networks: Vec<Network>, termination_grace_period_seconds: Option<u64> }
+    VmiSpec {
+        domain: Domain,
+        volumes: Vec<Volume>,
+        networks: Vec<Network>,
+        termination_grace_period_seconds: Option<u64>,
+    }
     Domain {
         cpu: Cpu,
         memory: Memory,
@@ -67,7 +75,11 @@ fields! {
     HyperConvergedSpec { feature_gates: HyperConvergedGates, resource_requirements: OperandResources }
     OperandResources { storage_workloads: super::cdi::Limits }
     HyperConvergedGates { declarative_hotplug_volumes: Option<bool> }
-    HyperConvergedStatus { conditions: Conditions, system_health_status: String, versions: Vec<super::platform::OperandVersion> }
+    HyperConvergedStatus {
+        conditions: Conditions,
+        system_health_status: String,
+        versions: Vec<super::platform::OperandVersion>,
+    }
 }
 
 /// Whether KubeVirt is told to emulate, so that no guest gets KVM.
@@ -132,7 +144,7 @@ impl VmiStatus {
     }
 }
 
-/// What `printableStatus` shows for an error. Each is recomputed and can clear.
+/// The values of `printableStatus` that mean an error. KubeVirt recomputes the field, so each can clear.
 pub(crate) const VM_ERRORS: &[&str] = &[
     "ErrorPvcNotFound",
     "DataVolumeError",

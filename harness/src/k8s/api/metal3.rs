@@ -9,9 +9,12 @@ pub const DETACHED_ANNOTATION: &str = "baremetalhost.metal3.io/detached";
 pub const REBOOT_ANNOTATION: &str = "reboot.metal3.io";
 
 kinds! {
-    BareMetalHost(HostSpec, HostStatus) = "metal3.io"/"v1alpha1" "BareMetalHost" "baremetalhosts" Namespaced Subresource ["bmh"];
-    PreprovisioningImage(Nothing, ImageStatus) = "metal3.io"/"v1alpha1" "PreprovisioningImage" "preprovisioningimages" Namespaced Subresource ["ppimg"];
-    Provisioning(ProvisioningSpec, Status) = "metal3.io"/"v1alpha1" "Provisioning" "provisionings" Cluster Subresource [];
+    BareMetalHost(HostSpec, HostStatus) = "metal3.io"/"v1alpha1"
+        "BareMetalHost" "baremetalhosts" Namespaced Subresource ["bmh"];
+    PreprovisioningImage(Nothing, ImageStatus) = "metal3.io"/"v1alpha1"
+        "PreprovisioningImage" "preprovisioningimages" Namespaced Subresource ["ppimg"];
+    Provisioning(ProvisioningSpec, Status) = "metal3.io"/"v1alpha1"
+        "Provisioning" "provisionings" Cluster Subresource [];
 }
 
 fields! {
@@ -43,7 +46,10 @@ fields! {
     }
     KeyReference { kind: String, name: String, key: String }
     ImageStatus { image_url: String, conditions: Conditions }
-    ProvisioningSpec { watch_all_namespaces: bool, #[serde(rename = "disableVirtualMediaTLS")] disable_virtual_media_tls: bool }
+    ProvisioningSpec {
+        watch_all_namespaces: bool,
+        #[serde(rename = "disableVirtualMediaTLS")] disable_virtual_media_tls: bool,
+    }
 }
 
 /// The resource from which ironic-standalone-operator deploys Ironic. OpenShift has no such kind, so it is not among

@@ -3,11 +3,16 @@
 use super::{Conditions, Named, Nothing};
 
 kinds! {
-    CatalogSource(CatalogSpec, CatalogStatus) = "operators.coreos.com"/"v1alpha1" "CatalogSource" "catalogsources" Namespaced Subresource ["catsrc"];
-    OperatorGroup(OperatorGroupSpec, Nothing) = "operators.coreos.com"/"v1" "OperatorGroup" "operatorgroups" Namespaced Subresource ["og"];
-    Subscription(SubscriptionSpec, SubscriptionStatus) = "operators.coreos.com"/"v1alpha1" "Subscription" "subscriptions" Namespaced Subresource ["sub"];
-    InstallPlan(InstallPlanSpec, InstallPlanStatus) = "operators.coreos.com"/"v1alpha1" "InstallPlan" "installplans" Namespaced Subresource ["ip"];
-    ClusterServiceVersion(CsvSpec, CsvStatus) = "operators.coreos.com"/"v1alpha1" "ClusterServiceVersion" "clusterserviceversions" Namespaced Subresource ["csv"];
+    CatalogSource(CatalogSpec, CatalogStatus) = "operators.coreos.com"/"v1alpha1"
+        "CatalogSource" "catalogsources" Namespaced Subresource ["catsrc"];
+    OperatorGroup(OperatorGroupSpec, Nothing) = "operators.coreos.com"/"v1"
+        "OperatorGroup" "operatorgroups" Namespaced Subresource ["og"];
+    Subscription(SubscriptionSpec, SubscriptionStatus) = "operators.coreos.com"/"v1alpha1"
+        "Subscription" "subscriptions" Namespaced Subresource ["sub"];
+    InstallPlan(InstallPlanSpec, InstallPlanStatus) = "operators.coreos.com"/"v1alpha1"
+        "InstallPlan" "installplans" Namespaced Subresource ["ip"];
+    ClusterServiceVersion(CsvSpec, CsvStatus) = "operators.coreos.com"/"v1alpha1"
+        "ClusterServiceVersion" "clusterserviceversions" Namespaced Subresource ["csv"];
 }
 
 fields! {

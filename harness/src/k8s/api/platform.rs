@@ -6,14 +6,21 @@ use std::ops::RangeInclusive;
 use super::{Conditions, Nothing, Status};
 
 kinds! {
-    ClusterOperator(Nothing, ClusterOperatorStatus) = "config.openshift.io"/"v1" "ClusterOperator" "clusteroperators" Cluster Subresource ["co"];
-    MultiClusterEngine(EngineSpec, EngineStatus) = "multicluster.openshift.io"/"v1" "MultiClusterEngine" "multiclusterengines" Cluster Subresource ["mce"];
-    NetworkAttachment(AttachmentSpec, Nothing) = "k8s.cni.cncf.io"/"v1" "NetworkAttachmentDefinition" "network-attachment-definitions" Namespaced Inline ["net-attach-def"];
-    ManagedCluster(ManagedClusterSpec, Status) = "cluster.open-cluster-management.io"/"v1" "ManagedCluster" "managedclusters" Cluster Subresource ["mcl"];
-    MirrorSet(MirrorSetSpec, Nothing) = "config.openshift.io"/"v1" "ImageDigestMirrorSet" "imagedigestmirrorsets" Cluster Subresource ["idms"];
-    IngressController(IngressSpec, Nothing) = "operator.openshift.io"/"v1" "IngressController" "ingresscontrollers" Namespaced Subresource [];
+    ClusterOperator(Nothing, ClusterOperatorStatus) = "config.openshift.io"/"v1"
+        "ClusterOperator" "clusteroperators" Cluster Subresource ["co"];
+    MultiClusterEngine(EngineSpec, EngineStatus) = "multicluster.openshift.io"/"v1"
+        "MultiClusterEngine" "multiclusterengines" Cluster Subresource ["mce"];
+    NetworkAttachment(AttachmentSpec, Nothing) = "k8s.cni.cncf.io"/"v1"
+        "NetworkAttachmentDefinition" "network-attachment-definitions" Namespaced Inline ["net-attach-def"];
+    ManagedCluster(ManagedClusterSpec, Status) = "cluster.open-cluster-management.io"/"v1"
+        "ManagedCluster" "managedclusters" Cluster Subresource ["mcl"];
+    MirrorSet(MirrorSetSpec, Nothing) = "config.openshift.io"/"v1"
+        "ImageDigestMirrorSet" "imagedigestmirrorsets" Cluster Subresource ["idms"];
+    IngressController(IngressSpec, Nothing) = "operator.openshift.io"/"v1"
+        "IngressController" "ingresscontrollers" Namespaced Subresource [];
     Route(RouteSpec, RouteStatus) = "route.openshift.io"/"v1" "Route" "routes" Namespaced Subresource [];
-    AddressPool(AddressPoolSpec, Nothing) = "metallb.io"/"v1beta1" "IPAddressPool" "ipaddresspools" Namespaced Subresource [];
+    AddressPool(AddressPoolSpec, Nothing) = "metallb.io"/"v1beta1"
+        "IPAddressPool" "ipaddresspools" Namespaced Subresource [];
 }
 
 fields! {

@@ -111,7 +111,8 @@ impl Kube {
         self.retry(send, |error| !error.may_have_taken_effect()).await
     }
 
-    /// Tries until there is an answer, or network faults have lasted too long. Each try waits twice as long as the last.
+    /// Retries until there is an answer, or network faults have lasted too long. Each try's deadline is twice the one
+    /// before.
     async fn retry<T, F: Future<Output = Result<T, ApiError>>>(
         &self,
         send: impl Fn(Duration) -> F,

@@ -10,7 +10,7 @@ pub struct ApiError {
     pub action: String,
     /// The HTTP status, if the server answered.
     pub code: Option<u16>,
-    /// The server's words, or the cause.
+    /// The server's message, or else the cause of the error.
     pub message: String,
     origin: Origin,
 }
@@ -98,7 +98,8 @@ impl ApiError {
         }
     }
 
-    /// Whether the API server never judged the request: a network fault, a login that failed, or a role that lacks a rule.
+    /// Whether the API server never judged the request, because of a network fault, a failed login or missing RBAC
+    /// permissions.
     pub(super) fn is_of_environment(&self) -> bool {
         let lacks_rule = self.code == Some(403) && self.message.contains("is forbidden: User ");
         self.is_network_fault() || self.origin == Origin::Client || lacks_rule

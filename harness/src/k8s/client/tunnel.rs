@@ -18,7 +18,7 @@ use crate::api::builtin::{Pod, pod_is_ready};
 /// How long the end of a port-forward is awaited once the pod has stopped sending.
 const CLOSE_LIMIT: Duration = Duration::from_secs(1);
 
-/// Why a connection through a tunnel carried nothing more.
+/// Why a connection through a tunnel ended.
 #[derive(Clone, Debug)]
 pub(crate) enum Ending {
     /// The pod's side ended the connection: no pod is Ready, the port is closed, or the pod hung up.
@@ -75,7 +75,7 @@ impl Tunnel {
         Ok(Self { address, last_ending, _listener: AbortOnDropHandle::new(task) })
     }
 
-    /// The loopback end.
+    /// The loopback address to connect to.
     pub fn address(&self) -> SocketAddr {
         self.address
     }

@@ -10,10 +10,10 @@ use url::{Position, Url};
 
 use super::Cluster;
 
-/// What tells a cluster's API server from others. It holds no credentials.
+/// The details that identify a cluster's API server. They include no credentials.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ApiServer {
-    /// Its URL.
+    /// The server's URL.
     url: String,
     /// The kubeconfig's `proxy-url`.
     proxy: Option<String>,

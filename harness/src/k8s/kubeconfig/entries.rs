@@ -148,7 +148,7 @@ impl User {
 
 fn parse_url(text: &str) -> Option<Url> {
     let scheme = if text.contains("://") { "" } else { "http://" };
-    // An `@` after the host is the end of a password whose start would otherwise be shown as a port or a path.
+    // Refuse an `@` after the host. It means that a password was parsed as a port or a path, and would be shown.
     let is_sound = |url: &Url| url.has_host() && !url[url::Position::BeforePath..].contains('@');
     Url::parse(&format!("{scheme}{text}")).ok().filter(is_sound)
 }

@@ -13,7 +13,7 @@ use super::entries::{Cluster, Text, User};
 
 const SIZE_LIMIT: usize = 16 << 20;
 
-/// What each pipe gave, as in `--kubeconfig <(...)`. A pipe can be read only once.
+/// The content of each kubeconfig that came from a pipe, as in `--kubeconfig <(...)`. A pipe can be read only once.
 static PIPES: Mutex<BTreeMap<PathBuf, Vec<u8>>> = Mutex::new(BTreeMap::new());
 
 #[derive(Default, Deserialize)]

@@ -31,11 +31,11 @@ pub struct Comparison {
     /// The candidate's components that were models.
     models: Vec<String>,
     regressions: usize,
-    findings: Vec<Finding>,
+    findings: Vec<Difference>,
 }
 
 #[derive(Debug, Serialize)]
-struct Finding {
+struct Difference {
     kind: Kind,
     regression: bool,
     subject: String,
@@ -62,7 +62,7 @@ enum Kind {
     Digest,
 }
 
-impl Finding {
+impl Difference {
     fn new(kind: Kind, subject: impl Into<String>, base: impl Into<String>, candidate: impl Into<String>) -> Self {
         Self {
             kind,
@@ -112,7 +112,7 @@ impl Comparison {
     }
 
     fn text(&self, render: fn(&Table) -> String) -> String {
-        let row = |finding: &Finding| {
+        let row = |finding: &Difference| {
             let kind =
                 if finding.regression { finding.kind.to_string().to_uppercase() } else { finding.kind.to_string() };
             vec![kind, finding.subject.clone(), finding.base.clone(), finding.candidate.clone()]
@@ -131,7 +131,7 @@ impl Comparison {
     }
 }
 
-fn results(bases: &[RunFile], candidate: &RunFile) -> Vec<Finding> {
+fn results(bases: &[RunFile], candidate: &RunFile) -> Vec<Difference> {
     let mut names: Vec<_> = candidate.cases().map(|case| &case.name).collect();
     let dropped: BTreeSet<_> = bases
         .iter()
@@ -154,7 +154,7 @@ fn results(bases: &[RunFile], candidate: &RunFile) -> Vec<Finding> {
                 if let Some(attempt) = new_cause {
                     let known: BTreeSet<_> = before.iter().map(|case| outcome(Some(case))).collect();
                     let known = known.into_iter().collect::<Vec<_>>().join("; ");
-                    return Some(Finding::new(Kind::NewCause, name, known, outcome(Some(attempt))));
+                    return Some(Difference::new(Kind::NewCause, name, known, outcome(Some(attempt))));
                 }
                 Kind::StillFailing
             }
@@ -169,7 +169,7 @@ fn results(bases: &[RunFile], candidate: &RunFile) -> Vec<Finding> {
         } else {
             outcome(before.first().copied())
         };
-        Some(Finding::new(kind, name, base, outcome(now)))
+        Some(Difference::new(kind, name, base, outcome(now)))
     };
     names.into_iter().filter_map(compare).collect()
 }
@@ -185,11 +185,11 @@ fn with_new_cause<'a>(now: &'a CaseRecord, before: &[&CaseRecord]) -> Option<&'a
 }
 
 /// Reports an interrupted candidate, which may have passed every case and then been killed before its clean-up.
-fn cut_short(bases: &[RunFile], candidate: &RunFile) -> Option<Finding> {
+fn cut_short(bases: &[RunFile], candidate: &RunFile) -> Option<Difference> {
     let now = format!("interrupted by {}", candidate.cut_short_by()?);
     Some(match bases.iter().any(|base| base.cut_short_by().is_none()) {
-        true => Finding::new(Kind::CutShort, "the run", "finished", now),
-        false => Finding::new(Kind::StillFailing, "the run", "interrupted", now),
+        true => Difference::new(Kind::CutShort, "the run", "finished", now),
+        false => Difference::new(Kind::StillFailing, "the run", "interrupted", now),
     })
 }
 
@@ -202,7 +202,7 @@ fn outcome(case: Option<&CaseRecord>) -> String {
     }
 }
 
-fn versions(base: &RunFile, candidate: &RunFile) -> Vec<Finding> {
+fn versions(base: &RunFile, candidate: &RunFile) -> Vec<Difference> {
     let mut facts = BTreeMap::<(Kind, String), [Vec<String>; 2]>::new();
     for (side, run) in [base, candidate].into_iter().enumerate() {
         let mut note = |kind, subject: &str, value: &str| {
@@ -231,7 +231,7 @@ fn versions(base: &RunFile, candidate: &RunFile) -> Vec<Finding> {
                 |run: &RunFile| run.components().find(|one| one.name == subject).map(|one| one.source == Source::Model);
             let kind =
                 if (source(base), source(candidate)) == (Some(false), Some(true)) { Kind::NoLongerReal } else { kind };
-            Finding::new(kind, subject, show(before), show(now))
+            Difference::new(kind, subject, show(before), show(now))
         });
     changed.collect()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Finding, Kind};
+use super::{Difference, Kind};
 use crate::report::Step;
 use crate::report::run_json::RunFile;
 use crate::util::duration::brief_seconds;
@@ -10,7 +10,7 @@ use crate::util::duration::brief_seconds;
 /// Identifies a step by its case, its goal, and the number of earlier steps in that case with the same goal.
 type Place<'a> = (&'a str, &'a str, usize);
 
-pub(super) fn findings(bases: &[RunFile], candidate: &RunFile) -> Vec<Finding> {
+pub(super) fn findings(bases: &[RunFile], candidate: &RunFile) -> Vec<Difference> {
     let mut earlier = HashMap::<Place, Vec<f64>>::new();
     for (place, step) in bases.iter().flat_map(timed_steps) {
         earlier.entry(place).or_default().push(step.seconds);
@@ -24,7 +24,12 @@ pub(super) fn findings(bases: &[RunFile], candidate: &RunFile) -> Vec<Finding> {
             _ => return None,
         };
         let now = format!("{} of {}", brief_seconds(step.seconds), brief_seconds(step.budget_seconds));
-        Some(Finding::new(kind, format!("{}: {}", place.0, place.1), usual.map_or("none".into(), brief_seconds), now))
+        Some(Difference::new(
+            kind,
+            format!("{}: {}", place.0, place.1),
+            usual.map_or("none".into(), brief_seconds),
+            now,
+        ))
     };
     timed_steps(candidate).into_iter().filter_map(judge).collect()
 }

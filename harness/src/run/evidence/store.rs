@@ -1,4 +1,4 @@
-//! The one way by which a file becomes evidence.
+//! Writes evidence files. All of them go through here, so that secrets are masked.
 
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;

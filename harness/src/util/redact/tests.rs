@@ -13,7 +13,11 @@ proptest::proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn no_spelling_of_a_secret_survives_whatever_surrounds_it(secrets in proptest::collection::vec("[a-z\"\\\\é<]{8,30}", 1..4), before in "[A-Z ]{0,9}", after in "[A-Z ]{0,9}") {
+    fn no_spelling_of_a_secret_survives_whatever_surrounds_it(
+        secrets in proptest::collection::vec("[a-z\"\\\\é<]{8,30}", 1..4),
+        before in "[A-Z ]{0,9}",
+        after in "[A-Z ]{0,9}",
+    ) {
         let redactor = Redactor::default();
         secrets.iter().for_each(|secret| redactor.hide(secret));
         let text = format!("{before}{}{after}", secrets[0]);

@@ -2,7 +2,7 @@
 
 use super::Error;
 
-/// serde_json reads 128 levels, and the API server's lists and the timeline add a few to an object's own.
+/// The deepest nesting allowed. serde_json reads 128 levels, and lists and the timeline add a few to each object.
 pub(super) const DEPTH: usize = 100;
 const NODES: u64 = 5_000_000;
 const TEXT_BYTES: u64 = 128 << 20;

@@ -13,9 +13,10 @@ use crate::redact::Redactor;
 
 /// Returns the settings, in which a text such as `4.20` stays as it was typed, and the whole file as kubectl's JSON.
 ///
-/// The file's secrets are hidden from now on. `format` is the newest format that this release reads.
+/// The file's secrets are masked in all later output. `format` is the newest format that this release reads.
 pub(crate) fn parse_settings<T: DeserializeOwned>(text: &str, format: u32) -> Result<(T, Value), String> {
-    // Both readings must find the same keys, and serde-saphyr merges as the specification does.
+    // The file is parsed twice. Both must find the same keys, so use the specification's merge rule, as serde-saphyr
+    // does.
     let mut json = Value::Null;
     let read = Reader::new(Merge::OwnWins).read(text, 0, |document| {
         json = Some(json.take()).filter(|first| !first.is_null()).unwrap_or_else(|| document.root.value());
@@ -23,14 +24,14 @@ pub(crate) fn parse_settings<T: DeserializeOwned>(text: &str, format: u32) -> Re
     read.map_err(|error| error.to_string())?;
     Redactor::of_process().hide_in(&json);
 
-    // The format comes first, or a later format's keys would be reported as misspelt.
+    // Check the format first, or a later format's keys would be reported as misspelt.
     let found = json["format"].as_u64();
     if found == Some(0) {
         return Err(format!("there is no format 0: write `format: {format}`"));
     }
     check_format(found, format).map_err(|complaint| format!("it {complaint}, or correct `format`"))?;
 
-    // The first reading has kept to the limits, so serde-saphyr's lower ones are lifted.
+    // The first parse has enforced our limits, so lift serde-saphyr's lower ones.
     let options = serde_saphyr::options! {
         budget: None,
         alias_limits: serde_saphyr::alias_limits! {

@@ -103,7 +103,7 @@ impl<'a> Build<'a> {
         build
     }
 
-    /// Adds the build's objects. Returns whether those are complete, as far as the rules care.
+    /// Adds the build's objects. Returns whether they have every field that a rule reads.
     fn add_to(&self, manifests: &mut Manifests, written: &Written, folder: &Folder) -> bool {
         let mut objects = self.resources.iter().flat_map(|resource| &written[resource.file]);
         let is_worth_rendering = self.parts.iter().any(|part| part.changes_objects) && objects.any(has_rules);
@@ -145,7 +145,7 @@ impl<'a> Build<'a> {
         Ok(())
     }
 
-    /// Adds the objects as they are written, less all that a patch can reach.
+    /// Adds the objects as they are written, except for whatever a patch could change.
     fn add_unpatched(&self, manifests: &mut Manifests, written: &Written) {
         let (mut patched, places) = (Targets::default(), Places::built(self.folder));
         self.parts.iter().for_each(|part| patched.add_all(&part.patched));

@@ -22,7 +22,7 @@ pub(super) fn render(folder: &Path) -> Result<Vec<(Value, Option<PathBuf>)>, Ski
 }
 
 fn build(kubectl: &Path, folder: &Path) -> Option<Vec<(Value, Option<PathBuf>)>> {
-    // Only the outermost kustomization can ask for origins, and the user's is not ours to edit.
+    // Wrap the user's kustomization in a temporary one, since only the outermost can ask for origin annotations.
     let scratch = tempfile::tempdir().ok()?;
     let outer = scratch.path().canonicalize().ok()?;
     let wrapper = json!({"resources": [relative(folder, &outer).to_str()?], "buildMetadata": ["originAnnotations"]});

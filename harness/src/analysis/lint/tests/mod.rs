@@ -65,7 +65,7 @@ spec: {replicas: 1, platform: {type: Agent, agent: {agentLabelSelector: {matchLa
 apiVersion: hypershift.openshift.io/v1beta1
 kind: HostedCluster
 metadata: {name: hc, namespace: clusters}
-spec: {platform: {agent: {agentNamespace: hosts}}, services: [{service: OIDC, servicePublishingStrategy: {type: Route}}]}
+spec: {platform: {agent: {agentNamespace: hosts}},services: [{service: OIDC, servicePublishingStrategy: {type: Route}}]}
 ---
 {kind: Subscription, spec: {name: cnv, startingCSV: v1, installPlanApproval: Manual}}
 ---
@@ -94,7 +94,8 @@ fn each_rule_finds_its_mistake_at_its_line_and_nothing_else() {
             Rule::SecureBootWithoutSmm,
             66,
             "{ctlplanes: 3}\n",
-            "{ctlplanes: 3}\n---\n{apiVersion: kubevirt.io/v1, kind: VirtualMachine, spec: {template: {spec: {domain: {firmware: {bootloader: {efi: {}}}}}}}}",
+            "{ctlplanes: 3}\n---\n{apiVersion: kubevirt.io/v1, kind: VirtualMachine, \
+             spec: {template: {spec: {domain: {firmware: {bootloader: {efi: {}}}}}}}}",
         ),
         (Rule::TrayOccupied, 21, volume, &format!("{volume}      - {{name: cd, dataVolume: {{name: iso}}}}\n")),
         (Rule::CloudInitIgnored, 21, volume, &format!("{volume}      - {{name: init, cloudInitNoCloud: {{}}}}\n")),
@@ -174,11 +175,13 @@ fn each_of_a_thousand_sites_is_judged_by_its_own_objects() {
         [
             format!("kind: VirtualMachine, {}, spec: {{template: {{spec: {card}}}}}", metadata(&format!("vm{number}"))),
             format!(
-                "kind: BareMetalHost, {}, spec: {{bootMode: {mode}, bootMACAddress: {mac}, bmc: {{credentialsName: {secret}}}}}",
+                "kind: BareMetalHost, {}, \
+                 spec: {{bootMode: {mode}, bootMACAddress: {mac}, bmc: {{credentialsName: {secret}}}}}",
                 metadata("host")
             ),
             format!(
-                "apiVersion: bmc.kubevirt.io/v1beta1, kind: VirtualMachineBMC, {}, spec: {{authSecretRef: {{name: {login}}}}}",
+                "apiVersion: bmc.kubevirt.io/v1beta1, kind: VirtualMachineBMC, {}, \
+                 spec: {{authSecretRef: {{name: {login}}}}}",
                 metadata("bmc")
             ),
             format!("kind: InfraEnv, {}, spec: {{{selector}}}", metadata("env")),
@@ -203,10 +206,19 @@ fn a_shared_mac_is_reported_at_the_later_host_and_a_namespace_keeps_objects_apar
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(5), failure_persistence: None, cases: 128, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(5),
+        failure_persistence: None,
+        cases: 128,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn a_damaged_file_never_panics_and_its_findings_are_in_it(at in 0..SOUND.len(), cut in 0_usize..40, insert in "[-:{}\\[\\]$&*\n a1é]{0,6}") {
+    fn a_damaged_file_never_panics_and_its_findings_are_in_it(
+        at in 0..SOUND.len(),
+        cut in 0_usize..40,
+        insert in "[-:{}\\[\\]$&*\n a1é]{0,6}",
+    ) {
         let text = format!("{}{insert}{}", &SOUND[..at], &SOUND[(at + cut).min(SOUND.len())..]);
         for (_, line) in found(&text) {
             prop_assert!((1..=text.lines().count() as u64 + 1).contains(&line));

@@ -38,13 +38,14 @@ pub(super) fn config(
         let key = key.ok_or("the client certificate or its key is not unencrypted PEM: check both")?;
         let key = config.crypto_provider().key_provider.load_private_key(key);
         let key = key.map_err(|_| "the client key is of an unknown kind: use RSA, P-256, P-384 or Ed25519")?;
-        // rustls' usual way refuses X.509 version 1, which `openssl x509 -req` makes and an API server accepts.
+        // rustls' `with_client_auth_cert` refuses X.509 version 1, which `openssl x509 -req` makes and an API server
+        // accepts.
         config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key)));
     }
     Ok(config)
 }
 
-/// Trusts what a kubeconfig's authorities have signed, and also a server whose own certificate is one of them.
+/// Trusts certificates that a kubeconfig's CAs have signed, and a server certificate that is itself one of those CAs.
 #[derive(Debug)]
 struct Authorities {
     certificates: Vec<CertificateDer<'static>>,
