@@ -1,6 +1,5 @@
 //! The names and labels of what a run makes. Each holds the run's id, so that runs can share a cluster.
 
-use crate::Component;
 use crate::api::hypershift::control_plane_namespace;
 use crate::config::Mac;
 
@@ -25,17 +24,9 @@ pub const PROGRAMS_ANNOTATION: &str = "bootproof.io/programs";
 
 /// On what bootproof installed on a cluster that is not its own: the id of the run that did.
 pub const INSTALLED_BY_LABEL: &str = "bootproof.io/installed-by";
-/// The names of [`Component::UNDER_TEST`].
-pub const COMPONENTS: &[&str] = &[
-    Component::Olm.as_str(),
-    Component::Kubevirt.as_str(),
-    Component::Cdi.as_str(),
-    Component::Kubevirtbmc.as_str(),
-    Component::Metal3.as_str(),
-    Component::Assisted.as_str(),
-    Component::CapiAgent.as_str(),
-    Component::Hypershift.as_str(),
-];
+/// The names of [`crate::Component::UNDER_TEST`].
+pub const COMPONENTS: &[&str] =
+    &["olm", "kubevirt", "cdi", "kubevirtbmc", "metal3", "assisted", "capi-agent", "hypershift"];
 
 /// The names of one run.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -81,5 +72,18 @@ impl Names {
         let [_, a, b, c] = u32::from_str_radix(self.id.trim_start_matches("bp-"), 16).unwrap_or_default().to_be_bytes();
         let [high, low] = index.to_be_bytes();
         Mac([0x02, a, b, c, high, low])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::COMPONENTS;
+    use crate::Component;
+
+    #[test]
+    fn the_components_keep_the_names_that_configs_and_reports_hold() {
+        assert_eq!(Component::UNDER_TEST.map(Component::as_str), COMPONENTS);
+        assert_eq!(Vec::from_iter(COMPONENTS.iter().copied().filter_map(Component::under_test)), Component::UNDER_TEST);
+        assert_eq!(Component::under_test("storage"), None);
     }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::Fetched;
 use super::rollout::await_deployment;
 use crate::config::{Bundle, Config, Source, Sources, pinned};
+use crate::image::ImageReference;
 use crate::{Budget, Context, Failure, Outcome, manifest};
 
 /// A bundle's entry in `kind/versions.yaml`.
@@ -133,7 +134,7 @@ pub(super) fn override_images(json: &mut Value, images: &BTreeMap<String, String
                 match value
                     .as_str()
                     .filter(|_| name == "image" || name == "value")
-                    .and_then(|image| images.get(repository(image)))
+                    .and_then(|image| images.get(ImageReference::split(image).repository))
                 {
                     Some(replacement) => *value = replacement.as_str().into(),
                     None => override_images(value, images),
@@ -142,12 +143,6 @@ pub(super) fn override_images(json: &mut Value, images: &BTreeMap<String, String
         }
         _ => {}
     }
-}
-
-/// An image without its tag and digest. A registry's port is no tag.
-fn repository(image: &str) -> &str {
-    let image = image.split('@').next().unwrap_or(image);
-    image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(image, |(repository, _)| repository)
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 //! By default the service downloads up to 47 images before it is ready, and boots the hosts from the newest.
 
 use crate::config::{Architecture, Config, HostedCluster, OsImage};
+use crate::image::ImageReference;
 
 /// For each OpenShift minor: the release under which the mirror has its image, and that image's version. They are the
 /// ones that assisted-service `063b2579` lists.
@@ -16,7 +17,7 @@ const KNOWN: [(&str, &str, &str); 5] = [
 
 /// The major and minor version in the tag of a cluster's release image, such as `4.21`.
 pub(crate) fn minor_of(cluster: &HostedCluster) -> Option<String> {
-    let (_, tag) = cluster.release_image.split('@').next()?.rsplit_once(':')?;
+    let tag = ImageReference::split(&cluster.release_image).tag?;
     let mut numbers = tag.split(['.', '-']).map(str::parse::<u32>);
     Some(format!("{}.{}", numbers.next()?.ok()?, numbers.next()?.ok()?))
 }

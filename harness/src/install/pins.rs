@@ -6,14 +6,14 @@ use super::part::Part;
 use super::{Install, olm, sources};
 use crate::config::{Bundle, Config};
 use crate::types::Finding;
-use crate::{Context, Outcome};
+use crate::{Component, Context, Outcome};
 
 const SUBJECT: &str = "versions";
 
 impl Install {
     /// The components whose versions this install records and so checks, including OLM if the install uses it.
-    fn checked_components(self, config: &Config) -> Vec<&'static str> {
-        self.components().iter().copied().chain((!self.packages(config).is_empty()).then_some("olm")).collect()
+    fn checked_components(self, config: &Config) -> Vec<Component> {
+        self.components().iter().copied().chain((!self.packages(config).is_empty()).then_some(Component::Olm)).collect()
     }
 
     /// The OLM operators among this install's parts.
@@ -40,7 +40,7 @@ pub(crate) async fn examine(cx: &Context, planned: &BTreeSet<Install>) -> Outcom
             continue;
         }
         if is_foreign || install.bundles(config).next().is_none() {
-            running.extend(install.checked_components(config).into_iter().map(|component| (component, install)));
+            running.extend(install.checked_components(config).into_iter().map(|it| (it.as_str(), (it, install))));
         }
         for package in install.packages(config) {
             let remedy = "upgrade it first, or correct `csv`";
@@ -48,14 +48,14 @@ pub(crate) async fn examine(cx: &Context, planned: &BTreeSet<Install>) -> Outcom
         }
     }
     sources::declare_sources_once(cx).await?;
-    running.retain(|component, _| config.install.versions.contains_key(*component));
-    for (component, install) in running {
+    running.retain(|name, _| config.install.versions.contains_key(*name));
+    for (component, install) in running.into_values() {
         let version = match component {
-            "olm" => olm::version(kube).await?,
+            Component::Olm => olm::version(kube).await?,
             _ => install.running_version(kube, component).await?,
         };
         let Some(version) = version.filter(|version| !version.is_empty()) else { continue };
-        findings.push(match sources::other_version(cx, component, &version) {
+        findings.push(match sources::other_version(cx, component.as_str(), &version) {
             Some(other) => Finding::error(SUBJECT, other, sources::REMEDY),
             None => Finding::ok(SUBJECT, format!("{component} runs at its pinned version")),
         });
@@ -79,7 +79,7 @@ fn unchecked(config: &Config, planned: &BTreeSet<Install>, applied: &BTreeSet<Bu
     let takes_version = |bundle: &&Bundle| {
         config.install.manifests.get(*bundle).is_none_or(|sources| format!("{sources:?}").contains("{version}"))
     };
-    let components = planned.iter().flat_map(|install| install.checked_components(config)).map(str::to_owned);
+    let components = planned.iter().flat_map(|install| install.checked_components(config)).map(|it| it.to_string());
     let names = components.chain(applied.iter().filter(takes_version).map(ToString::to_string));
     let versions = names.filter_map(|name| Some(format!("{name} {}", config.install.versions.get(&name)?)));
     let packages = planned.iter().flat_map(|install| install.packages(config));
@@ -89,9 +89,10 @@ fn unchecked(config: &Config, planned: &BTreeSet<Install>, applied: &BTreeSet<Bu
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
+
     use super::*;
     use crate::Need;
-    use crate::names::COMPONENTS;
 
     fn unchecked_by(need: Need, applied: &[Bundle], install: &str) -> Vec<String> {
         let config = Config::parse(&format!("install: {install}")).unwrap();
@@ -114,7 +115,7 @@ mod tests {
     fn a_run_with_hosts_checks_every_component() {
         let config = Config::default();
         let planned = Install::plan(&[Need::Hosts], &config);
-        let checked: BTreeSet<_> = planned.iter().flat_map(|install| install.checked_components(&config)).collect();
-        assert_eq!(checked, COMPONENTS.iter().copied().collect());
+        let checked: HashSet<_> = planned.iter().flat_map(|install| install.checked_components(&config)).collect();
+        assert_eq!(checked, Component::UNDER_TEST.into());
     }
 }

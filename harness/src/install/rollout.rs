@@ -6,9 +6,10 @@ use crate::api::builtin::{Deployment, Event, Pod, container_statuses, deployment
 use crate::assert::{Check, exists, not_yet, stuck};
 use crate::client::{ApiError, Kube};
 use crate::diagnosis::operators;
+use crate::image::ImageReference;
 use crate::timeline::View;
 use crate::types::Cause;
-use crate::{Budget, Context, Outcome};
+use crate::{Budget, Component, Context, Outcome};
 
 /// The namespace and name of the first of these Deployments that exists, wherever it is.
 pub(super) async fn find(kube: &Kube, names: &[&str]) -> Result<Option<(String, String)>, ApiError> {
@@ -45,7 +46,7 @@ pub(super) async fn await_deployment(cx: &Context, namespace: &str, name: &str) 
 }
 
 /// Waits until a component's Deployment exists under one of `names` and has rolled out, and records its version.
-pub(super) async fn await_component(cx: &Context, component: &str, names: &[&str]) -> Outcome {
+pub(super) async fn await_component(cx: &Context, component: Component, names: &[&str]) -> Outcome {
     let wanted = format!("a Deployment {}", names.join(" or "));
     let found = || async {
         find(cx.kube(), names).await.map_err(|error| stuck(&wanted, error))?.ok_or_else(|| not_yet(&wanted, "none"))
@@ -79,6 +80,6 @@ fn rolled_out<'a>(view: &View<'a>, namespace: &str, name: &str) -> Check<&'a Dep
 pub(super) fn image_version(deployment: &Deployment) -> String {
     let image =
         deployment.spec.as_ref().and_then(|spec| spec.template.spec.as_ref()?.containers.first()?.image.as_deref());
-    let last = image.unwrap_or_default().rsplit('/').next().unwrap_or_default();
-    last.split_once('@').or(last.split_once(':')).map_or("latest", |(_, version)| version).to_owned()
+    let image = ImageReference::split(image.unwrap_or_default());
+    image.digest.or(image.tag).unwrap_or("latest").to_owned()
 }

@@ -45,7 +45,8 @@ pub(super) async fn declare_sources_once(cx: &Context) -> Outcome {
 /// Records the version of a component, as observed.
 ///
 /// Fails if config asks for another version, since a release check must never validate the old operator.
-pub(super) fn record_version(cx: &Context, name: &str, version: &str) -> Outcome {
+pub(super) fn record_version(cx: &Context, observed: crate::Component, version: &str) -> Outcome {
+    let name = observed.as_str();
     cx.timeline().record(Event::Component(component(cx, name, version)));
     other_version(cx, name, version).map_or(Ok(()), |other| Err(Failure::error(format!("{other}: {REMEDY}"))))
 }

@@ -2,7 +2,7 @@
 
 /// An operator under test, or a part of its environment. Config, flags and reports spell it in kebab case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::IntoStaticStr)]
-#[strum(serialize_all = "kebab-case", const_into_str)]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Component {
     /// The Operator Lifecycle Manager.
@@ -68,20 +68,7 @@ impl Component {
     }
 
     /// The component's name in config, flags and reports.
-    pub const fn as_str(self) -> &'static str {
-        self.into_str()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Component;
-
-    #[test]
-    fn the_operators_keep_the_names_that_configs_and_reports_hold() {
-        let names = ["olm", "kubevirt", "cdi", "kubevirtbmc", "metal3", "assisted", "capi-agent", "hypershift"];
-        assert_eq!(Component::UNDER_TEST.map(Component::as_str), names);
-        assert_eq!(names.map(Component::under_test), Component::UNDER_TEST.map(Some));
-        assert_eq!(Component::under_test("storage"), None);
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }

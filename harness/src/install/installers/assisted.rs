@@ -13,7 +13,7 @@ use crate::install::olm::Package;
 use crate::install::part::Part;
 use crate::install::{Change, any, ironic, os_images, rollout};
 use crate::timeline::View;
-use crate::{Budget, Context, Need, Outcome};
+use crate::{Budget, Component, Context, Need, Outcome};
 
 const DEPLOYMENTS: &[&str] = &["assisted-service"];
 
@@ -63,7 +63,7 @@ impl Installer for Assisted {
                 .try_for_each(|name| condition(config, &config.status.conditions, name, true))
         };
         cx.until("assisted-service is healthy", Budget::OperandReady, healthy).await?;
-        rollout::await_component(cx, "assisted", DEPLOYMENTS).await?;
+        rollout::await_component(cx, Component::Assisted, DEPLOYMENTS).await?;
         // Ironic restarts when it is given assisted-service's CA.
         ironic::await_ready(cx).await
     }
@@ -72,11 +72,11 @@ impl Installer for Assisted {
         Ok(Vec::from_iter(ironic::trust_change(kube).await?))
     }
 
-    fn components(&self) -> &'static [&'static str] {
-        &["assisted"]
+    fn components(&self) -> &'static [Component] {
+        &[Component::Assisted]
     }
 
-    async fn running_version(&self, kube: &Kube, _: &str) -> Result<Option<String>, ApiError> {
+    async fn running_version(&self, kube: &Kube, _: Component) -> Result<Option<String>, ApiError> {
         rollout::version_of(kube, DEPLOYMENTS).await
     }
 }

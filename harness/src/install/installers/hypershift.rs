@@ -9,7 +9,7 @@ use crate::config::{Bundle, Config};
 use crate::install::part::Part;
 use crate::install::rollout;
 use crate::install::sources::record_version;
-use crate::{Context, Need, Outcome};
+use crate::{Component, Context, Need, Outcome};
 
 pub(super) struct Hypershift;
 
@@ -43,17 +43,17 @@ impl Installer for Hypershift {
 
     async fn await_ready(&self, cx: &Context) -> Outcome {
         let version = rollout::await_deployment(cx, "hypershift", "operator").await?;
-        record_version(cx, "hypershift", &version)?;
-        record_version(cx, "capi-agent", &provider_version(&version))
+        record_version(cx, Component::Hypershift, &version)?;
+        record_version(cx, Component::CapiAgent, &provider_version(&version))
     }
 
-    fn components(&self) -> &'static [&'static str] {
-        &["hypershift", "capi-agent"]
+    fn components(&self) -> &'static [Component] {
+        &[Component::Hypershift, Component::CapiAgent]
     }
 
-    async fn running_version(&self, kube: &Kube, component: &str) -> Result<Option<String>, ApiError> {
+    async fn running_version(&self, kube: &Kube, component: Component) -> Result<Option<String>, ApiError> {
         let version = operator_version(kube).await?;
-        Ok(if component == "capi-agent" { version.as_deref().map(provider_version) } else { version })
+        Ok(if component == Component::CapiAgent { version.as_deref().map(provider_version) } else { version })
     }
 }
 

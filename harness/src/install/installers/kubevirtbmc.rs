@@ -7,7 +7,7 @@ use crate::client::{ApiError, Kube};
 use crate::config::{Bundle, Config};
 use crate::install::part::Part;
 use crate::install::rollout;
-use crate::{Context, Need, Outcome};
+use crate::{Component, Context, Need, Outcome};
 
 const DEPLOYMENTS: &[&str] = &["kubevirtbmc-controller-manager", "kubevirtbmc"];
 
@@ -36,14 +36,14 @@ impl Installer for Kubevirtbmc {
     }
 
     async fn await_ready(&self, cx: &Context) -> Outcome {
-        rollout::await_component(cx, "kubevirtbmc", DEPLOYMENTS).await
+        rollout::await_component(cx, Component::Kubevirtbmc, DEPLOYMENTS).await
     }
 
-    fn components(&self) -> &'static [&'static str] {
-        &["kubevirtbmc"]
+    fn components(&self) -> &'static [Component] {
+        &[Component::Kubevirtbmc]
     }
 
-    async fn running_version(&self, kube: &Kube, _: &str) -> Result<Option<String>, ApiError> {
+    async fn running_version(&self, kube: &Kube, _: Component) -> Result<Option<String>, ApiError> {
         rollout::version_of(kube, DEPLOYMENTS).await
     }
 }

@@ -12,7 +12,7 @@ use crate::client::{ApiError, Kube};
 use crate::config::{Bundle, Config};
 use crate::install::part::Part;
 use crate::install::{Change, any, ironic, rollout};
-use crate::{Context, Need, Outcome};
+use crate::{Component, Context, Need, Outcome};
 
 const UPSTREAM_OPERATOR: &str = "baremetal-operator-controller-manager";
 /// The baremetal-operator, on OpenShift and upstream.
@@ -48,7 +48,7 @@ impl Installer for Metal3 {
     }
 
     async fn await_ready(&self, cx: &Context) -> Outcome {
-        rollout::await_component(cx, "metal3", DEPLOYMENTS).await?;
+        rollout::await_component(cx, Component::Metal3, DEPLOYMENTS).await?;
         ironic::await_ready(cx).await?;
         match rollout::find(cx.kube(), &["metal3", "ironic-service"]).await? {
             Some((namespace, ironic)) => rollout::await_deployment(cx, &namespace, &ironic).await.map(drop),
@@ -63,11 +63,11 @@ impl Installer for Metal3 {
         }
     }
 
-    fn components(&self) -> &'static [&'static str] {
-        &["metal3"]
+    fn components(&self) -> &'static [Component] {
+        &[Component::Metal3]
     }
 
-    async fn running_version(&self, kube: &Kube, _: &str) -> Result<Option<String>, ApiError> {
+    async fn running_version(&self, kube: &Kube, _: Component) -> Result<Option<String>, ApiError> {
         rollout::version_of(kube, DEPLOYMENTS).await
     }
 }

@@ -6,7 +6,7 @@ use super::Change;
 use super::part::Part;
 use crate::client::{ApiError, Kube};
 use crate::config::{Config, InstallMethod};
-use crate::{Context, Failure, Need, Outcome};
+use crate::{Component, Context, Failure, Need, Outcome};
 
 pub(super) mod assisted;
 mod bmc_gaps;
@@ -117,12 +117,12 @@ pub(crate) trait Installer: Sync {
     }
 
     /// The components whose versions `await_ready` records, and which `install.versions` can therefore pin.
-    fn components(&self) -> &'static [&'static str] {
+    fn components(&self) -> &'static [Component] {
         &[]
     }
 
     /// The version that `await_ready` will record for one of the `components`, if the cluster shows one already.
-    async fn running_version(&self, _kube: &Kube, _component: &str) -> Result<Option<String>, ApiError> {
+    async fn running_version(&self, _kube: &Kube, _component: Component) -> Result<Option<String>, ApiError> {
         Ok(None)
     }
 

@@ -17,7 +17,7 @@ use crate::install::rollout::watch_operator;
 use crate::install::sources::record_version;
 use crate::install::{Change, any, emulation, storage_profile};
 use crate::timeline::View;
-use crate::{Budget, Context, Failure, Need, Outcome};
+use crate::{Budget, Component, Context, Failure, Need, Outcome};
 
 const HOTPLUG: &str = "DeclarativeHotplugVolumes";
 const OLD_HOTPLUG: &str = "HotplugVolumes";
@@ -66,13 +66,13 @@ impl Installer for Virtualization {
         Ok(gates.into_iter().chain(profile).chain(emulation).collect())
     }
 
-    fn components(&self) -> &'static [&'static str] {
-        &["kubevirt", "cdi"]
+    fn components(&self) -> &'static [Component] {
+        &[Component::Kubevirt, Component::Cdi]
     }
 
-    async fn running_version(&self, kube: &Kube, component: &str) -> Result<Option<String>, ApiError> {
+    async fn running_version(&self, kube: &Kube, component: Component) -> Result<Option<String>, ApiError> {
         Ok(match component {
-            "cdi" => any::<Cdi>(kube).await?.map(|cdi| cdi.status.observed_version),
+            Component::Cdi => any::<Cdi>(kube).await?.map(|cdi| cdi.status.observed_version),
             _ => any::<KubeVirt>(kube).await?.map(|kubevirt| kubevirt.status.observed_kube_virt_version),
         })
     }
@@ -117,8 +117,8 @@ async fn await_operands(cx: &Context) -> Outcome {
         .until("KubeVirt and CDI are ready", Budget::OperandReady, |view| versions_once_ready(view, &namespace))
         .await?;
     storage_profile::await_described(cx).await?;
-    record_version(cx, "kubevirt", &kubevirt)?;
-    record_version(cx, "cdi", &cdi)
+    record_version(cx, Component::Kubevirt, &kubevirt)?;
+    record_version(cx, Component::Cdi, &cdi)
 }
 
 fn versions_once_ready(view: &View, namespace: &str) -> Check<(String, String)> {

@@ -17,7 +17,7 @@ use crate::config::Operator;
 use crate::manifest::render;
 use crate::timeline::View;
 use crate::types::Cause;
-use crate::{Budget, Context, Failure, Outcome};
+use crate::{Budget, Component, Context, Failure, Outcome};
 
 const GLOBAL_CATALOGS: &str = "openshift-marketplace";
 /// Only OpenShift says which version of OLM it runs.
@@ -259,5 +259,5 @@ pub(super) async fn version(kube: &Kube) -> Result<Option<String>, ApiError> {
 }
 
 async fn record_olm_version(cx: &Context) -> Outcome {
-    record_version(cx, "olm", version(cx.kube()).await?.as_deref().unwrap_or(UNKNOWN))
+    record_version(cx, Component::Olm, version(cx.kube()).await?.as_deref().unwrap_or(UNKNOWN))
 }
