@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use bootproof_harness::api::assisted::{Agent, BMH_LABEL, INFRA_ENV_LABEL, InfraEnv};
+use bootproof_harness::api::assisted::{Agent, AgentState, BMH_LABEL, INFRA_ENV_LABEL, InfraEnv};
 use bootproof_harness::api::metal3::{BareMetalHost, DETACHED_ANNOTATION, PreprovisioningImage};
 use bootproof_harness::api::{Kind, Labels};
 use serde_json::{Value, json};
@@ -41,8 +41,9 @@ pub(super) async fn reconcile(service: Arc<Service>, host: BareMetalHost) -> Res
     if let Some(agent) = &agent {
         patch_if_changed(kube, agent, agent_changes(&service, &host)).await?;
     }
-    let must_rediscover = agent.as_ref().is_some_and(|agent| agent.state() == "unbinding-pending-user-action")
-        && !service.task.has(Fault::ReleasedHostNotRebooted);
+    let must_rediscover =
+        agent.as_ref().is_some_and(|agent| agent.parsed_state() == AgentState::UnbindingPendingUserAction)
+            && !service.task.has(Fault::ReleasedHostNotRebooted);
     if must_rediscover && let Some(undo) = undo_install(&service, &host) {
         return patch_if_changed(kube, &host, undo).await.and_then(|_| done());
     }

@@ -1,6 +1,6 @@
 //! An Agent's conditions, which follow from its state.
 
-use bootproof_harness::api::assisted::Agent;
+use bootproof_harness::api::assisted::{Agent, AgentState};
 use serde_json::Value;
 
 use crate::runtime::objects::conditions;
@@ -15,30 +15,31 @@ const STOPPED: State = (true, "AgentInstallationStopped", "The agent installatio
 
 /// The conditions of `agent` once it has `status`.
 pub(super) fn of(agent: &Agent, status: &Value, is_spec_valid: bool) -> Value {
-    let state = status["debugInfo"]["state"].as_str().unwrap_or(agent.state());
-    let plain = state.trim_end_matches("-unbound");
+    let state = AgentState::from(status["debugInfo"]["state"].as_str().unwrap_or(agent.state()));
     let in_transit = match state {
-        "binding" => Some(BINDING),
-        "unbinding" | "unbinding-pending-user-action" => Some(UNBINDING),
+        AgentState::Binding => Some(BINDING),
+        AgentState::Unbinding | AgentState::UnbindingPendingUserAction => Some(UNBINDING),
         _ => None,
     };
     let bound = match state {
-        "unbinding-pending-user-action" => (
+        AgentState::UnbindingPendingUserAction => (
             false,
             "UnbindingPendingUserAction",
             "The agent is currently unbinding; Pending host reboot from infraenv image",
         ),
-        _ if plain != state => (false, "Unbound", "The agent is not bound to any cluster deployment"),
+        _ if state.is_unbound() => (false, "Unbound", "The agent is not bound to any cluster deployment"),
         _ => in_transit.unwrap_or((true, "Bound", "The agent is bound to a cluster deployment")),
     };
     // A host that is discovered again counts as validated, by the results of its last boot.
     let has_results = !agent.status.validations_info.is_empty() || status["validationsInfo"].is_object();
-    let validated = match plain {
-        "insufficient" => (false, "ValidationsFailing", "The agent's validations are failing"),
+    let validated = match state {
+        AgentState::Insufficient | AgentState::InsufficientUnbound => {
+            (false, "ValidationsFailing", "The agent's validations are failing")
+        }
         _ if has_results => (true, "ValidationsPassing", "The agent's validations are passing"),
         _ => (false, "ValidationsUnknown", "The agent's validations have not yet been calculated"),
     };
-    let (requirements, installed) = progress(plain, agent.spec.approved);
+    let (requirements, installed) = progress(&state, agent.spec.approved);
     let synced = match is_spec_valid {
         true => (true, "SyncOK", "The Spec has been successfully applied"),
         false => (false, "InputError", "The Spec could not be synced due to an input error: no such disk"),
@@ -66,17 +67,23 @@ pub(super) fn of(agent: &Agent, status: &Value, is_spec_valid: bool) -> Value {
 }
 
 /// The conditions `RequirementsMet` and `Installed`.
-fn progress(state: &str, is_approved: bool) -> (State, State) {
+fn progress(state: &AgentState, is_approved: bool) -> (State, State) {
     match state {
-        "known" if is_approved => ((true, "AgentIsReady", "The agent is ready to begin the installation"), NOT_STARTED),
-        "known" => ((false, "AgentIsNotApproved", "The agent is not approved"), NOT_STARTED),
-        "added-to-existing-cluster" => (STOPPED, (true, "InstallationCompleted", "The installation has completed")),
-        "error" => (STOPPED, (false, "InstallationFailed", "The installation has failed")),
-        _ if state.starts_with("installing") => (
+        AgentState::Known | AgentState::KnownUnbound if is_approved => {
+            ((true, "AgentIsReady", "The agent is ready to begin the installation"), NOT_STARTED)
+        }
+        AgentState::Known | AgentState::KnownUnbound => {
+            ((false, "AgentIsNotApproved", "The agent is not approved"), NOT_STARTED)
+        }
+        AgentState::AddedToExistingCluster => {
+            (STOPPED, (true, "InstallationCompleted", "The installation has completed"))
+        }
+        AgentState::Error => (STOPPED, (false, "InstallationFailed", "The installation has failed")),
+        _ if state.is_installing() => (
             (true, "AgentAlreadyInstalling", "Installation already started and is in progress"),
             (false, "InstallationInProgress", "The installation is in progress"),
         ),
-        _ if state.starts_with("reclaiming") => {
+        _ if state.is_reclaiming() => {
             let unknown = (false, "UnknownStatus", "The installation status is currently not recognized");
             (unknown, unknown)
         }

@@ -107,7 +107,7 @@ fn has_mac(agent: &DynamicObject, mac: &str) -> bool {
 
 async fn review(_: Task, agent: Agent, old: Option<Agent>) -> Result<Denial> {
     let is_moved_while_installing = old.is_some_and(|old| {
-        old.state().starts_with("installing") && old.spec.cluster_deployment_name != agent.spec.cluster_deployment_name
+        old.parsed_state().is_installing() && old.spec.cluster_deployment_name != agent.spec.cluster_deployment_name
     });
     Ok(is_moved_while_installing
         .then(|| "Attempted to change Spec.ClusterDeploymentName which is immutable during Agent installation.".into()))

@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 use bootproof_harness::api::Kind;
-use bootproof_harness::api::assisted::{Agent, MACHINE_LABEL, MACHINE_NAMESPACE_ANNOTATION};
+use bootproof_harness::api::assisted::{Agent, AgentState, MACHINE_LABEL, MACHINE_NAMESPACE_ANNOTATION};
 use bootproof_harness::api::builtin::{Node, Secret, node_provider_id, secret_text};
 use bootproof_harness::api::capi::{AGENT_MACHINE_FINALIZER as FINALIZER, AgentCluster, AgentMachine, Machine};
 use bootproof_harness::api::hypershift::HostedControlPlane;
@@ -221,6 +221,6 @@ async fn unbind(task: &Task, infra: &AgentMachine, agent: Option<&Agent>) -> Res
         return Ok(infra.status.agent_ref.is_none());
     }
     Ok(agent.label(MACHINE_LABEL).is_some()
-        || agent.state().ends_with("-unbound")
-        || matches!(agent.state(), "unbinding-pending-user-action" | "error"))
+        || agent.parsed_state().is_unbound()
+        || matches!(agent.parsed_state(), AgentState::UnbindingPendingUserAction | AgentState::Error))
 }
