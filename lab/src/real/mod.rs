@@ -32,7 +32,7 @@ pub fn presets() -> impl Iterator<Item = PresetNeeds> {
     presets::ALL.iter().map(|preset| {
         let needed = preset.programs.iter().filter(|one| !matches!(one.role, Role::Optional(_) | Role::PrintsCrds));
         let programs = needed.map(|program| program.name).collect();
-        PresetNeeds { component: preset.component, programs, main_group: preset.groups[0] }
+        PresetNeeds { component: preset.component.as_str(), programs, main_group: preset.groups[0] }
     })
 }
 

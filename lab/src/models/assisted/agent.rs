@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bootproof_fixtures::probe::Command;
 use bootproof_harness::api::Kind;
-use bootproof_harness::api::assisted::{Agent, INFRA_ENV_LABEL};
+use bootproof_harness::api::assisted::{Agent, AgentState, INFRA_ENV_LABEL};
 use bootproof_harness::api::builtin::{ConfigMap, Secret};
 use serde_json::{Value, json};
 
@@ -38,7 +38,7 @@ pub(super) async fn reconcile(service: Arc<Service>, agent: Agent) -> Result<Act
     } else {
         after_discovery_boot(&agent, registration::inventory(&service, &host))
     };
-    let state = status["debugInfo"]["state"].as_str().unwrap_or(agent.state()).to_owned();
+    let state = AgentState::from(status["debugInfo"]["state"].as_str().unwrap_or(agent.state()));
     let is_known_disk = ["", DISK_PATH, DISK_ID].contains(&agent.spec.installation_disk_id.as_str());
     if is_known_disk && !agent.spec.installation_disk_id.is_empty() && !service.task.has(Fault::InstallDiskIgnored) {
         status["installation_disk_id"] = DISK_ID.into();
@@ -59,7 +59,7 @@ pub(super) async fn reconcile(service: Arc<Service>, agent: Agent) -> Result<Act
     {
         known.is_recorded = true;
     }
-    if state != agent.state() {
+    if state != agent.parsed_state() {
         service.task.log(format_args!("host {} is {state}", agent.name()));
         let message = format!(
             "Host {}: updated status from {} to {state} ({})",
@@ -75,12 +75,12 @@ pub(super) async fn reconcile(service: Arc<Service>, agent: Agent) -> Result<Act
         Some("Rebooting") => host.guest.leave_installer(),
         _ => {}
     }
-    if status["debugInfo"]["state"] == "reclaiming-rebooting"
+    if status["debugInfo"]["state"] == AgentState::ReclaimingRebooting.as_str()
         && let Some(installed) = service.task.guest_network.guest(&host.guest.mac)
     {
         service.task.guest_network.reboot_into_discovery(&installed);
     }
-    if state == "insufficient" && service.task.has_obstacle(Obstacle::SlowIgnition) {
+    if state == AgentState::Insufficient && service.task.has_obstacle(Obstacle::SlowIgnition) {
         return Ok(Action::requeue(Duration::from_millis(500)));
     }
     done()

@@ -5,7 +5,7 @@ mod tests;
 
 use bootproof_fixtures::probe::Hardware;
 use bootproof_harness::api::Kind;
-use bootproof_harness::api::assisted::{Agent, BMH_LABEL};
+use bootproof_harness::api::assisted::{Agent, AgentState, BMH_LABEL};
 use serde_json::{Value, json};
 
 use super::validations::validate;
@@ -14,6 +14,7 @@ use crate::Fault;
 const AWAITS_HARDWARE: &str = "Waiting for host to send hardware details";
 const BOOTED_ISO_AGAIN: &str = "Expected the host to boot from disk, but it booted the installation image - \
     please reboot and fix boot order to boot from disk (vda, /dev/vda)";
+const TOO_SMALL: &str = "Host does not meet the minimum hardware requirements";
 const WRITE_FAILED: &str = "Failed - failed after 3 attempts, last error: failed writing the image to /dev/vda";
 
 /// What a transition depends on, apart from the Agent itself.
@@ -44,12 +45,12 @@ pub(super) enum Step {
     FollowNode,
 }
 
-fn enter(state: &str, info: &str) -> Value {
+fn enter(state: AgentState, info: &str) -> Value {
     json!({"debugInfo": {"state": state, "stateInfo": info}})
 }
 
 /// The status of a host that leaves its cluster: `state`, with the install progress cleared.
-fn release(state: &str) -> Value {
+fn release(state: AgentState) -> Value {
     let mut status = enter(state, "Host is waiting to be unbound from the cluster");
     status["progress"] = Value::Null;
     status
@@ -57,7 +58,10 @@ fn release(state: &str) -> Value {
 
 /// The status of a host whose install has reached `stage`.
 pub(super) fn enter_stage(stage: &str) -> Value {
-    let mut status = enter(if stage == "Done" { "added-to-existing-cluster" } else { "installing-in-progress" }, stage);
+    let mut status = enter(
+        if stage == "Done" { AgentState::AddedToExistingCluster } else { AgentState::InstallingInProgress },
+        stage,
+    );
     status["progress"] = json!({"currentStage": stage});
     status
 }
@@ -66,12 +70,13 @@ pub(super) fn enter_stage(stage: &str) -> Value {
 pub(super) fn after_discovery_boot(agent: &Agent, inventory: Value) -> Value {
     let is_bound = agent.spec.cluster_deployment_name.is_some();
     match agent.status.progress.current_stage.as_str() {
-        "Rebooting" | "Joined" | "Done" if is_bound => enter("installing-pending-user-action", BOOTED_ISO_AGAIN),
-        _ if is_bound && agent.state().starts_with("installing") => {
-            enter("error", "The host unexpectedly restarted during the installation")
+        "Rebooting" | "Joined" | "Done" if is_bound => enter(AgentState::InstallingPendingUserAction, BOOTED_ISO_AGAIN),
+        _ if is_bound && agent.parsed_state().is_installing() => {
+            enter(AgentState::Error, "The host unexpectedly restarted during the installation")
         }
         _ => {
-            let mut status = enter(if is_bound { "discovering" } else { "discovering-unbound" }, AWAITS_HARDWARE);
+            let mut status =
+                enter(if is_bound { AgentState::Discovering } else { AgentState::DiscoveringUnbound }, AWAITS_HARDWARE);
             (status["inventory"], status["progress"]) = (inventory, Value::Null);
             status
         }
@@ -83,43 +88,47 @@ pub(super) fn next_step(agent: &Agent, facts: &Facts) -> Step {
 }
 
 fn unbound_step(agent: &Agent, facts: &Facts) -> Step {
-    Step::Write(match agent.state() {
-        "unbinding" => enter("discovering-unbound", AWAITS_HARDWARE),
-        "unbinding-pending-user-action" | "reclaiming-rebooting" => return Step::Wait,
+    Step::Write(match agent.parsed_state() {
+        AgentState::Unbinding => enter(AgentState::DiscoveringUnbound, AWAITS_HARDWARE),
+        AgentState::UnbindingPendingUserAction | AgentState::ReclaimingRebooting => return Step::Wait,
         // With no BareMetalHost, a pod in the hosted cluster reboots the host into discovery.
-        "added-to-existing-cluster" if agent.label(BMH_LABEL).is_none() => release("reclaiming"),
-        "reclaiming" if facts.is_reclaim_stalled => return Step::Wait,
-        "reclaiming" if facts.is_running => enter("reclaiming-rebooting", "Host is rebooting into the discovery image"),
+        AgentState::AddedToExistingCluster if agent.label(BMH_LABEL).is_none() => release(AgentState::Reclaiming),
+        AgentState::Reclaiming if facts.is_reclaim_stalled => return Step::Wait,
+        AgentState::Reclaiming if facts.is_running => {
+            enter(AgentState::ReclaimingRebooting, "Host is rebooting into the discovery image")
+        }
         // Upstream waits an hour for a host that does not answer.
-        "added-to-existing-cluster" | "error" | "reclaiming" => release("unbinding-pending-user-action"),
-        state if state.starts_with("installing") => release("unbinding-pending-user-action"),
-        state if state.ends_with("-unbound") => after_validations(agent, facts),
-        _ => release("unbinding"),
+        AgentState::AddedToExistingCluster | AgentState::Error | AgentState::Reclaiming => {
+            release(AgentState::UnbindingPendingUserAction)
+        }
+        state if state.is_installing() => release(AgentState::UnbindingPendingUserAction),
+        state if state.is_unbound() => after_validations(agent, facts),
+        _ => release(AgentState::Unbinding),
     })
 }
 
 fn bound_step(agent: &Agent, facts: &Facts) -> Step {
-    let is_new = agent.state().ends_with("-unbound");
-    Step::Write(match (agent.state(), agent.status.progress.current_stage.as_str()) {
+    let is_new = agent.parsed_state().is_unbound();
+    Step::Write(match (agent.parsed_state(), agent.status.progress.current_stage.as_str()) {
         _ if is_new && facts.faults.contains(&Fault::AgentSkipsBinding) => after_validations(agent, facts),
-        _ if is_new => enter("binding", "Host is waiting to be bound to the cluster"),
-        ("binding", _) => enter("discovering", AWAITS_HARDWARE),
-        ("known", _) if agent.spec.approved => enter("installing", "Installation is in progress"),
-        ("discovering" | "insufficient" | "known", _) => after_validations(agent, facts),
-        ("installing", _) => return Step::StartInstall,
-        ("installing-in-progress", "Starting installation") => enter_stage("Installing"),
-        ("installing-in-progress", "Installing") => enter_stage("Writing image to disk"),
-        ("installing-in-progress", "Writing image to disk") => match facts.install_succeeded {
+        _ if is_new => enter(AgentState::Binding, "Host is waiting to be bound to the cluster"),
+        (AgentState::Binding, _) => enter(AgentState::Discovering, AWAITS_HARDWARE),
+        (AgentState::Known, _) if agent.spec.approved => enter(AgentState::Installing, "Installation is in progress"),
+        (AgentState::Discovering | AgentState::Insufficient | AgentState::Known, _) => after_validations(agent, facts),
+        (AgentState::Installing, _) => return Step::StartInstall,
+        (AgentState::InstallingInProgress, "Starting installation") => enter_stage("Installing"),
+        (AgentState::InstallingInProgress, "Installing") => enter_stage("Writing image to disk"),
+        (AgentState::InstallingInProgress, "Writing image to disk") => match facts.install_succeeded {
             Some(true) => enter_stage("Rebooting"),
             Some(false) => {
-                let mut status = enter("error", WRITE_FAILED);
+                let mut status = enter(AgentState::Error, WRITE_FAILED);
                 status["progress"] = json!({"currentStage": "Failed"});
                 status
             }
             None => return Step::Wait,
         },
         // A host that is pending user action recovers if its Node appears.
-        ("installing-in-progress" | "installing-pending-user-action", _) if facts.has_kubelet => {
+        (AgentState::InstallingInProgress | AgentState::InstallingPendingUserAction, _) if facts.has_kubelet => {
             return Step::FollowNode;
         }
         _ => return Step::Wait,
@@ -131,7 +140,7 @@ fn after_validations(agent: &Agent, facts: &Facts) -> Value {
     let is_bound = agent.spec.cluster_deployment_name.is_some();
     let (has_hardware, mut info) = validate(facts.hardware, is_bound, facts.requirements);
     // The first validation has no ignition or NTP results: the host is asked for them only afterwards.
-    let is_first_look = agent.state() == "discovering";
+    let is_first_look = agent.parsed_state() == AgentState::Discovering;
     // HyperShift's ignition server answers on one path, and only to a pool's token.
     let has_access =
         agent.spec.ignition_endpoint_token_reference.is_some() && agent.spec.machine_config_pool == "ignition";
@@ -148,13 +157,13 @@ fn after_validations(agent: &Agent, facts: &Facts) -> Value {
         .map(|(id, (status, message))| json!({"id": id, "status": status, "message": message}));
     info["network"] = json!(is_bound.then_some(checks));
     let (state, why) = match (has_hardware, is_bound) {
-        (false, _) => ("insufficient", "Host does not meet the minimum hardware requirements"),
-        (true, false) => ("known", "Host is ready to be bound to a cluster"),
-        (true, true) if ignition.0 == "success" => ("known", "Host is ready to be installed"),
-        (true, true) => ("insufficient", "Host cannot be installed due to following failing validation(s)"),
+        (false, false) => (AgentState::InsufficientUnbound, TOO_SMALL),
+        (false, true) => (AgentState::Insufficient, TOO_SMALL),
+        (true, false) => (AgentState::KnownUnbound, "Host is ready to be bound to a cluster"),
+        (true, true) if ignition.0 == "success" => (AgentState::Known, "Host is ready to be installed"),
+        (true, true) => (AgentState::Insufficient, "Host cannot be installed due to following failing validation(s)"),
     };
-    let suffix = if is_bound { "" } else { "-unbound" };
-    let mut status = enter(&format!("{state}{suffix}"), why);
+    let mut status = enter(state, why);
     status["validationsInfo"] = info;
     status
 }
