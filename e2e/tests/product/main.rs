@@ -32,6 +32,7 @@ mod real_clients;
 mod real_crds;
 mod real_programs;
 mod recordings;
+mod released;
 mod render;
 mod running_lab;
 mod secrets;
