@@ -72,9 +72,9 @@ impl Client {
 
     /// Ejects whatever is in the machine's CD trays, and waits until they read empty.
     pub async fn empty_trays(&self) -> Result<(), Error> {
-        let can_eject = |tray: &Tray| tray.eject.target.is_wantedme() || self.patches_for(tray, &tray.eject);
+        let can_eject = |tray: &Tray| tray.eject.target.is_some() || self.patches_for(tray, &tray.eject);
         for tray in self.trays(&self.system().await?).await? {
-            if !(tray.inserted || tray.image.is_wantedme()) || !can_eject(&tray) {
+            if !(tray.inserted || tray.image.is_some()) || !can_eject(&tray) {
                 continue;
             }
             match self.eject(&tray).await {
@@ -111,7 +111,7 @@ impl Client {
     }
 
     pub(super) fn can_insert(&self, tray: &Tray) -> bool {
-        tray.insert.target.is_wantedme() || self.patches_for(tray, &tray.insert)
+        tray.insert.target.is_some() || self.patches_for(tray, &tray.insert)
     }
 
     /// Whether to PATCH the tray instead of calling `action`, as for a tray from before the actions existed. A tray

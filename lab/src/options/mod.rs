@@ -35,7 +35,7 @@ pub(crate) struct Options {
     pub(crate) obstacles: Vec<Obstacle>,
     pub(crate) crds: Option<PathBuf>,
     pub(crate) attached: Attachments,
-    pub(crate) real: real::Components,
+    pub(crate) real: real::RealComponents,
     pub(crate) modelled: ModelledComponents,
     pub(crate) host: Option<HostCluster>,
 }

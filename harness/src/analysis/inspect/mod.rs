@@ -97,7 +97,7 @@ impl Snapshot {
         record(current);
         let answer = |(subject, (case, failure)): (Subject, (String, Failure))| {
             let span = Span { case: begun, step: begun, end: timeline.end().0 };
-            let finding = || tracer.trace(&timeline.history(), std::slice::from_ref(&subject.key), span).finding;
+            let finding = || tracer.trace(&timeline.history(), std::slice::from_ref(&subject.key), span).problem;
             if subject.is_finished && finding().is_none_or(|finding| finding.gravity < Gravity::Error) {
                 return None;
             }
