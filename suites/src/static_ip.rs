@@ -22,6 +22,7 @@ async fn run(cx: &Context) -> Outcome {
     if pools.is_empty() {
         return Err(Failure::skipped("config has no `network.staticPool`"));
     }
+    cx.reads_back_from("assisted");
     let address = |name: &str, pool: &IpPool| {
         let own = cx.static_addresses(name).into_iter().find(|own| own.is_ipv4() == pool.first.is_ipv4());
         own.map(|address| address.to_string()).unwrap_or_default()

@@ -6,7 +6,11 @@ use crate::support::{Ended, Sandbox};
 fn bad_flags_and_config_exit_2_and_touch_nothing() {
     let sandbox = Sandbox::new();
     sandbox.write("key.yaml", "format: 1\nbudget: {power: 5m}\n");
-    sandbox.write("mac.yaml", "hosts:\n- {name: a, role: r, zone: z, mac: 52:54:00:00:00:01}\n- {name: b, role: r, zone: z, mac: 52:54:00:00:00:01}\n");
+    sandbox.write(
+        "mac.yaml",
+        "hosts:\n- {name: a, role: r, zone: z, mac: 52:54:00:00:00:01}\n\
+         - {name: b, role: r, zone: z, mac: 52:54:00:00:00:01}\n",
+    );
     sandbox.write("secret.yaml", "pullSecret: key.yaml\n");
     for (arguments, words) in [
         ("run --scenario iso-bot", "did you mean iso-boot?"),
@@ -102,4 +106,9 @@ fn list_gives_name_suite_and_claim() {
         .map(|row| &row["name"])
         .collect();
     assert_eq!(core, ["iso-boot", "bmc-power-cycle", "agent-approval", "nodepool-labels", "disk-boot", "teardown"]);
+}
+
+#[test]
+fn a_folder_without_crds_is_refused() {
+    Sandbox::new().run("run --crds tmp").exits(2).says("has no CRD of a kind that bootproof uses");
 }

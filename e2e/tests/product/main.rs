@@ -35,6 +35,7 @@ mod real_crds;
 mod real_programs;
 mod recordings;
 mod records;
+mod released;
 mod render;
 mod running_lab;
 mod scenario_files;

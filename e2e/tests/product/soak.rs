@@ -1,9 +1,9 @@
-//! The same thing many times. `ci/soak` raises the counts.
+//! Tests that repeat a run many times. `ci/soak` raises the counts.
 
 use std::process::Stdio;
 use std::time::Duration;
 
-use crate::support::{Background, Sandbox, wait_until};
+use crate::support::{Background, Sandbox, core_suite_passed, wait_until};
 
 pub fn setting(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |text| text.parse().unwrap())
@@ -21,7 +21,7 @@ fn kill_at_random(sandbox: &Sandbox, arguments: &str, most_lines: usize, check: 
     let mut random = fastrand::Rng::with_seed(seed);
     std::fs::create_dir(sandbox.path("killed")).unwrap();
     for round in 0..setting("BOOTPROOF_TEST_KILLS", 2) {
-        // Squared, so that the few lines of the boot get their share.
+        // The random number is squared, so that enough kills fall in the boot, which writes few lines.
         let (lines, pause) = (1 + (random.f64().powi(2) * most_lines as f64) as usize, random.u64(..200));
         println!("seed {seed}, round {round}: {pause} ms after line {lines}");
         let _ = std::fs::remove_dir_all(sandbox.path("out"));
@@ -59,7 +59,8 @@ fn down_removes_what_a_killed_run_made_on_a_cluster_and_nothing_else() {
     sandbox.kubectl("create secret generic worker-0-bmc");
     let contents = || objects(&sandbox, "namespaces,pv,secrets,deployments,vm,bmh,agents,hc,managedclusters");
     let before = contents();
-    let arguments = "--cluster existing --kubeconfig state/kubeconfig --config config.yaml --scenario iso-boot --scenario nodepool-labels";
+    let arguments = "--cluster existing --kubeconfig state/kubeconfig --config config.yaml \
+        --scenario iso-boot --scenario nodepool-labels";
     kill_at_random(&sandbox, arguments, 700, || assert_eq!(contents(), before));
 }
 
@@ -80,7 +81,7 @@ fn down_takes_back_the_installs_of_a_killed_run_and_nothing_else() {
 }
 
 #[test]
-#[ignore = "it takes most of an hour: run ci/soak"]
+#[ignore = "needs most of an hour: run ci/soak"]
 fn core_runs_in_a_row_give_no_false_failure() {
     for round in 0..setting("BOOTPROOF_TEST_RUNS", 100) {
         let busy = |_| Background::start(std::process::Command::new("sh").args(["-c", "while :; do :; done"]));
@@ -88,7 +89,7 @@ fn core_runs_in_a_row_give_no_false_failure() {
             .map(busy)
             .collect();
         let sandbox = Sandbox::new();
-        sandbox.run("run --out out").exits(0).says("(6 passed)");
+        sandbox.run("run --out out").exits(0).says(&core_suite_passed());
         sandbox.assert_nothing_survives();
         println!("round {round} passed");
     }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::image::ImageReference;
+
 /// Replaces images by their repository, also in the variables through which an operator names its operands' images.
 pub(crate) fn override_images(json: &mut Value, images: &BTreeMap<String, String>) {
     match json {
@@ -13,7 +15,7 @@ pub(crate) fn override_images(json: &mut Value, images: &BTreeMap<String, String
                 match value
                     .as_str()
                     .filter(|_| name == "image" || name == "value")
-                    .and_then(|image| images.get(repository(image)))
+                    .and_then(|image| images.get(ImageReference::split(image).repository))
                 {
                     Some(replacement) => *value = replacement.as_str().into(),
                     None => override_images(value, images),
@@ -22,12 +24,6 @@ pub(crate) fn override_images(json: &mut Value, images: &BTreeMap<String, String
         }
         _ => {}
     }
-}
-
-/// An image without its tag and digest. A registry's port is no tag.
-fn repository(image: &str) -> &str {
-    let image = image.split('@').next().unwrap_or(image);
-    image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(image, |(repository, _)| repository)
 }
 
 #[cfg(test)]

@@ -26,7 +26,7 @@ pub const PROGRAMS_ANNOTATION: &str = "bootproof.io/programs";
 
 /// On what bootproof installed on a cluster that is not its own: the id of the run that did.
 pub const INSTALLED_BY_LABEL: &str = "bootproof.io/installed-by";
-/// What a report names as real, attached or model.
+/// The names of [`crate::Component::UNDER_TEST`].
 pub const COMPONENTS: &[&str] =
     &["olm", "kubevirt", "cdi", "kubevirtbmc", "metal3", "assisted", "capi-agent", "hypershift"];
 
@@ -74,5 +74,18 @@ impl Names {
         let [_, a, b, c] = u32::from_str_radix(self.id.trim_start_matches("bp-"), 16).unwrap_or_default().to_be_bytes();
         let [high, low] = index.to_be_bytes();
         Mac([0x02, a, b, c, high, low])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::COMPONENTS;
+    use crate::Component;
+
+    #[test]
+    fn the_components_keep_the_names_that_configs_and_reports_hold() {
+        assert_eq!(Component::UNDER_TEST.map(Component::as_str), COMPONENTS);
+        assert_eq!(Vec::from_iter(COMPONENTS.iter().copied().filter_map(Component::under_test)), Component::UNDER_TEST);
+        assert_eq!(Component::under_test("storage"), None);
     }
 }

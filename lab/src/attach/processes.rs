@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::routing::get;
+use bootproof_harness::Component;
 use bootproof_harness::files::{Access, write_atomically};
 use tokio::process::Command;
 
@@ -24,10 +25,17 @@ use crate::runtime::serve::Server;
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+/// What a program may do when it uses a service account's name.
+pub(crate) enum Rights {
+    Administrator,
+    /// Only what RBAC grants to the account.
+    OfTheAccount,
+}
+
 /// The processes of one pod. Dropping this kills them.
 pub(crate) struct Processes {
     task: Task,
-    component: String,
+    component: Component,
     folder: PathBuf,
     values: Placeholders,
     mounts: Vec<Mount>,
@@ -40,7 +48,7 @@ pub(crate) struct Processes {
 
 impl Processes {
     /// Makes the working folder of a component's pod.
-    pub(crate) async fn new(task: &Task, component: &str) -> Result<Self> {
+    pub(crate) async fn new(task: &Task, component: Component) -> Result<Self> {
         let attached = task.options.data.join("attached");
         std::fs::create_dir_all(&attached)?;
         let folder = tempfile::Builder::new().prefix(&format!("{component}-")).tempdir_in(attached)?.keep();
@@ -48,7 +56,7 @@ impl Processes {
         let (proxy, public) = tokio::try_join!(proxy::serve(task), serve_folder(task, &folder))?;
         let mut processes = Self {
             task: task.clone(),
-            component: component.to_owned(),
+            component,
             values: Placeholders::new(task, &folder, &public.url)?,
             folder,
             mounts: Vec::new(),
@@ -112,9 +120,18 @@ impl Processes {
         Ok(())
     }
 
-    /// Makes `{kubeconfig}` log in under another user name, such as a service account's, still as an administrator.
-    pub(crate) fn kubeconfig_as(&self, user: &str) -> Result<()> {
-        self.write("kubeconfig", &self.task.kubeconfig_as(user)?).map(drop)
+    /// Makes `{kubeconfig}` log in under the name of a service account of the pod's namespace.
+    pub(crate) fn use_service_account(&self, account: &str, rights: Rights) -> Result<()> {
+        let user = format!("system:serviceaccount:{}:{account}", self.task.namespace());
+        let kubeconfig = match rights {
+            Rights::Administrator => self.task.kubeconfig_as(&user)?,
+            Rights::OfTheAccount => {
+                let mut kubeconfig: serde_json::Value = serde_json::from_str(&self.task.kubeconfig)?;
+                kubeconfig["users"][0]["user"]["as"] = user.into();
+                kubeconfig.to_string()
+            }
+        };
+        self.write("kubeconfig", &kubeconfig).map(drop)
     }
 
     /// Starts the programs in their own network namespace, from which they reach only the API server, so that a port
@@ -134,7 +151,7 @@ impl Processes {
         let Some(url) = &launch.ready else { return Ok(()) };
         let url = self.fill(url)?;
         let ended = tokio::select! {
-            ended = first_end(&mut self.running) => ended,
+            ended = wait_for_first_end(&mut self.running) => ended,
             answered = wait_until_it_answers(&url) => return answered,
         };
         Err(self.failure_to_start(ended))
@@ -155,13 +172,13 @@ impl Processes {
     }
 
     /// Waits until one of the started programs ends, which is always a failure.
-    pub(crate) async fn first_end(&mut self) -> anyhow::Error {
-        first_end(&mut self.running).await.into()
+    pub(crate) async fn wait_for_first_end(&mut self) -> anyhow::Error {
+        wait_for_first_end(&mut self.running).await.into()
     }
 
     /// With `local.attach` the user writes the command, so the lab cannot tell a bad start from a crash.
     fn failure_to_start(&self, ended: Ended) -> anyhow::Error {
-        Ended { is_start_error: self.task.is_real(&self.component), ..ended }.into()
+        Ended { is_start_error: self.task.is_real(self.component), ..ended }.into()
     }
 
     fn spawn(&mut self, launch: &Launch, stdout: Option<std::fs::File>) -> Result<Running> {
@@ -194,7 +211,7 @@ impl Processes {
 
     /// The command that starts one of a preset's programs in its own root.
     fn contained(&self, name: &str, arguments: Vec<String>, own_env: BTreeMap<String, String>) -> Result<Command> {
-        let component = self.task.real(&self.component)?;
+        let component = self.task.real(self.component)?;
         let program = component.program(name).with_context(|| format!("{} has no {name}", self.component))?;
         if program.has_changed() {
             let message = format!("{} has changed since the lab booted: boot another lab", program.path.display());
@@ -235,8 +252,8 @@ impl Processes {
     }
 }
 
-async fn first_end(running: &mut [Running]) -> Ended {
-    futures::future::select_all(running.iter_mut().map(|process| Box::pin(process.ended()))).await.0
+async fn wait_for_first_end(running: &mut [Running]) -> Ended {
+    futures::future::select_all(running.iter_mut().map(|process| Box::pin(process.wait_for_end()))).await.0
 }
 
 async fn wait_until_it_answers(url: &str) -> Result<()> {

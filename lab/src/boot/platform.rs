@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use base64::Engine;
 use bootproof_harness::Budget;
+use bootproof_harness::Component;
 use bootproof_harness::api::builtin::{ConfigMap, Namespace, Secret, StorageClass};
 use bootproof_harness::api::olm::CatalogSource;
 use bootproof_harness::api::platform::ClusterOperator;
@@ -64,7 +65,11 @@ pub(crate) async fn install(lab: &Arc<Lab>) -> Result<Settings> {
     // An existing cluster has its own default StorageClass, so there the lab's class is only the default for VMs.
     let default = if lab.options.host.is_some() { DEFAULT_VIRT_CLASS_ANNOTATION } else { DEFAULT_CLASS_ANNOTATION };
     // As on kind and with LVMS, nothing is provisioned until a pod needs it.
-    let class = json!({"metadata": {"annotations": {default: is_default}}, "provisioner": provisioner(lab), "volumeBindingMode": "WaitForFirstConsumer"});
+    let class = json!({
+        "metadata": {"annotations": {default: is_default}},
+        "provisioner": provisioner(lab),
+        "volumeBindingMode": "WaitForFirstConsumer",
+    });
     let mut objects = vec![
         object::<ConfigMap>(SOURCES_CONFIG_MAP.0, SOURCES_CONFIG_MAP.1, declaration),
         object::<StorageClass>("", "lab", class),
@@ -85,7 +90,10 @@ pub(crate) async fn install(lab: &Arc<Lab>) -> Result<Settings> {
     }
     if modelled == ModelledComponents::All {
         objects.extend(edge::objects());
-        let secret = json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": pull_secret.to_string()}});
+        let secret = json!({
+            "type": "kubernetes.io/dockerconfigjson",
+            "stringData": {".dockerconfigjson": pull_secret.to_string()},
+        });
         objects.push(object::<Secret>("openshift-config", "pull-secret", secret));
     }
     if modelled == ModelledComponents::All && is_openshift {
@@ -114,7 +122,7 @@ pub(crate) async fn install(lab: &Arc<Lab>) -> Result<Settings> {
             Some(serde_json::from_value(json!({"operator": "cnv", "from": csv("4.22.0"), "to": csv("4.23.0")}))?);
         let release = "quay.io/openshift-release-dev/ocp-release:4.22.0-x86_64";
         settings.hosted_upgrade = Some(serde_json::from_value(json!({"to": release}))?);
-        if lab.is_real("hypershift") || lab.options.attached.contains_key("hypershift") {
+        if lab.is_real(Component::Hypershift) || lab.options.attached.contains_key("hypershift") {
             let reason = "the control-plane operator carries an upgrade out, and beside the real HyperShift it is a \
                 stand-in: the result would say nothing about it";
             let scenarios = ["control-plane-upgrade", "nodepool-upgrade"];

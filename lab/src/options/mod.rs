@@ -35,14 +35,14 @@ pub(crate) struct Options {
     pub(crate) obstacles: Vec<Obstacle>,
     pub(crate) crds: Option<PathBuf>,
     pub(crate) attached: Attachments,
-    pub(crate) real: real::Components,
+    pub(crate) real: real::RealComponents,
     pub(crate) modelled: ModelledComponents,
-    pub(crate) host: Option<Host>,
+    pub(crate) host: Option<HostCluster>,
 }
 
 /// An existing cluster that the lab uses in place of a control plane of its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Host {
+pub(crate) struct HostCluster {
     pub(crate) kubeconfig: String,
     /// An address of this machine that the cluster's API server can reach.
     pub(crate) address: IpAddr,

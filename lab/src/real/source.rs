@@ -5,19 +5,20 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use bootproof_harness::config::{Config, RealSource};
+use bootproof_harness::image::ImageReference;
 use serde_json::{Value, json};
 
 use super::preset::{Executable, Preset, Role, release};
-use super::{Component, Components, Located, crds, inspect, selection};
+use super::{Located, RealComponent, RealComponents, crds, inspect, selection};
 use crate::cache::image::{Image, Puller};
 
 /// Finds every program, and pulls the images and CRDs that this takes.
-pub(crate) async fn obtain(config: &Config) -> Result<Components> {
-    let mut components = Components::new();
+pub(crate) async fn obtain(config: &Config) -> Result<RealComponents> {
+    let mut components = RealComponents::new();
     for (preset, source) in selection::selected(config) {
         let mut search = Search { config, preset, source, images: HashMap::new() };
         let component = search.component().await.with_context(|| format!("--real {}", preset.component))?;
-        components.insert(preset.component.to_owned(), component);
+        components.insert(preset.component.to_string(), component);
     }
     Ok(components)
 }
@@ -64,7 +65,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    async fn component(&mut self) -> Result<Component> {
+    async fn component(&mut self) -> Result<RealComponent> {
         let (printers, others): (Vec<_>, Vec<_>) =
             self.preset.programs.iter().partition(|program| program.role == Role::PrintsCrds);
         let mut programs = Vec::new();
@@ -82,7 +83,7 @@ impl Search<'_> {
                 crds::last_resort(self.config, self.preset, programs.len() > before).await?
             }
         };
-        Ok(Component { folder, programs, crds })
+        Ok(RealComponent { folder, programs, crds })
     }
 
     /// Locates the program that prints the CRDs. Few users push its image beside their candidate, so the pinned release
@@ -151,10 +152,12 @@ impl Search<'_> {
 /// the same tag. An image of any other name replaces the main program's image. The remaining programs come from the
 /// pinned release.
 fn image_for(config: &Config, preset: &Preset, source: &RealSource, program: &Executable) -> String {
-    let (repository, _) = split(program.image);
+    let repository = ImageReference::split(program.image).repository;
     if let RealSource::Image(named) = source {
-        let (named_repository, tag) = split(named);
-        let is_named = |other: &&Executable| last_name(split(other.image).0) == last_name(named_repository);
+        let ImageReference { repository: named_repository, tag, .. } = ImageReference::split(named);
+        let is_named = |other: &&Executable| {
+            last_name(ImageReference::split(other.image).repository) == last_name(named_repository)
+        };
         let replaced = preset.programs.iter().find(is_named);
         if replaced.unwrap_or(&preset.programs[0]).image == program.image {
             return named.clone();
@@ -168,12 +171,6 @@ fn image_for(config: &Config, preset: &Preset, source: &RealSource, program: &Ex
     }
     let pinned = || program.image.replace("{version}", release(config, preset));
     config.install.images.get(repository).cloned().unwrap_or_else(pinned)
-}
-
-/// Splits a reference into its repository and its tag.
-fn split(reference: &str) -> (&str, Option<&str>) {
-    let name = reference.split('@').next().unwrap_or(reference);
-    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or((name, None), |(name, tag)| (name, Some(tag)))
 }
 
 fn last_name(repository: &str) -> &str {
@@ -224,7 +221,7 @@ mod tests {
     }
 
     const PRESET: Preset = Preset {
-        component: "kubevirt",
+        component: bootproof_harness::Component::Kubevirt,
         release: "v1",
         programs: &[
             program("api", "r.test/up/api:{version}"),

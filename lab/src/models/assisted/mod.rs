@@ -14,6 +14,7 @@ mod os_images;
 mod preprovisioning;
 mod registration;
 pub(crate) mod service_config;
+mod transition;
 mod validations;
 
 use std::collections::HashMap;
@@ -35,7 +36,7 @@ use crate::runtime::webhook::{self, Denial};
 
 /// The hosts, by Agent name. They outlast the pod, as upstream's database does.
 #[derive(Default)]
-struct Database(Mutex<HashMap<String, Host>>);
+struct Database(Mutex<HashMap<String, HostRecord>>);
 
 struct Service {
     task: Task,
@@ -47,7 +48,7 @@ struct Service {
 
 /// The latest boot of the discovery ISO on a host.
 #[derive(Clone)]
-struct Host {
+struct HostRecord {
     guest: Arc<Guest>,
     /// The static addresses from an NMStateConfig in the ISO, with their prefix lengths.
     addresses: Vec<String>,
@@ -106,7 +107,7 @@ fn has_mac(agent: &DynamicObject, mac: &str) -> bool {
 
 async fn review(_: Task, agent: Agent, old: Option<Agent>) -> Result<Denial> {
     let is_moved_while_installing = old.is_some_and(|old| {
-        old.state().starts_with("installing") && old.spec.cluster_deployment_name != agent.spec.cluster_deployment_name
+        old.parsed_state().is_installing() && old.spec.cluster_deployment_name != agent.spec.cluster_deployment_name
     });
     Ok(is_moved_while_installing
         .then(|| "Attempted to change Spec.ClusterDeploymentName which is immutable during Agent installation.".into()))

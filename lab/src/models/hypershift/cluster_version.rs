@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use bootproof_harness::Component;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::{Deployment, Namespace, Node, deployment_is_rolled_out, node_is_ready};
 use bootproof_harness::api::hypershift::HostedControlPlane;
@@ -68,7 +69,7 @@ async fn reconcile((task, hosted): (Task, Arc<CachedClient>), control_plane: Hos
 /// stand-in for the registry knows releases only by tag, so beside that operator the tag stays.
 fn resolve(task: &Task, image: &str) -> String {
     match image.rsplit_once(':') {
-        Some((name, _)) if !image.contains('@') && !task.is_real("hypershift") => {
+        Some((name, _)) if !image.contains('@') && !task.is_real(Component::Hypershift) => {
             format!("{name}@sha256:{}", hex::encode(Sha256::digest(image)))
         }
         _ => image.to_owned(),

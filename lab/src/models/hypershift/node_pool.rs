@@ -3,15 +3,14 @@
 use anyhow::Result;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::builtin::Secret;
-use bootproof_harness::api::capi::{AgentMachineTemplate, Machine, MachineSet};
+use bootproof_harness::api::capi::{AgentMachineTemplate, KUBEVIRT_CLUSTER, Machine, MachineSet};
 use bootproof_harness::api::hypershift::{HostedCluster, NODE_POOL_KEY, NodePool, control_plane_namespace};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::ignition_server::TOKEN_ANNOTATION;
 use super::{
-    FINALIZER, KUBEVIRT_CLUSTER, NODE_LABEL_PREFIX, auto_repair, in_place, kubevirt_platform, pool_status, release,
-    release_version,
+    FINALIZER, NODE_LABEL_PREFIX, auto_repair, in_place, kubevirt_platform, pool_status, release, release_version,
 };
 use crate::models::capi::CLUSTER_LABEL;
 use crate::runtime::Task;

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use bootproof_harness::Component;
 use bootproof_harness::api::builtin::{Deployment, Pod, pod_node};
 use bootproof_harness::api::hypershift::HostedControlPlane;
 use bootproof_harness::api::platform::{ClusterOperator, IngressController, MirrorSet};
@@ -44,7 +45,7 @@ async fn operators(task: &Task, control_plane: &HostedControlPlane, hosted: &Arc
             .iter()
             .any(|kind| crd["spec"]["names"]["kind"] == kind.kind)
     };
-    let for_reclaim = OPENSHIFT_RBAC.iter().filter(|_| task.is_real("assisted")).map(crds::without_schema);
+    let for_reclaim = OPENSHIFT_RBAC.iter().filter(|_| task.is_real(Component::Assisted)).map(crds::without_schema);
     crds::create(hosted, &crds::own().filter(is_wanted).chain(for_reclaim).collect::<Vec<_>>()).await?;
     if let Some(mirrors) = control_plane.json["spec"].get("imageContentSources") {
         hosted.apply(&object::<MirrorSet>("", "cluster", json!({"spec": {"imageDigestMirrors": mirrors}}))).await?;
@@ -58,8 +59,8 @@ async fn deployments(task: &Task, hosted: &CachedClient, folder: &Path) -> Resul
     let (mut manager, mut scheduler) =
         (start_controller_manager(&task.options, folder)?, start_scheduler(&task.options, folder)?);
     tokio::select! {
-        error = manager.ended() => Err(error),
-        error = scheduler.ended() => Err(error),
+        error = manager.wait_for_end() => Err(error),
+        error = scheduler.wait_for_end() => Err(error),
         () = run_pods(task, hosted) => Ok(()),
     }
 }
@@ -91,7 +92,16 @@ fn status(pod: &Pod, runs: bool) -> serde_json::Value {
         json!({"waiting": {"reason": "ImagePullBackOff"}})
     };
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
-    let describe = |Container { name, image, .. }: &Container| json!({"name": name, "image": image, "imageID": "", "ready": runs, "restartCount": 0, "state": state});
+    let describe = |Container { name, image, .. }: &Container| {
+        json!({
+            "name": name,
+            "image": image,
+            "imageID": "",
+            "ready": runs,
+            "restartCount": 0,
+            "state": state,
+        })
+    };
     let containers: Vec<_> = containers.map(describe).collect();
     let ready = json!([{"type": "Ready", "status": if runs { "True" } else { "False" }, "lastTransitionTime": now()}]);
     json!({"phase": if runs { "Running" } else { "Pending" }, "conditions": ready, "containerStatuses": containers})

@@ -5,19 +5,20 @@
 
 use anyhow::{Result, anyhow};
 use base64::Engine;
+use bootproof_harness::Component;
 use bootproof_harness::api::{Resource, Scope, StatusWrite};
 use bootproof_harness::manifest;
 use futures::FutureExt;
 use serde_json::{Value, json};
 
-use crate::attach::{Ended, Launch, Processes};
+use crate::attach::{Ended, Launch, Processes, Rights};
 use crate::models::capi;
 use crate::real::preset::{Crds, Executable, Preset, Role, Work};
 use crate::runtime::{Lab, Program, Task};
 use crate::stand_ins::dispatch::run_model;
 use crate::stand_ins::release_registry;
 
-const COMPONENT: &str = "hypershift";
+const COMPONENT: Component = Component::Hypershift;
 const OPERATOR: &str = "hypershift-operator";
 const MANAGER: &str = "cluster-api-controller-manager";
 const CLI: &str = "hypershift";
@@ -131,7 +132,7 @@ async fn run_operator(task: Task) -> Result<()> {
     processes.start(operator).await?;
     task.set_ready();
     tokio::select! {
-        error = processes.first_end() => Err(error),
+        error = processes.wait_for_first_end() => Err(error),
         ended = registry => ended,
     }
 }
@@ -149,7 +150,7 @@ async fn run_manager(task: Task) -> Result<()> {
         .ready("http://{address}:{port:health}/readyz");
     processes.start(manager).await?;
     task.set_ready();
-    Err(processes.first_end().await)
+    Err(processes.wait_for_first_end().await)
 }
 
 fn write_serving_certificate(task: &Task, processes: &Processes) -> Result<()> {
@@ -164,10 +165,6 @@ pub(super) fn pod_arguments(task: &Task) -> impl Iterator<Item = String> {
 /// Limits the programs to the rights that HyperShift gave the pod's service account. HyperShift's model names no
 /// account.
 pub(super) fn act_as_service_account(task: &Task, processes: &Processes) -> Result<()> {
-    let Some(account) = task.pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_ref()) else {
-        return Ok(());
-    };
-    let mut kubeconfig: Value = serde_json::from_str(&task.kubeconfig)?;
-    kubeconfig["users"][0]["user"]["as"] = format!("system:serviceaccount:{}:{account}", task.namespace()).into();
-    processes.write("kubeconfig", &kubeconfig.to_string()).map(drop)
+    let account = task.pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_ref());
+    account.map_or(Ok(()), |account| processes.use_service_account(account, Rights::OfTheAccount))
 }

@@ -1,17 +1,18 @@
 //! The real virt-api and virt-controller. Stand-ins play virt-handler and the launcher, which runs the guests.
 
 use anyhow::Result;
+use bootproof_harness::Component;
 use bootproof_harness::api::{Resource, Scope, StatusWrite};
 use futures::FutureExt;
 use serde_json::Value;
 
-use crate::attach::{Launch, Processes};
+use crate::attach::{Launch, Processes, Rights};
 use crate::models::kubevirt::api::aggregate;
 use crate::real::preset::{Crds, Executable, Preset, Role, Work};
 use crate::runtime::{Lab, Program, Task};
 use crate::stand_ins::{self, virt_handler, virt_operator};
 
-const COMPONENT: &str = "kubevirt";
+const COMPONENT: Component = Component::Kubevirt;
 const API: &str = "virt-api";
 const CONTROLLER: &str = "virt-controller";
 
@@ -89,7 +90,7 @@ fn replacement_for(program: Program, task: Task) -> Option<Work> {
 /// Makes the working folder, with a login as the service account and a certificate in `tls.crt` and `tls.key`.
 async fn prepare(task: &Task, service_account: &str) -> Result<Processes> {
     let processes = Processes::new(task, COMPONENT).await?;
-    processes.kubeconfig_as(&format!("system:serviceaccount:{}:{service_account}", task.namespace()))?;
+    processes.use_service_account(service_account, Rights::Administrator)?;
     task.authority.issue(service_account, None, &[task.address])?.save(&processes.folder().join("tls"), "tls")?;
     Ok(processes)
 }
@@ -110,11 +111,11 @@ async fn run_api(task: Task) -> Result<()> {
     let address = processes.fill("{address}:{port:https}")?.parse()?;
     virt_operator::register_webhooks(&task, address).await?;
     tokio::select! {
-        error = processes.first_end() => return Err(error),
+        error = processes.wait_for_first_end() => return Err(error),
         registered = aggregate(&task, address) => registered?,
     }
     task.set_ready();
-    Err(processes.first_end().await)
+    Err(processes.wait_for_first_end().await)
 }
 
 async fn run_controller(task: Task) -> Result<()> {
@@ -128,5 +129,5 @@ async fn run_controller(task: Task) -> Result<()> {
         .ready("https://{address}:{port:https}/leader");
     processes.start(controller).await?;
     task.set_ready();
-    Err(processes.first_end().await)
+    Err(processes.wait_for_first_end().await)
 }

@@ -4,6 +4,7 @@
 //! (`internal/controller/virtualmachinebmc/deployment.go`).
 
 use anyhow::{Context, Result};
+use bootproof_harness::Component;
 use bootproof_harness::api::Kind;
 use bootproof_harness::api::bmc::{REDFISH_PORT, VirtualMachineBmc};
 use bootproof_harness::api::builtin::{Secret, secret_text};
@@ -14,7 +15,7 @@ use crate::attach::{Launch, Processes};
 use crate::real::preset::{Crds, Executable, Preset, Role, Work};
 use crate::runtime::{Program, Task, webhook};
 
-const COMPONENT: &str = "kubevirtbmc";
+const COMPONENT: Component = Component::Kubevirtbmc;
 const CONTROLLER: &str = "virtbmc-controller";
 const BMC: &str = "virtbmc";
 /// The controller has no flag for its webhook's port or certificate.
@@ -74,7 +75,7 @@ async fn run_controller(task: Task) -> Result<()> {
     // The mutating webhook changes nothing, so it is left out.
     webhook::configure(&task, "vvirtualmachinebmc-v1beta1.kb.io", VirtualMachineBmc::RESOURCE, &url).await?;
     task.set_ready();
-    Err(processes.first_end().await)
+    Err(processes.wait_for_first_end().await)
 }
 
 /// Runs virtbmc with the arguments and variables that the controller gave its pod, but on ports of its own.
@@ -94,7 +95,7 @@ async fn run_bmc(task: Task) -> Result<()> {
     processes.start(bmc).await?;
     task.network.publish(&task.pod, port.container_port, processes.fill("{address}:{port:redfish}")?.parse()?);
     task.set_ready();
-    Err(processes.first_end().await)
+    Err(processes.wait_for_first_end().await)
 }
 
 /// Adds flags that override the pod's own. They go before the last two arguments, which name the VM.
