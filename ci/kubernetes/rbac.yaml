@@ -52,6 +52,7 @@ spec:
       - subscriptions
       - virtualmachinebmcs
       - virtualmachines
+    - {operations: [CREATE, UPDATE, DELETE], apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases]}
   matchConditions:
   - name: the-jobs-account
     expression: request.userInfo.username == 'system:serviceaccount:bootproof-ci:bootproof'
@@ -60,11 +61,15 @@ spec:
     expression: "request.resource.resource == 'namespaces' ? request.name : request.namespace"
   - name: isUpgrade
     expression: request.resource.group == 'operators.coreos.com'
+  - name: isLease
+    expression: request.resource.resource == 'leases' && request.name.matches('^bootproof-bp-[0-9a-f]{6}$')
   - name: upgradeFields
     expression: "['approved', 'channel', 'installPlanApproval']"
   validations:
   # The first name is `probe.namespace`.
-  - expression: variables.isUpgrade || variables.place == 'bootproof' || variables.place.matches('^bp-[0-9a-f]{6}-')
+  - expression: >-
+      variables.isUpgrade || variables.isLease
+      || variables.place == 'bootproof' || variables.place.matches('^bp-[0-9a-f]{6}-')
     message: this account may write only in the probe's namespace and in those of its runs
   # Any other field of a Subscription could make an operator run other code.
   - expression: >-
@@ -74,6 +79,9 @@ spec:
         && object.spec.all(key, key in variables.upgradeFields
           || (key in oldObject.spec && object.spec[key] == oldObject.spec[key])))
     message: this account may change only the channel and the approvals of CNV and MCE
+  # A label could make an administrator's `bootproof sweep` take the operator for a run's, and remove it.
+  - expression: "!variables.isUpgrade || object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({})"
+    message: this account may not change the labels of an operator's objects
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -249,6 +257,26 @@ kind: RoleBinding
 metadata:
   name: bootproof
   namespace: bootproof
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: bootproof}
+subjects:
+- {kind: ServiceAccount, name: bootproof, namespace: bootproof-ci}
+---
+# Each run's Lease, which shows `bootproof sweep` that the run is alive, and carries its undo record.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: bootproof
+  namespace: default
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [list, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: bootproof
+  namespace: default
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: bootproof}
 subjects:
 - {kind: ServiceAccount, name: bootproof, namespace: bootproof-ci}

@@ -43,6 +43,8 @@ enum Command {
         #[arg(long, value_name = "NAME")]
         context: Option<String>,
     },
+    /// List what earlier runs left on a cluster, with no state folder; --delete removes it
+    Sweep(crate::sweep::Options),
     /// Run combinations of versions, and print a grid; a second call resumes; needs --out
     Matrix {
         /// A YAML file with the axes
@@ -202,6 +204,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
         }
         Command::Console(options) => crate::console::run(options),
         Command::Diagnose(options) => block_on(crate::diagnose::run(options)),
+        Command::Sweep(options) => block_on(crate::sweep::run(options)),
         Command::Results(command) => command.run(),
         Command::History(options) => crate::history::run(options),
         Command::Attest { run } => crate::attest::attest(&run),

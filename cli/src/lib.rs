@@ -15,6 +15,7 @@ mod options;
 mod ote;
 mod results;
 mod runtime;
+mod sweep;
 mod terminal;
 
 use std::process::ExitCode;

@@ -45,4 +45,5 @@ mod soak;
 mod split_runs;
 mod state_folder;
 mod support;
+mod sweep;
 mod web_report;

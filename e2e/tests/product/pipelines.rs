@@ -176,6 +176,10 @@ fn assert_the_account_is_confined(sandbox: &Sandbox) {
     let patch = |spec: Value| try_to(format!("patch {SUBSCRIPTION} --type merge --patch {}", json!({"spec": spec})));
     patch(json!({"channel": "next"})).exits(0);
     patch(json!({"source": "another"})).exits(1).says("may change only the channel");
+    try_to(format!("label {SUBSCRIPTION} bootproof.io/installed-by=bp-000000"))
+        .exits(1)
+        .says("may not change the labels");
+    assert_eq!(sandbox.kubectl("get leases --namespace default --output name"), "", "each run has deleted its Lease");
 }
 
 #[test]

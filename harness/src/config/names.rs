@@ -52,6 +52,17 @@ impl Names {
         format!("bp-{:06x}", fastrand::u32(..1 << 24))
     }
 
+    /// Whether `text` has the form of a run's id.
+    pub(crate) fn is_id(text: &str) -> bool {
+        let is_digit = |digit: u8| matches!(digit, b'0'..=b'9' | b'a'..=b'f');
+        text.strip_prefix("bp-").is_some_and(|digits| digits.len() == 6 && digits.bytes().all(is_digit))
+    }
+
+    /// Whether a name starts with a run's id and a dash, as the names of a run's namespaces do.
+    pub(crate) fn starts_with_id(name: &str) -> bool {
+        name.match_indices('-').any(|(end, _)| Self::is_id(&name[..end]))
+    }
+
     /// The names of the run with this id. The hosted cluster is named after the id unless `hosted_cluster` is given.
     pub fn new(id: &str, hosted_cluster: Option<&str>) -> Self {
         let (clusters, hosted_cluster) = (format!("{id}-clusters"), hosted_cluster.unwrap_or(id));

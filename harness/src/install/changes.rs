@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::api::{Kind, Object, Resource};
 use crate::client::{ApiError, Kube};
-use crate::cluster::Undo;
+use crate::cluster::OldValues;
 use crate::files::shell_word;
 use crate::manifest::describe;
 use crate::{Budget, Context, Outcome};
@@ -61,13 +61,13 @@ impl Change {
         if let Some(referent) = &self.referent {
             cx.install(&format!("create {}", describe(referent)), vec![referent.clone()]).await?;
         }
-        let path = self.path();
+        let (path, mut patch) = (self.path(), self.patch.clone());
+        let old = OldValues::new(&cx.names().id, self.resource, self.inverse.clone());
         if cx.run.record.is_foreign() {
-            cx.run
-                .record
-                .update(|state| state.undo.push(Undo::Restore { path: path.clone(), patch: self.inverse.clone() }))?;
+            cx.run.record.update(|state| state.undo.push(old.undo(&path)))?;
+            patch = old.stored_by(&patch);
         }
-        cx.act(self.purpose, Budget::Api, cx.kube().merge(&path, &self.patch)).await.map(drop)
+        cx.act(self.purpose, Budget::Api, cx.kube().merge(&path, &patch)).await.map(drop)
     }
 }
 

@@ -38,21 +38,27 @@ impl Context {
 /// Takes back every install and change, newest first, so that an operand goes while its operator still runs.
 pub(crate) async fn undo_all(cx: &Context) -> Outcome {
     while let Some(undo) = cx.run.record.state().undo.pop() {
-        match &undo {
-            Undo::Delete { path, run } => delete(cx, path, run).await?,
-            Undo::Restore { path, patch } if cx.kube().find_path(path).await?.is_some() => {
-                cx.act(
-                    &format!("restore {}", path.rsplit('/').next().unwrap_or(path)),
-                    Budget::Api,
-                    cx.kube().merge(path, patch),
-                )
-                .await?;
-            }
-            Undo::Restore { .. } => {}
-        }
+        undo_one(cx, &undo).await?;
         cx.run.record.update(|state| state.undo.retain(|other| *other != undo))?;
     }
     Ok(())
+}
+
+/// Takes back one install or change, unless another command has done so already.
+pub(crate) async fn undo_one(cx: &Context, undo: &Undo) -> Outcome {
+    match undo {
+        Undo::Delete { path, run } => delete(cx, path, run).await,
+        Undo::Restore { path, patch } => {
+            // Once the annotation is gone the setting has been restored, and its owner may have changed it since.
+            let is_changed =
+                |object: Value| undo.annotation().is_none_or(|key| object["metadata"]["annotations"][key].is_string());
+            if cx.kube().find_path(path).await?.is_some_and(is_changed) {
+                let goal = format!("restore {}", path.rsplit('/').next().unwrap_or(path));
+                cx.act(&goal, Budget::Api, cx.kube().merge(path, patch)).await?;
+            }
+            Ok(())
+        }
+    }
 }
 
 async fn delete(cx: &Context, path: &str, run: &str) -> Outcome {

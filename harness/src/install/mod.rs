@@ -31,7 +31,7 @@ pub(crate) use self::installers::mirrors::mirror_list;
 pub use self::installers::probe;
 pub(crate) use self::installers::virtualization::cannot_hotplug;
 pub(crate) use self::installers::{Install, metallb, mirrors};
-pub(crate) use self::ledger::undo_all;
+pub(crate) use self::ledger::{undo_all, undo_one};
 pub(crate) use self::site::bypass_proxy_for_cluster;
 pub(crate) use self::sources::declare_sources;
 use crate::api::Kind;

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use crate::api::builtin::{Namespace, Node, Pod, StorageClass, node_is_ready, requests_on};
 use crate::api::{Kind, Labels, quantity};
-use crate::cluster::Undo;
+use crate::cluster::OldValues;
 use crate::config::Config;
 use crate::vm::storage_class::media_classes;
 use crate::{Budget, Context, Outcome};
@@ -121,12 +121,14 @@ pub(super) async fn pin(cx: &Context, namespace: &str) -> Outcome {
         }
         json!({"metadata": {"annotations": annotations}})
     };
+    let text = selector.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
+    let (goal, mut patch) = (format!("keep the VMs and their volumes on {text}"), annotate(Some(&text)));
     // The probe's namespace can outlast the run, so record how to remove the annotation.
     if cx.run.record.is_foreign() && !cx.names().owns(namespace) {
-        cx.run.record.update(|state| state.undo.push(Undo::Restore { path: path.clone(), patch: annotate(None) }))?;
+        let old = OldValues::new(&cx.names().id, Namespace::RESOURCE, annotate(None));
+        cx.run.record.update(|state| state.undo.push(old.undo(&path)))?;
+        patch = old.stored_by(&patch);
     }
-    let text = selector.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
-    let (goal, patch) = (format!("keep the VMs and their volumes on {text}"), annotate(Some(&text)));
     cx.act(&goal, Budget::Api, kube.merge(&path, &patch)).await.map(drop)
 }
 

@@ -96,7 +96,7 @@ impl Subscribed {
             })
             .await?;
         self.path.check_hop(&csv)?;
-        self.approval.keep_channel(cx)?;
+        self.approval.keep_channel(cx).await?;
         let approve = cx.kube().patch::<InstallPlan>(&self.namespace, &plan, json!({"spec": {"approved": true}}));
         cx.act(&format!("approve hop {number}"), Budget::Api, approve).await?;
         let version = cx

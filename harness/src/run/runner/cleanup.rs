@@ -1,5 +1,6 @@
 //! Removing what a run made: at its end, or later with `down`.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,9 +8,10 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 
 use super::cases::{case, case_on_cluster};
+use super::heartbeat::{Heartbeat, delete_lease};
 use super::output::{Output, say};
 use super::{Exit, Providers, Runner};
-use crate::cluster::{FolderLock, Role, StateFolder};
+use crate::cluster::{FolderLock, Role, StateFolder, Undo};
 use crate::config::{Config, ConfigError, ExistingCluster, Keep};
 use crate::install::undo_all;
 use crate::scenario::Run;
@@ -21,6 +23,17 @@ const LOGIN_LIMIT: Duration = Duration::from_secs(10);
 
 impl Runner {
     pub(super) async fn clean_up(&self, run: Option<Arc<Run>>, out: Option<&Path>, went_wrong: bool) {
+        let heartbeat = run.as_ref().map(|run| run.shared::<Heartbeat>());
+        self.remove_or_keep(run, out, went_wrong).await;
+        if let Some(heartbeat) = heartbeat {
+            match self.lease.outlives_run() {
+                true => heartbeat.end(!self.selected.is_empty()).await,
+                false => heartbeat.stop(),
+            }
+        }
+    }
+
+    async fn remove_or_keep(&self, run: Option<Arc<Run>>, out: Option<&Path>, went_wrong: bool) {
         let lease = &self.lease;
         let is_kept = match self.config.keep {
             Keep::Always => true,
@@ -36,6 +49,7 @@ impl Runner {
         let mut outcome = Ok(());
         if let Some(run) = run.as_ref().filter(|_| lease.is_borrowed || lease.record.is_foreign()) {
             if self.is_stuck_in_login(run).await {
+                run.shared::<Heartbeat>().stop();
                 let stuck = async { Outcome::<()>::Err(Failure::error("the credential plugin has not answered")) };
                 let _ = case(&self.timeline, "remove objects", CaseKind::Cleanup, stuck).await;
                 self.timeline.record(Event::Leftover { what: lease.describe_abandoned() });
@@ -85,17 +99,27 @@ impl Runner {
             return self.release_cluster(None).await;
         }
         let connected = self.connect(None).await?;
+        let with_objects = state.runs.iter().map(|names| names.id.as_str());
+        let ids: BTreeSet<_> = with_objects.chain(state.undo.iter().filter_map(Undo::run)).map(str::to_owned).collect();
         for names in state.runs {
             let mut config = connected.config.clone();
             config.probe.namespace = state.probe_namespace.clone().unwrap_or(config.probe.namespace);
             let run = self.new_run(names, config, connected.kube.clone(), None);
             case_on_cluster(&run, "remove objects", CaseKind::Cleanup, remove_objects).await?;
         }
-        self.release_cluster(Some(connected)).await
+        self.release_cluster(Some(connected.clone())).await?;
+        for id in ids {
+            // An account that may not delete Leases has stored none.
+            if let Some(error) = delete_lease(&connected.kube, &id).await.err().filter(|error| error.code != Some(403))
+            {
+                tracing::warn!("{error}; `bootproof sweep` removes that Lease");
+            }
+        }
+        Ok(())
     }
 }
 
-fn remove_objects(cx: &Context) -> BoxFuture<'_, Outcome> {
+pub(super) fn remove_objects(cx: &Context) -> BoxFuture<'_, Outcome> {
     Box::pin(async {
         let removed = async {
             removal::delete_everything_and_wait(cx).await?;
@@ -107,6 +131,7 @@ fn remove_objects(cx: &Context) -> BoxFuture<'_, Outcome> {
             }
             return Err(failure);
         }
+        cx.run.shared::<Heartbeat>().note_that_objects_are_removed();
         match cx.run.record.is_foreign() {
             true => cx.run.record.update(|state| state.runs.retain(|run| run.id != cx.names().id)),
             false => Ok(()),

@@ -73,6 +73,11 @@ impl ClusterLease {
         self.has_booted.load(Ordering::Relaxed)
     }
 
+    /// Whether the cluster is still there once the run has cleaned up.
+    pub(super) fn outlives_run(&self) -> bool {
+        self.is_borrowed || self.record.is_foreign() || self.is_kept.load(Ordering::Relaxed)
+    }
+
     /// The API server, if the cluster was there before this run.
     pub(super) fn api_server(&self) -> Option<ApiServer> {
         self.choice.server.clone()

@@ -4,12 +4,14 @@ mod cases;
 mod cleanup;
 mod console;
 mod crashes;
+mod heartbeat;
 mod interrupts;
 mod lease;
 mod outages;
 mod output;
 mod preview;
 mod schedule;
+mod sweep;
 mod transcript;
 
 use std::path::Path;
@@ -20,10 +22,12 @@ use tokio_util::task::AbortOnDropHandle;
 use self::cases::{case, case_on_cluster};
 pub use self::cleanup::{down, down_with};
 pub use self::console::follow_console;
+use self::heartbeat::Heartbeat;
 pub(crate) use self::interrupts::Interrupts;
 use self::lease::ClusterLease;
 use self::output::Output;
 pub(crate) use self::output::say;
+pub use self::sweep::{Age, Leftover, SweepOptions, sweep};
 use crate::assert::Asserter;
 use crate::budget::Budgets;
 use crate::client::Kube;
@@ -118,6 +122,7 @@ impl Runner {
         let (mut run, mut consoles) = (None, None);
         let work = async {
             let run = run.insert(self.connect(output.folder()).await?);
+            run.shared::<Heartbeat>().start(run).await;
             consoles = Some(AbortOnDropHandle::new(tokio::spawn(follow_consoles(
                 run.kube.clone(),
                 run.timeline.clone(),
