@@ -9,10 +9,8 @@ use bootproof_harness::matrix::{Matrix, Sweep};
 use bootproof_harness::runner::{self, Exit, Runner};
 use bootproof_harness::scenario::select;
 use bootproof_harness::{Error, Scenario};
-use bootproof_lab::Fault;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use serde_json::{Value, json};
-use strum::{EnumMessage, VariantArray};
 
 use crate::options::{ClusterOptions, RunOptions, ScenarioFiles, path_in, working_folder};
 use crate::runtime::{block_on, provider};
@@ -227,19 +225,7 @@ pub(crate) fn run(catalog: &[Scenario]) -> Result<Exit, Error> {
             Ok(print_rows(rows.collect(), &["name", "suite", "claim"], json))
         }
         Command::Faults { json } => {
-            let row = |fault: &Fault| {
-                json!({
-                    "name": fault.to_string(),
-                    "scenario": fault.scenario(),
-                    "diagnosis": fault.diagnosis().id(),
-                    "description": fault.get_documentation(),
-                })
-            };
-            Ok(print_rows(
-                Fault::VARIANTS.iter().map(row).collect(),
-                &["name", "scenario", "diagnosis", "description"],
-                json,
-            ))
+            Ok(print_rows(crate::lab::faults()?, &["name", "scenario", "diagnosis", "description"], json))
         }
     }
 }

@@ -9,6 +9,11 @@ mod console;
 mod diagnose;
 mod history;
 mod images;
+#[cfg(all(feature = "lab", target_os = "linux"))]
+mod lab;
+#[cfg(not(all(feature = "lab", target_os = "linux")))]
+#[path = "no_lab.rs"]
+mod lab;
 mod libtest;
 mod lint;
 mod options;
@@ -42,7 +47,7 @@ fn enter(extra: &[Scenario], run: fn(&[Scenario]) -> Result<Exit, Error>) -> Exi
     let subscriber = tracing_subscriber::fmt().log_internal_errors(false).with_env_filter(filter);
     let _ = subscriber.with_writer(|| terminal::MaskedStderr).try_init();
     terminal::mask_panics();
-    if let Some(code) = bootproof_lab::supervise_if_asked() {
+    if let Some(code) = lab::supervise_if_asked() {
         return code;
     }
     let mut catalog = [bootproof_suites::SCENARIOS, extra].concat();

@@ -213,6 +213,7 @@ impl ClusterOptions {
         if !self.faults.is_empty() {
             config.local.faults.clone_from(&self.faults);
         }
+        crate::lab::check_config(&config)?;
         Ok(config)
     }
 

@@ -6,13 +6,11 @@ use bootproof_harness::Error;
 use bootproof_harness::cluster::{Provider, provider_of};
 use bootproof_harness::config::ClusterKind;
 use bootproof_harness::runner::Exit;
-use bootproof_lab::{Local, WithModels};
+
+use crate::lab;
 
 pub(crate) fn provider(kind: ClusterKind) -> Arc<dyn Provider> {
-    match provider_of(kind) {
-        Some(cluster) => Arc::new(WithModels::from(cluster)),
-        None => Arc::new(Local::default()),
-    }
+    provider_of(kind).map_or_else(lab::local, lab::with_models)
 }
 
 pub(crate) fn block_on<E: Into<Error>>(work: impl Future<Output = Result<Exit, E>>) -> Result<Exit, Error> {

@@ -234,7 +234,8 @@ fn cnv(version: &str) -> String {
 /// Makes the release archive, checks it, and returns the folder that it unpacks to.
 fn unpack_release(sandbox: &Sandbox) -> PathBuf {
     let mut script = beside(sandbox, ci("release"));
-    let printed = ended(script.arg("dist").env("BOOTPROOF_BINARY", binary(sandbox))).exits(0).stdout;
+    // The tests' binary links glibc dynamically, which the script must notice.
+    let printed = ended(script.arg("dist").env("BOOTPROOF_BINARY", binary(sandbox))).exits(0).says("not static").stdout;
     let name = printed.trim().strip_prefix("dist/").and_then(|file| file.strip_suffix(".tar.gz")).unwrap();
     assert!(name.starts_with(concat!("bootproof-", env!("CARGO_PKG_VERSION"), "-")), "{name}");
     let sum = format!("{name}.tar.gz.sha256");

@@ -88,8 +88,11 @@ impl Provider for Kind {
                 });
                 findings.push(super::kind_pins::examine_version().await);
             }
-            findings.push(machine::inotify());
-            findings.extend(config.models.is_empty().then(machine::kvm));
+            // Elsewhere the engine runs in a VM, whose kernel cannot be examined from here.
+            if cfg!(target_os = "linux") {
+                findings.push(machine::inotify());
+                findings.extend(config.models.is_empty().then(machine::kvm));
+            }
             findings
         })
     }

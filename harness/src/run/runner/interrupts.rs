@@ -50,8 +50,15 @@ impl Interrupts {
 }
 
 /// The signals that this process ignores, as a mask with bit 0 for signal 1. `sigaction` would need unsafe code.
+#[cfg(target_os = "linux")]
 fn ignored_signals() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
+}
+
+/// Other systems have no `/proc`, so every signal is heard there, even under `nohup`.
+#[cfg(not(target_os = "linux"))]
+fn ignored_signals() -> u64 {
+    0
 }
