@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bootproof_harness::config::ConfigError;
+use bootproof_harness::Error;
 use bootproof_harness::report::align;
 use bootproof_harness::runner::{Age, Exit, Leftover, SweepOptions, sweep};
 
@@ -27,18 +27,15 @@ pub(crate) struct Options {
     json: bool,
 }
 
-pub(crate) async fn run(options: Options) -> Result<Exit, ConfigError> {
+pub(crate) async fn run(options: Options) -> Result<Exit, Error> {
     let mut request = SweepOptions::default();
     (request.login.kubeconfig, request.login.context) = (options.kubeconfig, options.context);
     (request.older_than, request.delete) = (options.older_than, options.delete);
     let (leftovers, exit) = sweep(request).await?;
-    if exit == Exit::Environment {
-        return Ok(exit);
-    }
     if options.json {
         print(&format!("{:#}", serde_json::json!(leftovers)));
     } else if !leftovers.is_empty() {
-        let heading = ["RUN", "ACTION", "KIND", "NAMESPACE", "NAME"].map(Into::into).into();
+        let heading = ["RUN", "ACTION", "KIND", "NAMESPACE", "NAME"].map(String::from).to_vec();
         print(&align(&Vec::from_iter([heading].into_iter().chain(leftovers.iter().map(row)))));
     }
     match (leftovers.is_empty(), options.delete) {
@@ -50,5 +47,5 @@ pub(crate) async fn run(options: Options) -> Result<Exit, ConfigError> {
 }
 
 fn row(leftover: &Leftover) -> Vec<String> {
-    [&*leftover.run, leftover.action, &leftover.kind, &leftover.namespace, &leftover.name].map(Into::into).into()
+    [&*leftover.run, leftover.action, &leftover.kind, &leftover.namespace, &leftover.name].map(String::from).to_vec()
 }

@@ -100,7 +100,7 @@ impl Leases {
 /// The time on the API server's clock, from the `Date` header of an answer.
 pub(super) async fn server_time(kube: &Kube) -> Outcome<Timestamp> {
     let unknown = |cause: String| Failure::error(format!("could not read the API server's clock: {cause}"));
-    let request = http::Request::get("/version").body(Vec::new().into()).map_err(Failure::error)?;
+    let request = http::Request::get("/version").body(kube::client::Body::empty()).map_err(Failure::error)?;
     let answer = tokio::time::timeout(ANSWER_WITHIN, kube.client().send(request)).await;
     let answer = answer.map_err(|late| unknown(late.to_string()))?.map_err(|cause| unknown(error_chain(&cause)))?;
     let date = answer.headers().get(http::header::DATE).ok_or_else(|| unknown("it sends no Date header".into()))?;

@@ -21,13 +21,13 @@ use super::output::{Output, say};
 use super::{Exit, Runner};
 use crate::client::Kube;
 use crate::cluster::{Existing, Record, Undo};
-use crate::config::{ClusterKind, Config, ConfigError, ExistingCluster};
+use crate::config::{ClusterKind, Config, ExistingCluster};
 use crate::install::undo_one;
 use crate::names::{INSTALLED_BY_LABEL, Names};
 use crate::scenario::Run;
 use crate::timeline::{CaseKind, Event};
 use crate::util::duration::brief;
-use crate::{Context, Failure, Outcome};
+use crate::{Context, Error, Failure, Outcome};
 
 /// What [`sweep`] is asked to do.
 #[derive(Default)]
@@ -82,7 +82,7 @@ impl Leftover {
 
 /// Returns what dead runs have left, in the order of its removal. With `delete` it removes that, and returns what it has
 /// removed. What it leaves alone, and why, goes to standard error.
-pub async fn sweep(options: SweepOptions) -> Result<(Vec<Leftover>, Exit), ConfigError> {
+pub async fn sweep(options: SweepOptions) -> Result<(Vec<Leftover>, Exit), Error> {
     let config = Config { cluster: Some(ClusterKind::Existing), existing: options.login.clone(), ..Config::default() };
     let mut runner = Runner::new(config, &[], Vec::new(), "bootproof sweep --delete".into(), |_| Arc::new(Existing))?;
     // The clean-up notes its progress in the record, which must not create a state folder here.
@@ -91,13 +91,7 @@ pub async fn sweep(options: SweepOptions) -> Result<(Vec<Leftover>, Exit), Confi
         let (kube, _) = runner.lease.visit(&runner.config, &runner.redactor).await?;
         Plan::make(&kube, &options).await
     };
-    let plan = match planned.await {
-        Ok(plan) => plan,
-        Err(failure) => {
-            say(&format!("error: {failure}"));
-            return Ok((Vec::new(), Exit::Environment));
-        }
-    };
+    let plan = planned.await.map_err(|failure| Error::Environment(failure.to_string()))?;
     if !options.delete || plan.leftovers().is_empty() {
         return Ok((plan.leftovers(), Exit::Passed));
     }
@@ -219,7 +213,7 @@ impl Plan {
                 delete_lease(&self.search.kube, &lease.run).await?;
                 removed.push(lease);
             }
-            Ok(())
+            Outcome::Ok(())
         };
         case(&runner.timeline, "restore cluster", CaseKind::Cleanup, restore).await
     }
