@@ -11,8 +11,11 @@ use crate::support::files_in;
 const LAYERS: &[(&str, &str)] = &[
     ("harness", "util k8s redfish types config timeline assert analysis report cluster scenario vm install fleet run"),
     ("lab", "cache options infra runtime models attach stand_ins real rack node boot"),
-    ("cli", "terminal lab no_lab runtime options results lint images console diagnose sweep history attest ote \
-         commands libtest"),
+    (
+        "cli",
+        "terminal lab no_lab runtime options results lint images console diagnose sweep history attest ote \
+         commands libtest",
+    ),
 ];
 
 /// A path from the root of a crate.

@@ -5,6 +5,8 @@ use crate::config::Mac;
 
 /// On everything that a run applies: the run's id.
 pub const RUN_LABEL: &str = "bootproof.io/run";
+/// On the namespace of a scenario file and on each object that it has created: the scenario's name.
+pub(crate) const SCENARIO_FILE_LABEL: &str = "bootproof.io/scenario-file";
 /// On an Agent, and in a pool's selector: the scenario that may use it.
 pub const SCENARIO_LABEL: &str = "bootproof.io/scenario";
 /// On an Agent: the name of its host.

@@ -17,11 +17,9 @@ use crate::assert::{not_yet, stuck};
 use crate::client::ApiError;
 use crate::cluster::Undo;
 use crate::manifest::describe;
-use crate::names::RUN_LABEL;
+use crate::names::{RUN_LABEL, SCENARIO_FILE_LABEL};
 use crate::{Budget, Context, Outcome};
 
-/// On a scenario's namespace and on each object that the scenario has created: the scenario's name.
-const FILE_LABEL: &str = "bootproof.io/scenario-file";
 /// On a scenario's namespace: the URL paths of the objects that the scenario has created, one on each line.
 const CREATED_ANNOTATION: &str = "bootproof.io/created";
 
@@ -56,7 +54,8 @@ pub(crate) async fn apply(cx: &Context, goal: &str, object: &Value, own_namespac
             // The kind is cluster-scoped.
             json_patch::merge(&mut object, &json!({"metadata": {"namespace": null}}));
         }
-        let is_own = |found: &Value| is_of_run(cx, found) && found["metadata"]["labels"][FILE_LABEL] == cx.name();
+        let is_own =
+            |found: &Value| is_of_run(cx, found) && found["metadata"]["labels"][SCENARIO_FILE_LABEL] == cx.name();
         let Some(found) = cx.kube().find_path(&path).await?.filter(|found| !is_own(found)) else {
             note_creation(cx, &path, own_namespace).await?;
             return cx.kube().apply(&labelled(cx, object)).await.map(|_| Ok(()));
@@ -78,7 +77,7 @@ pub(crate) async fn apply(cx: &Context, goal: &str, object: &Value, own_namespac
 
 fn labelled(cx: &Context, mut object: Value) -> Value {
     object["metadata"]["labels"][RUN_LABEL] = cx.names().id.as_str().into();
-    object["metadata"]["labels"][FILE_LABEL] = cx.name().into();
+    object["metadata"]["labels"][SCENARIO_FILE_LABEL] = cx.name().into();
     // A run follows the console of each launcher pod with its label, which the pod has from the VM's template.
     if is_virtual_machine(&object) && object["spec"]["template"].is_object() {
         json_patch::merge(
@@ -132,7 +131,7 @@ fn old_values(patch: &Value, before: &Value) -> Value {
 /// Restores what scenario files have changed, deletes what they have created, and starts deleting their namespaces.
 pub(super) async fn take_back_and_wait(cx: &Context) -> Outcome {
     restore(cx).await?;
-    let selector = format!("{RUN_LABEL}={},{FILE_LABEL}", cx.names().id);
+    let selector = format!("{RUN_LABEL}={},{SCENARIO_FILE_LABEL}", cx.names().id);
     let namespaces = cx.kube().list::<Namespace>("", &selector).await?;
     // A command may have deleted a namespace with its list, so the lists in memory count too.
     let mut paths: BTreeSet<_> = cx.run.shared::<Applied>().created.lock().values().flatten().cloned().collect();

@@ -11,7 +11,7 @@ use super::objects::{Found, Search};
 use crate::client::ApiError;
 use crate::cluster::{OldValues, SETTINGS, Undo};
 use crate::config::{Config, Name};
-use crate::names::{INSTALLED_BY_LABEL, Names, RUN_LABEL};
+use crate::names::{INSTALLED_BY_LABEL, Names, RUN_LABEL, SCENARIO_FILE_LABEL};
 use crate::run::runner::heartbeat::{UndoRecord, Write};
 use crate::run::runner::output::say;
 
@@ -132,6 +132,7 @@ impl Remains {
     pub(super) fn is_removed_by_stages(&self, object: &Found) -> bool {
         let names = Names::new(&self.run, None);
         match object.kind.as_str() {
+            _ if object.label(SCENARIO_FILE_LABEL).is_some() => true,
             "Namespace" => [names.hosts.as_str(), names.clusters.as_str()].contains(&object.name()),
             "ManagedCluster" => true,
             kind => {
