@@ -245,20 +245,20 @@ causes! {
         "Check the image's name, the pull secret and the mirrors.";
     ExternalBmcFailed Environment ExternalBmc "The BMC of an external host did not answer, refused a call, or did not do what it accepted."
         "Check its address and account, its licence for virtual media, and that it reaches the ISO's URL. For a slow one, raise the budget `power`.";
-    RouterUnreachable Environment "network" "The hosted cluster's console is unavailable, so its first rollout never completes."
+    RouterUnreachable Environment Network "The hosted cluster's console is unavailable, so its first rollout never completes."
         "Make `*.apps` lead to `hostedCluster.ingressAddress`, which must be a host's address or a load balancer in front of the hosts.";
-    ReleaseRefused Environment "configuration" "HyperShift refuses to upgrade the hosted cluster to that release."
+    ReleaseRefused Environment Configuration "HyperShift refuses to upgrade the hosted cluster to that release."
         "Correct `hostedUpgrade.to`, or what the condition names. A minor upgrade needs `ClusterVersionUpgradeable`.";
-    ControlPlaneNotUpgraded Product "hypershift" "A HostedCluster has a new release, and its control plane's pods do not run it."
+    ControlPlaneNotUpgraded Product Hypershift "A HostedCluster has a new release, and its control plane's pods do not run it."
         "Compare it with the HostedControlPlane's `releaseImage`, and read the logs of the HyperShift and control-plane operators.";
-    HostedUpgradeStalled Product "hypershift" "The control plane runs a new release, and the hosted cluster did not complete it."
+    HostedUpgradeStalled Product Hypershift "The control plane runs a new release, and the hosted cluster did not complete it."
         "Read the conditions of the operator that the message names, and the log of `cluster-version-operator`.";
-    NodeNotUpgraded Product "hypershift" "A Node did not come back with its pool's new release, on the same Machine."
+    NodeNotUpgraded Product Hypershift "A Node did not come back with its pool's new release, on the same Machine."
         "Read the log of its `machine-config-daemon` pod in the hosted namespace `<pool>-upgrade`, and look for a drain that is held up.";
-    NodesDownTogether Product "hypershift" "An upgrade in place took more than one Node down at once."
+    NodesDownTogether Product Hypershift "An upgrade in place took more than one Node down at once."
         "Check the pool's `management.inPlace.maxUnavailable`, and read the log of `hosted-cluster-config-operator`.";
-    MachineNotRepaired Product "hypershift" "Auto-repair has no health check, or did not delete the Machine of a dead Node."
+    MachineNotRepaired Product Hypershift "Auto-repair has no health check, or did not delete the Machine of a dead Node."
         "Read the MachineHealthCheck's `RemediationAllowed`, and the logs of `cluster-api` and of the HyperShift operator.";
-    MachineRepairedEarly Product "hypershift" "Auto-repair deleted a Machine before its Node's time was up."
+    MachineRepairedEarly Product Hypershift "Auto-repair deleted a Machine before its Node's time was up."
         "Compare the MachineHealthCheck's timeouts with the pool's annotations, and read the log of `cluster-api`.";
 }
