@@ -45,7 +45,8 @@ fn expect_placement(objects: &[Value], kind: &str, pointer: &str) {
 #[track_caller]
 fn expect_site(objects: &[Value], pem: &str) {
     expect(objects, "InfraEnv", "/spec/proxy/httpsProxy", has("http://REDACTED@"));
-    expect(objects, "InfraEnv", "/spec/proxy/noProxy", has(".example.test,localhost"));
+    expect(objects, "InfraEnv", "/spec/proxy/noProxy", has(",.svc,.cluster.local,.bootproof.test,"));
+    expect(objects, "InfraEnv", "/spec/proxy/noProxy", has("\".example.test,"));
     expect(objects, "InfraEnv", "/spec/proxy/noProxy", has("fd02::/112,192.0.2.0/24,2001:db8::/64"));
     expect(objects, "InfraEnv", "/spec/additionalTrustBundle", |bundle| bundle == pem);
     expect(objects, "InfraEnv", "/spec/additionalNTPSources", |servers| *servers == json!(["ntp.example.test"]));
@@ -92,8 +93,12 @@ fn the_site_and_its_patches_reach_the_rendered_and_the_live_objects() {
 
     // Without the real CRDs it still runs, under the lab's own.
     let crds = path_or_skip("BOOTPROOF_TEST_CRDS").map(|crds| format!("--crds {}", crds.display())).unwrap_or_default();
-    let run = format!("run --config site.yaml {crds} --state state --keep --out out --scenario static-ip,iso-boot");
-    sandbox.run(&run).exits(0).says("(2 passed)");
+    sandbox.run(&format!("up --config site.yaml {crds} --state state")).exits(0);
+    // The lab's router has no domain, and OpenShift's has.
+    let router = "ingresscontroller default --namespace openshift-ingress-operator --subresource status";
+    sandbox.kubectl(&format!(r#"patch {router} --type merge --patch {{"status":{{"domain":"apps.hub.test"}}}}"#));
+    let run = "run --config site.yaml --state state --keep --out out --scenario static-ip,iso-boot";
+    sandbox.run(run).exits(0).says("(2 passed)");
     let kinds = "infraenvs,hostedclusters,nodepools,nmstateconfigs,agentserviceconfigs,subscriptions,\
                  multiclusterengines,hyperconvergeds,cdis,vm,deployments,configmaps,agents";
     let live = sandbox.kubectl(&format!("get {kinds} --all-namespaces --output json"));
@@ -101,9 +106,8 @@ fn the_site_and_its_patches_reach_the_rendered_and_the_live_objects() {
     expect_site(&live, &pem);
     expect(&live, "Agent", "/status/inventory/interfaces/0/ipV6Addresses", has("2001:db8::10/64"));
     expect(&live, "CDI", "/spec/config/importProxy/trustedCAProxy", |name| name == "bootproof-trust-bundle");
-    let apps = sandbox.kubectl("get ingresscontrollers --all-namespaces --output jsonpath={.items[0].status.domain}");
-    assert!(!apps.is_empty());
-    expect(&live, "CDI", "/spec/config/importProxy/noProxy", has(&format!(",.{apps}")));
+    expect(&live, "CDI", "/spec/config/importProxy/noProxy", has(",.apps.hub.test,"));
+    expect(&live, "InfraEnv", "/spec/proxy/noProxy", has(",.apps.hub.test,"));
 
     // The CRDs must also take the objects of the routes and scenarios that this run did not use.
     sandbox.write(
