@@ -14,6 +14,8 @@ const LENGTH_LIMIT: usize = 4096;
 const DEPTH_LIMIT: u16 = 32;
 /// The most items that the macros of one evaluation may visit, so that an expression cannot hold up the run.
 const ITERATIONS_LIMIT: u64 = 1_000_000;
+/// The crate parses and evaluates by recursion. In a debug build, a thread's usual stack holds only a few levels.
+const STACK_BYTES: usize = 128 << 20;
 const LONGEST_ERROR: usize = 200;
 
 /// CEL's standard library, with those of Kubernetes' extensions that the crate has.
@@ -46,6 +48,10 @@ pub(crate) enum Answer {
 impl Expression {
     /// Parses and checks an expression. The error is worded to follow the expression's key.
     pub(crate) fn compile(source: &str) -> Result<Self, String> {
+        stacker::grow(STACK_BYTES, || Self::parse_and_check(source))
+    }
+
+    fn parse_and_check(source: &str) -> Result<Self, String> {
         if source.len() > LENGTH_LIMIT {
             return Err(format!("is past the limit of {LENGTH_LIMIT} bytes: split it into several steps"));
         }
@@ -75,7 +81,7 @@ impl Expression {
     pub(crate) fn evaluate(&self, object: Option<&Value>) -> Answer {
         let mut context = cel::Context::with_env(ENV.clone());
         context.add_variable_from_value(VARIABLE, object.map_or(cel::Value::Null, to_cel));
-        match context.resolve(&self.tree) {
+        match stacker::grow(STACK_BYTES, || context.resolve(&self.tree)) {
             Ok(cel::Value::Bool(true)) => Answer::True,
             Ok(cel::Value::Bool(false)) => Answer::False,
             Ok(other) => Answer::Broken(format!("gives a value of type {}, and must give a boolean", other.type_of())),

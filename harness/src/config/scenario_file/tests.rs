@@ -129,6 +129,21 @@ fn an_absent_field_is_told_from_a_false_and_from_a_wrong_expression() {
 }
 
 #[test]
+fn no_expression_within_the_length_limit_overflows_the_stack() {
+    let nested = [("(", ")"), ("[", "]"), ("size(", ")"), ("[1].all(a,", ")"), ("true?true:", ""), ("!", "")];
+    let chained = [("", "+1"), ("", ".a"), ("", "[0]"), ("", "||true"), ("", "==1"), ("", ".size()")];
+    for (before, after) in nested.into_iter().chain(chained) {
+        for count in [30, 4000 / (before.len() + after.len())] {
+            let source = format!("{}object{}", before.repeat(count), after.repeat(count));
+            match Expression::compile(&source) {
+                Ok(expression) => assert_ne!(expression.evaluate(Some(&json!({}))), Answer::Absent(String::new())),
+                Err(message) => assert!(message.contains(": "), "{message}"),
+            }
+        }
+    }
+}
+
+#[test]
 fn an_object_shows_the_fields_that_the_expression_reads() {
     let condition = json!({"type": "Ready", "status": "False", "reason": "NoDisk", "lastProbeTime": "now"});
     let object = json!({"data": {"a": "2", "b.c": "3"}, "status": {"conditions": [condition]}});
