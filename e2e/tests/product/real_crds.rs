@@ -23,6 +23,14 @@ fn every_scenario_passes_with_no_diagnosis() {
     let marked: Vec<_> =
         run["scenarios"].as_array().unwrap().iter().filter(is_marked).map(|case| &case["name"]).collect();
     assert_eq!(marked, ["virt-health", "static-ip"]);
+    let events = sandbox.report().events;
+    let place = |kind: &str, case: &str| {
+        events.iter().position(|event| event["type"] == kind && event["case"] == case).unwrap()
+    };
+    for own in ["uefi-boot", "early-binding", "external-hosts"] {
+        assert!(place("case-started", own) < place("case-ended", "nodepool-labels"), "{own} waited for a turn");
+        assert!(place("case-ended", own) < place("case-started", "nodepool-any"), "{own} could lose its Agent");
+    }
     sandbox.assert_nothing_survives();
     assert!(
         sandbox.report().objects("HostedCluster").all(|cluster| cluster["spec"]["etcd"].is_object()),
@@ -48,4 +56,10 @@ fn a_renamed_field_fails_with_its_object_and_its_name() {
         sandbox.write("next/vm.yaml", &real.replace(field, "renamed:"));
         sandbox.run("run --crds next --out out --scenario iso-boot").exits(code).says("VirtualMachine").says(words);
     }
+}
+
+#[test]
+#[ignore = "needs BOOTPROOF_TEST_CRDS: run ci/fetch-crds, then ci/test"]
+fn the_site_and_its_patches_reach_the_rendered_and_the_live_objects() {
+    crate::site::assert_site_reaches_every_object(&folder_from(CRDS));
 }

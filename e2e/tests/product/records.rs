@@ -208,7 +208,8 @@ fn a_cluster_that_cannot_be_reached_fails_the_extensions_test_as_an_environment_
 #[ignore = "needs the Python tools of ci/test"]
 fn in_totos_own_package_accepts_a_statement() {
     let sandbox = Sandbox::new();
-    sandbox.run("run --cluster existing --kubeconfig absent --out out").exits(3);
+    sandbox.write("config.yaml", "local: {qemu: ./absent}");
+    sandbox.run("run --config config.yaml --out out").exits(3);
     let mut run: Value = serde_json::from_str(&sandbox.read("out/run.json")).unwrap();
     run["observed"]["images"] = json!({"example.test/a:1": format!("example.test/a@sha256:{}", "0".repeat(64))});
     sandbox.write("out/run.json", &run.to_string());

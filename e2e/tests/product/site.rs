@@ -1,11 +1,12 @@
 //! `site`, `patches` and `images`, with the examples of `docs/site.md`.
 
 use std::net::TcpListener;
+use std::path::Path;
 
 use bootproof::harness::manifest;
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, files_in, path_or_skip};
+use crate::support::{Sandbox, files_in};
 
 const PASSWORD: &str = "planted%23Proxy9";
 
@@ -82,8 +83,8 @@ fn expect_site(objects: &[Value], pem: &str) {
     });
 }
 
-#[test]
-fn the_site_and_its_patches_reach_the_rendered_and_the_live_objects() {
+/// Checks the rendered objects, and the live ones of a run under these CRDs.
+pub fn assert_site_reaches_every_object(crds: &Path) {
     let (sandbox, proxy) = (Sandbox::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let pem =
         write_site(&sandbox, &proxy.local_addr().unwrap().to_string(), "hosts: [{name: worker-0, role: a, zone: a}]\n");
@@ -91,16 +92,14 @@ fn the_site_and_its_patches_reach_the_rendered_and_the_live_objects() {
     assert!(!rendered.contains("planted"));
     expect_site(&manifest::parse(&rendered).unwrap(), &pem);
 
-    // Without the real CRDs it still runs, under the lab's own.
-    let crds = path_or_skip("BOOTPROOF_TEST_CRDS").map(|crds| format!("--crds {}", crds.display())).unwrap_or_default();
-    sandbox.run(&format!("up --config site.yaml {crds} --state state")).exits(0);
+    sandbox.run(&format!("up --config site.yaml --crds {} --state state", crds.display())).exits(0);
     // The lab's router has no domain, and OpenShift's has.
     let router = "ingresscontroller default --namespace openshift-ingress-operator --subresource status";
     sandbox.kubectl(&format!(r#"patch {router} --type merge --patch {{"status":{{"domain":"apps.hub.test"}}}}"#));
     let run = "run --config site.yaml --state state --keep --out out --scenario static-ip,iso-boot";
     sandbox.run(run).exits(0).says("(2 passed)");
     let kinds = "infraenvs,hostedclusters,nodepools,nmstateconfigs,agentserviceconfigs,subscriptions,\
-                 multiclusterengines,hyperconvergeds,cdis,vm,deployments,configmaps,agents";
+                 multiclusterengines,hyperconvergeds.v1beta1.hco.kubevirt.io,cdis,vm,deployments,configmaps,agents";
     let live = sandbox.kubectl(&format!("get {kinds} --all-namespaces --output json"));
     let live = manifest::parse(&live.replace(&format!("qe:{PASSWORD}"), "REDACTED")).unwrap();
     expect_site(&live, &pem);

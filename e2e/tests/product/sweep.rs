@@ -32,7 +32,7 @@ fn it_removes_what_dead_runs_left_and_nothing_else() {
     let leases = || sandbox.kubectl("get leases --namespace default --output name");
 
     // A run that was kept has given up its Lease. From here on the lab has CNV, and lacks KubeVirtBMC.
-    assert_eq!(kinds(&sweep("--delete")), ["Lease", "VirtualMachine"].map(String::from).into());
+    assert_eq!(kinds(&sweep("--delete")), ["DataVolume", "Lease", "VirtualMachine"].map(String::from).into());
     assert_eq!((names("vm,pv"), leases()), (String::new(), String::new()));
     set_gate(false);
     plant_strangers(&sandbox);
@@ -102,7 +102,7 @@ fn plant_strangers(sandbox: &Sandbox) {
         &[
             ("Namespace", json!({"name": "bystander", "labels": {"theirs": "kept"}, "annotations": annotations})),
             ("Namespace", json!({"name": "bp-0000bb-hosts"})),
-            ("Secret", json!({"namespace": "bootproof", "name": "bp-notes", "labels": {"bootproof.io/run": "bp-"}})),
+            ("Secret", json!({"namespace": "bootproof", "name": "bp-notes", "labels": {"bootproof.io/run": "bp-x"}})),
             ("ConfigMap", json!({"namespace": "default", "name": "older", "labels": {"bootproof.io/run": OLD}})),
         ],
     );

@@ -39,7 +39,9 @@ mod tests {
         crate::client::use_ring_for_tls();
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = made.signing_key.serialize_der().try_into().unwrap();
-        let tls = rustls::ServerConfig::builder().with_no_client_auth();
+        let tls =
+            rustls::ServerConfig::builder_with_provider(rustls::crypto::CryptoProvider::get_default().unwrap().clone());
+        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let tls = Arc::new(tls.with_single_cert(vec![made.cert.der().clone()], key).unwrap());
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("https://{}/redfish/v1/Systems/1", listener.local_addr().unwrap());
