@@ -56,6 +56,8 @@ pub struct Local {
     pub faults: Vec<String>,
     /// Difficulties of healthy clusters for the lab to imitate. A run must pass in spite of them.
     pub obstacles: Vec<String>,
+    /// Slows the models to a real cluster's proportions. This is how long one of its minutes lasts in the lab.
+    pub minute: Option<super::Span>,
     /// For each component, commands of your own to run in place of its model.
     pub attach: BTreeMap<String, super::Attachment>,
     /// For each component, or for `all`, where its real programs come from: `release`, a folder or an image.

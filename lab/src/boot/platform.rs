@@ -190,11 +190,13 @@ fn settings(lab: &Lab) -> Settings {
         let has_real_timers =
             lab.options.host.is_some() || !lab.options.attached.is_empty() || !lab.options.real.is_empty();
         let (limit, grace) = if has_real_timers { (300, 60) } else { (60, 10) };
-        settings.budgets = Budget::table().map(|(budget, _)| (budget, Span(Duration::from_secs(limit)))).collect();
-        settings.budgets.insert(Budget::Grace, Span(Duration::from_secs(grace)));
-        settings
-            .budgets
-            .insert(Budget::NeverWindow, Span(Duration::from_millis(if has_real_timers { 3000 } else { 300 })));
+        // Under `local.minute`, a step also has its budget of a real cluster, at that pace.
+        let paced = |budget: Budget| lab.options.minute.mul_f64(budget.default_limit().as_secs_f64() / 60.0);
+        let with_limit = |(budget, _)| (budget, Span(Duration::from_secs(limit) + paced(budget)));
+        settings.budgets = Budget::table().map(with_limit).collect();
+        settings.budgets.insert(Budget::Grace, Span(Duration::from_secs(grace) + paced(Budget::Grace)));
+        let window = Duration::from_millis(if has_real_timers { 3000 } else { 300 });
+        settings.budgets.insert(Budget::NeverWindow, Span(window.max(paced(Budget::NeverWindow))));
         settings.budgets.extend(
             lab.options
                 .faults

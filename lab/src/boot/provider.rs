@@ -215,6 +215,7 @@ impl Local {
             accelerator: config.local.accelerator,
             faults: faults(config)?,
             obstacles: Obstacle::selected(config)?,
+            minute: config.local.minute.map(|span| span.0).unwrap_or_default(),
             data: data.clone(),
             crds: config.local.crds.clone(),
             attached: config.local.attach.clone(),

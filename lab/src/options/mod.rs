@@ -3,11 +3,13 @@
 pub(crate) mod fault;
 pub(crate) mod modelled;
 pub(crate) mod obstacle;
+pub(crate) mod pace;
 pub(crate) mod real;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bootproof_harness::config::{Accelerator, Attachment};
 use serde::{Deserialize, Serialize};
@@ -33,6 +35,9 @@ pub(crate) struct Options {
     pub(crate) accelerator: Accelerator,
     pub(crate) faults: Vec<Fault>,
     pub(crate) obstacles: Vec<Obstacle>,
+    /// How long a real cluster's minute lasts in the slow phases. Zero adds no delay.
+    #[serde(default)]
+    pub(crate) minute: Duration,
     pub(crate) crds: Option<PathBuf>,
     pub(crate) attached: Attachments,
     pub(crate) real: real::RealComponents,

@@ -14,6 +14,7 @@ use tokio::io::AsyncWriteExt;
 use crate::Fault;
 use crate::infra::network::{Trust, describe_http_error, http_client};
 use crate::models::cdi::{BIND_AT_ONCE, CERTIFICATES_VOLUME, DATA_VOLUME, MIB};
+use crate::options::pace::Phase;
 use crate::runtime::{Task, storage};
 
 fn volume<'a>(task: &'a Task, name: &str) -> Option<&'a Volume> {
@@ -29,6 +30,7 @@ pub(crate) async fn run(task: Task) -> Result<()> {
     // A kubelet checks once a second, so it sees a download while it runs, and a blank import only after it has ended.
     if task.env("IMPORTER_SOURCE") == "http" {
         task.set_ready();
+        task.options.wait_out(Phase::Import).await;
     }
     if task.has(Fault::SlowImport) && claim.annotation(BIND_AT_ONCE).is_some() {
         tokio::time::sleep(Duration::from_secs(600)).await;

@@ -16,6 +16,7 @@ use super::{Database, HostRecord, Service, conditions, joining, registration};
 use crate::Fault;
 use crate::infra::guest_network::{DISK_ID, DISK_PATH, Ignition, without_prefix_length};
 use crate::options::obstacle::Obstacle;
+use crate::options::pace::Phase;
 use crate::runtime::controller::{Action, done};
 use crate::runtime::objects::{add_finalizer, age, remove_finalizer, set_status};
 
@@ -71,7 +72,13 @@ pub(super) async fn reconcile(service: Arc<Service>, agent: Agent) -> Result<Act
     }
     // Command the guest only after the stage is stored, so that a conflicting write cannot send a command twice.
     match status["progress"]["currentStage"].as_str() {
-        Some("Writing image to disk") => host.guest.send(Command::Install),
+        Some("Writing image to disk") => {
+            let (task, guest) = (service.task.clone(), host.guest.clone());
+            tokio::spawn(async move {
+                task.options.wait_out(Phase::Install).await;
+                guest.send(Command::Install);
+            });
+        }
         Some("Rebooting") => host.guest.leave_installer(),
         _ => {}
     }

@@ -12,12 +12,14 @@ use super::infra_env::find_by_tag;
 use super::{Database, HostRecord, Service};
 use crate::Fault;
 use crate::infra::guest_network::{CARD_NAME, DISK_ID, DISK_NAME, DISK_PATH, Guest};
+use crate::options::pace::Phase;
 use crate::runtime::objects::{ensure, object, owned_by};
 
 pub(super) async fn register(service: Arc<Service>, guest: Arc<Guest>) {
     if service.task.has(Fault::NoAgent) || !guest.wait_for_discovery_agent().await {
         return;
     }
+    service.task.options.wait_out(Phase::DiscoveryBoot).await;
     while !guest.state().is_gone {
         match create_agent(&service, &guest).await {
             Ok(None) => return,

@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::infra::control_plane::{ApiServer, Authority};
 use crate::infra::guest_network::Guest;
 use crate::models::capi::KUBECONFIG_SECRET;
+use crate::options::pace::Phase;
 use crate::runtime::Task;
 use crate::runtime::objects::{object, owned_by};
 
@@ -21,6 +22,7 @@ pub(crate) async fn run(task: Task) -> Result<()> {
         .await?
         .context("the HostedControlPlane is gone")?;
     let (name, authority) = (format!("hosted-{}", &control_plane.uid()[..8]), Authority::new(control_plane.name())?);
+    task.options.wait_out(Phase::ControlPlane).await;
     let service = format!("kube-apiserver.{}.svc", task.namespace());
     let mut server = ApiServer::start(&task.options, &name, &[&service], &authority, &task.backend_authority).await?;
     task.network.register_host(&service, 6443, server.address);

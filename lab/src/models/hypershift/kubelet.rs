@@ -18,6 +18,7 @@ use super::machine_config_daemon;
 use crate::Fault;
 use crate::infra::cached_client::CachedClient;
 use crate::infra::guest_network::{Guest, Ignition, without_prefix_length};
+use crate::options::pace::Phase;
 use crate::runtime::Task;
 use crate::runtime::objects::{ensure, now, object};
 
@@ -39,6 +40,10 @@ pub(super) async fn run(task: &Task, hosted: &Kube, guest: &Guest, installed: &s
     else {
         return Ok(());
     };
+    task.options.wait_out(Phase::DiskBoot).await;
+    if guest.state().is_gone {
+        return Ok(());
+    }
     let name = &ignition.hostname;
     if task.has(Fault::NodeNeverReturns) && hosted.get::<Node>("", name).await?.is_some() {
         return Ok(());

@@ -17,6 +17,7 @@ use url::Url;
 use super::host::DiscoveryHost;
 use super::ignition;
 use crate::infra::guest_network::{DISK_ID, DISK_PATH, Ignition, without_prefix_length};
+use crate::options::pace::Phase;
 use crate::runtime::Task;
 
 /// How long each stage lasts. The service copies a host's stage to its Agent, and would miss a stage that took no time.
@@ -83,6 +84,7 @@ async fn write_disk(host: &DiscoveryHost<'_>, request: &Value) -> Result<()> {
 
     report(host, "Writing image to disk", "").await?;
     host.task.guest_network.write_ignition(&host.guest.mac, ignition);
+    host.task.options.wait_out(Phase::Install).await;
     host.guest.send(Command::Install);
     host.guest.until(|state| state.install_succeeded.is_some()).await;
     ensure!(host.guest.state().install_succeeded == Some(true), "failed writing the image to {DISK_PATH}");

@@ -15,6 +15,7 @@ mod reclaim;
 use anyhow::Result;
 
 pub(crate) use self::image_service::ImageService;
+use crate::options::pace::Phase;
 use crate::runtime::Task;
 
 /// Runs a host agent for each boot of an ISO that `images` has served. It never returns.
@@ -26,6 +27,7 @@ pub(crate) async fn run_host_agents(task: &Task, images: &ImageService) -> Resul
                 match image {
                     Some(_) if guest.boot.installed => reclaim::run(&task, &guest).await,
                     Some(image) if guest.wait_for_discovery_agent().await => {
+                        task.options.wait_out(Phase::DiscoveryBoot).await;
                         host_agent::run(&task, &guest, &image).await
                     }
                     _ => {}
