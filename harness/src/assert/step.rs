@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::check::{Outlook, Unmet};
+use super::trace::components;
 use super::trouble::Trouble;
 use super::{Asserter, within};
 use crate::budget::Budget;
-use crate::timeline::{Event, Key, Reads};
-use crate::types::{Cause, Failure, Origin, Outcome};
+use crate::timeline::{Entry, Event, Key, Reads, Stored};
+use crate::types::{Cause, Component, Failure, Origin, Outcome};
 use crate::util::duration::brief;
 
 /// The kinds whose objects have the name of their host.
@@ -62,12 +63,31 @@ impl<'a> Step<'a> {
         }
     }
 
+    /// Counts the step's budget from an earlier time, at which another step began to wait for the same thing.
+    pub(super) fn counted_from(mut self, at: Duration) -> Self {
+        (self.started, self.last_unmet) = (at, at);
+        self
+    }
+
     pub(super) fn record_reads(&mut self, reads: &Reads) {
         self.read = reads.objects().into_iter().chain(self.asserter.subject.clone()).collect();
     }
 
     fn awaited(&self) -> &[Key] {
         self.reason.as_ref().map(|(reason, _)| &*reason.objects).filter(|named| !named.is_empty()).unwrap_or(&self.read)
+    }
+
+    /// The component of the first awaited object that has one, if the step had to wait and its budget names none.
+    fn awaited_component(&self) -> Option<Component> {
+        if self.reason.is_none() || self.budget.component().is_some() {
+            return None;
+        }
+        let history = self.asserter.timeline.history();
+        self.awaited().iter().find_map(|key| {
+            let latest = history.versions(key, usize::MAX).next_back().and_then(Entry::stored);
+            components::of(key, &latest.map(Stored::parse).unwrap_or_default())
+                .or((key.kind == "Namespace").then_some(Component::ApiServer))
+        })
     }
 
     /// Records this step as a failure's origin. A failure from a nested step keeps its host and its objects.
@@ -224,6 +244,9 @@ impl<'a> Step<'a> {
 
 impl Drop for Step<'_> {
     fn drop(&mut self) {
+        if let Some(component) = self.awaited_component() {
+            self.asserter.timeline.record(Event::WaitedFor { step: self.seq, component: component.to_string() });
+        }
         self.asserter.timeline.record(Event::StepEnded { step: self.seq, passed: self.passed });
     }
 }

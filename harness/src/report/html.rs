@@ -4,6 +4,7 @@ use std::io;
 
 use serde_json::{Value, json};
 
+use super::critical_path::CriticalPath;
 use super::lanes::Track;
 use super::{Case, ReportData, Verdict, change};
 use crate::CaseResult;
@@ -95,6 +96,7 @@ pub(super) fn render(data: &ReportData, redactor: &Redactor) -> io::Result<Strin
         "programs": summary.programs,
         "observed": summary.observed,
         "axis": axis,
+        "critical_path": critical_path(&summary.critical_path),
         "failures": tries().filter(|case| case.went_wrong()).map(describe).collect::<Vec<_>>(),
         "cases": summary.cases.iter().map(describe).collect::<Vec<_>>(),
     });
@@ -111,6 +113,23 @@ fn meaning(verdict: Verdict) -> &'static str {
         Verdict::Failed => "A scenario or the clean-up failed.",
         Verdict::Error => "The environment broke or the run was cut short, so the product was not judged.",
     }
+}
+
+fn critical_path(path: &CriticalPath) -> Value {
+    let share = |seconds| percent(seconds, path.seconds());
+    let components = path
+        .main_components()
+        .map(|time| json!({"name": time.component, "time": brief_seconds(time.seconds), "share": share(time.seconds)}));
+    let steps = path.steps.iter().map(|wait| {
+        json!({
+            "name": format!("{}: {}", wait.case, wait.step),
+            "component": wait.component,
+            "time": brief_seconds(wait.seconds),
+            "left": share(wait.started),
+            "share": share(wait.seconds),
+        })
+    });
+    json!({"components": components.collect::<Vec<_>>(), "steps": steps.collect::<Vec<_>>()})
 }
 
 fn describe(case: &Case, data: &ReportData, scale: Scale) -> Value {

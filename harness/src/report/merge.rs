@@ -114,7 +114,9 @@ fn is_observed(component: &Component) -> bool {
 fn absorb(whole: &mut Summary, part: Summary) {
     whole.info.id = format!("{}+{}", whole.info.id, part.info.id);
     whole.info.started = whole.info.started.min(part.info.started);
-    whole.seconds = whole.seconds.max(part.seconds);
+    if part.seconds > whole.seconds {
+        (whole.seconds, whole.critical_path) = (part.seconds, part.critical_path);
+    }
     for component in part.components {
         match whole.components.iter_mut().find(|known| known.name == component.name) {
             Some(known) if !is_observed(known) => *known = component,

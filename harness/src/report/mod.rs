@@ -3,6 +3,7 @@
 pub mod attest;
 mod change;
 pub mod compare;
+mod critical_path;
 mod data;
 mod decision;
 mod explain;

@@ -21,28 +21,48 @@ pub struct Observed {
     pub node_os: Option<String>,
 }
 
+/// The fields that are read from an object. Parsing all of each pod's versions would slow down a long run's report.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    metadata: Metadata,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    name: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: Value,
+    container_statuses: Value,
+    version: Value,
+    node_info: Value,
+}
+
 impl Observed {
     pub(super) fn take_in(&mut self, kind: &str, object: &Stored) {
         if !["ClusterServiceVersion", "Pod", "HostedCluster", "Node"].contains(&kind) {
             return;
         }
-        let object = object.parse();
-        let (status, text) =
-            (&object["status"], |json: &Value| json.as_str().filter(|text| !text.is_empty()).map(str::to_owned));
+        let Ok(Fields { metadata, status }) = serde_json::from_str(object.text()) else { return };
+        let text = |json: &Value| json.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         match kind {
-            "ClusterServiceVersion" if status["phase"] == "Succeeded" => {
-                self.csvs.extend(text(&object["metadata"]["name"]))
-            }
+            "ClusterServiceVersion" if status.phase == "Succeeded" => self.csvs.extend(text(&metadata.name)),
             "Pod" => {
-                let containers = status["containerStatuses"].as_array().into_iter().flatten();
+                let containers = status.container_statuses.as_array().into_iter().flatten();
                 self.images.extend(
                     containers.filter_map(|container| text(&container["image"]).zip(text(&container["imageID"]))),
                 );
             }
             "HostedCluster" => {
-                self.hosted_release = self.hosted_release.take().or(text(&status["version"]["desired"]["version"]))
+                self.hosted_release = self.hosted_release.take().or(text(&status.version["desired"]["version"]))
             }
-            "Node" => self.node_os = self.node_os.take().or(text(&status["nodeInfo"]["osImage"])),
+            "Node" => self.node_os = self.node_os.take().or(text(&status.node_info["osImage"])),
             _ => {}
         }
     }

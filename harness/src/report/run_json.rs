@@ -6,6 +6,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::critical_path::CriticalPath;
 use super::signature::Signature;
 use super::{Case, Objection, Observed, ReportData, Step, Summary, Verdict};
 use crate::CaseResult;
@@ -58,6 +59,9 @@ pub(crate) struct RunFile {
     pub(crate) cleanup: Vec<CaseRecord>,
     /// What the run could not remove.
     leftovers: Vec<String>,
+    /// What the run was waiting for. For merged shards, this is the longest shard's.
+    #[serde(default)]
+    pub(super) critical_path: CriticalPath,
 }
 
 /// What played one of the components. Only one that a preset ran has `programs` and `stand_ins`.
@@ -128,6 +132,7 @@ impl RunFile {
             scenarios: cases(CaseKind::Scenario),
             cleanup: cases(CaseKind::Cleanup),
             leftovers: summary.leftovers.clone(),
+            critical_path: summary.critical_path.clone(),
         }
     }
 

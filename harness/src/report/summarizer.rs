@@ -1,20 +1,24 @@
 //! Sums up a timeline entry by entry, so that one of any length can be read as a stream.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
+use super::critical_path::{CriticalPath, Wait, component_of};
 use super::explain::explain;
 use super::{Case, Step, Summary, known_failures};
 use crate::diagnosis::diagnose;
 use crate::timeline::evidence::{folder_of, folder_of_try};
 use crate::timeline::{CaseKind, Entry, Event, History, Mark};
 use crate::types::Blame;
+use crate::util::duration::to_milliseconds;
 use crate::{CaseResult, Failure};
 
 #[derive(Clone, Default)]
 pub(super) struct Summarizer {
     run: Summary,
     /// For each unfinished step, by the `seq` that began it: its case, its index in that case, and its start time.
-    open_steps: HashMap<usize, (usize, usize, f64)>,
+    open_steps: BTreeMap<usize, (usize, usize, f64)>,
+    /// Each step that has ended, with the time of its end.
+    waits: Vec<(Wait, f64)>,
     has_ended: bool,
 }
 
@@ -44,13 +48,14 @@ impl Summarizer {
                     budget: budget.clone(),
                     budget_seconds: *budget_seconds,
                     passed: false,
+                    component: Some(component_of(case, budget).to_string()),
                 });
             }
-            Event::StepEnded { step, passed } => {
-                let Some((case, step, started)) = self.open_steps.remove(step) else { return };
-                let step = &mut run.cases[case].steps[step];
-                (step.seconds, step.passed) = (to_milliseconds(entry.at - started), *passed);
+            Event::WaitedFor { step, component } => {
+                let Some(&(case, step, _)) = self.open_steps.get(step) else { return };
+                run.cases[case].steps[step].component = Some(component.clone());
             }
+            Event::StepEnded { step, passed } => self.end_step(*step, entry.at, *passed),
             Event::CaseEnded { case, failure } => {
                 let Some(index) = position(run, case) else { return };
                 let (case, end) = (&mut run.cases[index], Mark(entry.seq));
@@ -80,6 +85,17 @@ impl Summarizer {
         }
     }
 
+    /// Ends the step that the entry `seq` began.
+    fn end_step(&mut self, seq: usize, at: f64, passed: bool) {
+        let Some((case, step, started)) = self.open_steps.remove(&seq) else { return };
+        let case = &mut self.run.cases[case];
+        let step = &mut case.steps[step];
+        (step.seconds, step.passed) = (to_milliseconds(at - started), passed);
+        let component = step.component.clone().unwrap_or_default();
+        let wait = Wait { case: case.name.clone(), step: step.name.clone(), component, started, seconds: step.seconds };
+        self.waits.push((wait, at));
+    }
+
     /// The latest try of a case.
     pub(super) fn case(&self, name: &str) -> Option<&Case> {
         position(&self.run, name).map(|index| &self.run.cases[index])
@@ -90,11 +106,13 @@ impl Summarizer {
         Summary { is_unfinished: !self.has_ended, ..self.finish() }
     }
 
-    pub(super) fn finish(self) -> Summary {
-        let mut run = self.run;
-        for (case, step, started) in self.open_steps.into_values() {
-            run.cases[case].steps[step].seconds = to_milliseconds(run.seconds - started);
+    pub(super) fn finish(mut self) -> Summary {
+        // The oldest step ends last, since the others may be nested in it.
+        while let Some(&seq) = self.open_steps.keys().next_back() {
+            self.end_step(seq, self.run.seconds, false);
         }
+        let mut run = self.run;
+        run.critical_path = CriticalPath::of(&self.waits, run.seconds);
         run.components.sort_by(|left, right| left.name.cmp(&right.name));
         fold_tries(&mut run);
         add_scenarios_not_run(&mut run, self.has_ended);
@@ -153,10 +171,6 @@ fn add_scenarios_not_run(run: &mut Summary, has_ended: bool) {
 pub(super) fn sort_cases(run: &mut Summary) {
     let place = |case: &Case| run.info.scenarios.iter().position(|planned| planned.name == case.name);
     run.cases.sort_by_key(|case| (case.kind as u8, place(case)));
-}
-
-fn to_milliseconds(seconds: f64) -> f64 {
-    (seconds * 1000.0).round() / 1000.0
 }
 
 impl Summary {

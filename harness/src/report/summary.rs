@@ -32,6 +32,8 @@ pub struct Summary {
     pub interrupted: Option<String>,
     /// The lowest verdict that exits 0.
     pub required: Option<Verdict>,
+    /// What the run was waiting for.
+    pub(crate) critical_path: super::critical_path::CriticalPath,
     /// The signal that gives the exit code.
     pub(crate) signal: Option<Signal>,
     /// Whether the run has not ended yet, or was killed before its end.
@@ -84,6 +86,9 @@ pub struct Step {
     pub budget_seconds: f64,
     /// Whether the step passed. A step that was abandoned because another failed has not passed.
     pub passed: bool,
+    /// The component that the step waited for. The first release did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub component: Option<String>,
 }
 
 impl Step {

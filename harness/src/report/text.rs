@@ -8,9 +8,9 @@ use crate::timeline::CaseKind;
 use crate::util::duration::brief_seconds;
 
 impl Summary {
-    /// The last lines of a run: notes and objections, the verdict, and warnings about stand-ins and models.
+    /// The last lines of a run: its critical path, notes, objections, the verdict, and any stand-ins and models.
     pub fn closing_lines(&self) -> Vec<String> {
-        let mut lines = [self.notes(), self.objection_lines()].concat();
+        let mut lines = [Vec::from_iter(self.critical_path.line()), self.notes(), self.objection_lines()].concat();
         if !self.tally().is_empty() {
             lines.push(format!("verdict: {}", self.headline()));
         }
@@ -68,6 +68,7 @@ pub(crate) fn markdown(summary: &Summary) -> String {
         vec![case.name.clone(), case.result().to_string(), brief_seconds(case.seconds), why]
     });
     parts.push(Table::new(["Case", "Result", "Time", "Why"], cases).markdown());
+    parts.extend(summary.critical_path.line().map(|line| escape(&line)));
     let components =
         summary.components.iter().map(|one| vec![one.name.clone(), one.source.to_string(), one.version.clone()]);
     parts.push(Table::new(["Component", "Source", "Version"], components).markdown());

@@ -149,6 +149,11 @@ pub enum Event {
         case: String,
         component: String,
     },
+    /// The component whose object a step last waited for. Recorded only where the step's budget names no component.
+    WaitedFor {
+        step: usize,
+        component: String,
+    },
     /// An event of a later release, or one that was forgotten to save memory.
     #[serde(other)]
     #[schemars(skip)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use strum::{EnumMessage, IntoEnumIterator};
 
+use super::Component;
 pub use crate::util::duration::{brief, brief_seconds};
 
 /// What a wait is waiting for. Config overrides a budget by its kebab-case name.
@@ -21,6 +22,7 @@ pub use crate::util::duration::{brief, brief_seconds};
     strum::Display,
     strum::EnumIter,
     strum::EnumMessage,
+    strum::EnumString,
     schemars::JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
@@ -86,6 +88,25 @@ impl Budget {
             Self::Install | Self::NodeUpgrade => 45 * 60,
             Self::ClusterUpgrade => 60 * 60,
             Self::ClusterBoot => 120 * 60,
+        })
+    }
+
+    /// The component that every wait with this budget is for. It is `None` where that depends on the awaited object.
+    pub(crate) fn component(self) -> Option<Component> {
+        Some(match self {
+            Self::ClusterBoot => Component::ApiServer,
+            Self::Import => Component::Cdi,
+            Self::FirstBoot => Component::Kubevirt,
+            Self::BmcReady => Component::Kubevirtbmc,
+            Self::DiscoveryImage | Self::Discovery | Self::Install => Component::Assisted,
+            Self::Binding => Component::CapiAgent,
+            Self::ControlPlane | Self::NodeReady | Self::ClusterUpgrade | Self::NodeUpgrade | Self::Repair => {
+                Component::Hypershift
+            }
+            Self::NeverWindow | Self::Evidence => Component::Bootproof,
+            Self::OperatorInstall | Self::OperandReady | Self::Api | Self::Power | Self::Removal | Self::Grace => {
+                return None;
+            }
         })
     }
 

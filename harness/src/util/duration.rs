@@ -24,6 +24,11 @@ pub fn brief_seconds(seconds: f64) -> String {
     brief(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 
+/// Rounds seconds to whole milliseconds, as the reports store them.
+pub(crate) fn to_milliseconds(seconds: f64) -> f64 {
+    (seconds * 1000.0).round() / 1000.0
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -51,7 +51,7 @@ pub(crate) fn operator_in(namespace: &str, pod: &str) -> Option<(Component, &'st
 
 /// The component that owns an object. For a pod or a workload with an unknown name this is `None`, and the trace uses
 /// the component of the object that led to it.
-pub(super) fn of(key: &Key, object: &Value) -> Option<Component> {
+pub(crate) fn of(key: &Key, object: &Value) -> Option<Component> {
     let group = text(object, "/apiVersion").split('/').next().unwrap_or_default();
     match key.kind.as_str() {
         "Pod" | "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet" => match &key.name {

@@ -54,6 +54,7 @@ enum Kind {
     NoLongerRun,
     NoLongerReal,
     Slower,
+    SlowerComponent,
     StillFailing,
     Flaky,
     NearBudget,
@@ -82,6 +83,7 @@ impl Comparison {
         let mut findings = results(&bases, &candidate);
         findings.extend(cut_short(&bases, &candidate));
         findings.extend(timing::findings(&bases, &candidate));
+        findings.extend(timing::slower_components(&bases, &candidate));
         findings.extend(bases.last().into_iter().flat_map(|base| versions(base, &candidate)));
         findings.sort_by_key(|finding| finding.kind);
         let models = candidate.components().filter(|component| component.source == Source::Model);

@@ -1,4 +1,4 @@
-//! Comparisons of runs that differ only in why a scenario failed.
+//! Comparisons of runs that differ in one thing.
 
 use serde_json::{Value, json};
 
@@ -64,4 +64,20 @@ fn a_candidate_that_was_killed_after_its_scenarios_is_a_regression() {
     let mut killed = base.clone();
     killed["unfinished"] = true.into();
     assert_eq!(kinds(&[base], killed), [(Kind::CutShort, true)]);
+}
+
+#[test]
+fn a_component_is_slower_only_among_runs_that_passed_the_same_scenarios() {
+    let waiting = |scenario: &str, assisted: f64| {
+        let mut run = run(&json!({"name": scenario, "result": "passed", "seconds": 1, "steps": []}));
+        let components = json!([{"component": "assisted", "seconds": assisted}, {"component": "cdi", "seconds": 60}]);
+        run["critical_path"] = json!({"components": components, "steps": []});
+        run
+    };
+    let bases = [waiting("disk-boot", 1500.0)];
+    assert_eq!(kinds(&bases, waiting("disk-boot", 2400.0)), [(Kind::SlowerComponent, false)]);
+    assert_eq!(kinds(&bases, waiting("disk-boot", 1800.0)), []);
+    assert_eq!(kinds(&bases, waiting("teardown", 2400.0)), [(Kind::NoLongerRun, true)]);
+    let released = run(&bases[0]["scenarios"][0]);
+    assert_eq!(kinds(&[released], waiting("disk-boot", 2400.0)), []);
 }
