@@ -36,8 +36,15 @@ const REACHABLE: Scenario =
         Box::pin(async { cx.act("read the version", Budget::Api, cx.kube().get_path("/version")).await.map(drop) })
     });
 
+/// The recordings of the real programs include a released host's way back to discovery, which no core scenario awaits.
+const REDISCOVERY: Scenario =
+    Scenario::new("rediscovery", Suite::Extended, "Released hosts are discovered again.", |cx| {
+        Box::pin(async { cx.wait_for_free_hosts().await.map(drop) })
+    })
+    .needs(&[Need::Hosts]);
+
 fn main() -> std::process::ExitCode {
-    let extra = [&[RESTART, PANICS, REACHABLE, served::SERVED], staged::SCENARIOS].concat();
+    let extra = [&[RESTART, PANICS, REACHABLE, REDISCOVERY, served::SERVED], staged::SCENARIOS].concat();
     // Act as a test program, which is how nextest calls it.
     if std::env::var_os("NEXTEST_RUN_ID").is_some() { bootproof::test_main(&extra) } else { bootproof::main(&extra) }
 }

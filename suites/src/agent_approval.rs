@@ -19,7 +19,8 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
      without is not bound until it is approved.",
     |cx| Box::pin(run(cx)),
 )
-.needs(&[Need::Hosts, Need::ExtraHost, Need::VirtualMedia]);
+.needs(&[Need::Hosts, Need::ExtraHost, Need::VirtualMedia])
+.beside_own_hosts();
 
 async fn run(cx: &Context) -> Outcome {
     if let Some(gap) = cx.virtual_media_gap().await? {

@@ -18,20 +18,21 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 .needs(&[Need::Hosts]);
 
 async fn run(cx: &Context) -> Outcome {
-    let (hosted, hosts) = futures::try_join!(cx.wait_for_hosted_cluster(), cx.wait_for_free_hosts())?;
+    let (hosted, mut hosts) = futures::try_join!(cx.wait_for_hosted_cluster(), cx.wait_for_hosts())?;
+    // An install takes 20 to 45 minutes on a real cluster, so judge the one that an earlier scenario has made, if any.
+    let mark = match hosts[0].earlier_install(cx).await? {
+        Some(mark) => mark,
+        None => {
+            hosts = cx.wait_for_free_hosts().await?;
+            let mark = cx.mark().await?;
+            Pool::create(cx, "one", 1, &[hosts[0].selector()], PoolOf::SharedHosts).await?;
+            mark
+        }
+    };
     let (host, name) = (&hosts[0], hosts[0].name());
-
-    let mark = cx.mark().await?;
-    Pool::create(cx, "one", 1, &[host.selector()], PoolOf::SharedHosts).await?;
     let state = |view: &View| agent_state(host.agent(view)?, JOINED).map(str::to_owned);
-    cx.in_order(
-        mark,
-        &format!("the Agent of {name} passes its install states in order"),
-        Budget::Install,
-        INSTALL_STAGES,
-        state,
-    )
-    .await?;
+    let goal = format!("the Agent of {name} passes its install states in order");
+    cx.in_order_since(mark, &goal, Budget::Install, INSTALL_STAGES, state).await?;
     cx.until(&format!("Node {name} is Ready"), Budget::NodeReady, |view| hosted.ready_node(view, name).map(drop))
         .await?;
 

@@ -24,7 +24,8 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
      requirements.",
     |cx| Box::pin(run(cx)),
 )
-.needs(&[Need::Hosts, Need::ExtraHost, Need::LoweredRequirements]);
+.needs(&[Need::Hosts, Need::ExtraHost, Need::LoweredRequirements])
+.with_own_hosts();
 
 async fn run(cx: &Context) -> Outcome {
     let size = lowered_requirements(cx)

@@ -24,7 +24,8 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
      and join under their own architecture.",
     |cx| Box::pin(run(cx)),
 )
-.needs(&[Need::Agents]);
+.needs(&[Need::Agents])
+.with_own_hosts();
 
 async fn run(cx: &Context) -> Outcome {
     let external =

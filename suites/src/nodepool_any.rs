@@ -1,7 +1,7 @@
 //! A NodePool with no selector takes any Agent that is free.
 //!
-//! Such a pool is safe only while no other pool waits for Agents, which holds since scenarios take turns with the
-//! hosts.
+//! Such a pool is safe only while no other pool waits for Agents, which holds since no other scenario with hosts
+//! runs beside this one.
 
 use bootproof_harness::assert::equal;
 use bootproof_harness::fleet::{Host, INSTALL_STAGES, JOINED, Pool, PoolOf, agent_state};

@@ -20,7 +20,8 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
      are Ready with their labels.",
     |cx| Box::pin(run(cx)),
 )
-.needs(&[Need::Hosts]);
+.needs(&[Need::Hosts])
+.beside_own_hosts();
 
 async fn run(cx: &Context) -> Outcome {
     let (hosted, hosts) = futures::try_join!(cx.wait_for_hosted_cluster(), cx.wait_for_free_hosts())?;

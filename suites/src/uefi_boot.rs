@@ -17,7 +17,8 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
      the true boot mode.",
     |cx| Box::pin(run(cx)),
 )
-.needs(&[Need::Probe, Need::Hosts, Need::ExtraHost, Need::VirtualMedia]);
+.needs(&[Need::Probe, Need::Hosts, Need::ExtraHost, Need::VirtualMedia])
+.with_own_hosts();
 
 async fn run(cx: &Context) -> Outcome {
     if let Some(gap) = cx.virtual_media_gap().await? {

@@ -1,7 +1,7 @@
 //! Whole runs, each on a lab of its own.
 
 use crate::recordings;
-use crate::support::{Sandbox, core_suite_passed};
+use crate::support::Sandbox;
 
 const LIVE_ISO: &str = include_str!("../../../fixtures/configs/live-iso.yaml");
 
@@ -11,9 +11,9 @@ fn the_core_suite_is_a_rehearsal_that_leaves_no_secret_and_no_process() {
     sandbox.write("pull.json", r#"{"auths": {"registry.invalid": {"auth": "planted-pull-secret"}}}"#);
     sandbox.write("config.yaml", "pullSecret: pull.json");
     let ended = sandbox
-        .run("run --config config.yaml --out out")
+        .run("run --config config.yaml --out out --suite core --scenario rediscovery")
         .exits(0)
-        .says(&format!("verdict: rehearsal {}", core_suite_passed()));
+        .says("verdict: rehearsal (7 passed)");
     assert!(ended.stdout.is_empty() && !ended.stderr.contains('\u{1b}'), "a pipe gets plain lines, on stderr");
     sandbox.assert_nothing_survives();
 
@@ -29,6 +29,14 @@ fn the_core_suite_is_a_rehearsal_that_leaves_no_secret_and_no_process() {
     for scenario in report.run["scenarios"].as_array().unwrap() {
         assert!(scenario["diagnosis"].is_null() && scenario["steps"][0]["budget_seconds"].is_number(), "{scenario}");
     }
+    let steps = report.scenario("disk-boot")["steps"].to_string();
+    assert!(steps.contains("in order") && !steps.contains("NodePool"), "it must judge the earlier install: {steps}");
+    let path = report.run["critical_path"]["components"].as_array().unwrap();
+    let seconds_of = |name: &str| path.iter().find(|time| time["component"] == name).map(|time| &time["seconds"]);
+    let total: f64 = path.iter().map(|time| time["seconds"].as_f64().unwrap()).sum();
+    assert!((total - report.run["seconds"].as_f64().unwrap()).abs() < 0.1, "{path:?}");
+    assert!(["api-server", "assisted", "metal3"].map(seconds_of).iter().all(Option::is_some), "{path:?}");
+    assert!(ended.stderr.contains("critical path: ") && sandbox.read("out/report.html").contains("critical-path"));
     assert!(
         report.objects("BareMetalHost").any(|host| host["spec"]["customDeploy"]["method"] == "start_assisted_install")
     );
@@ -78,7 +86,7 @@ fn the_live_iso_flow_passes_with_reboot_policy() {
     sandbox
         .run(
             "run --config config.yaml --out out --scenario agent-approval --scenario nodepool-labels \
-        --scenario disk-boot --scenario teardown",
+        --scenario disk-boot --scenario rediscovery --scenario teardown",
         )
         .exits(0);
     let report = sandbox.report();

@@ -124,13 +124,39 @@ impl Asserter {
         stages: &[Stage],
         observe: impl Fn(&View) -> Check<String>,
     ) -> Outcome {
+        self.replay_in_order(mark, self.start(goal, budget).await, stages, observe).await
+    }
+
+    /// Like [`Asserter::in_order`], but the budget counts from `mark` and not from now. Use this to judge what an
+    /// earlier scenario has set off.
+    pub async fn in_order_since(
+        &self,
+        mark: Mark,
+        goal: &str,
+        budget: Budget,
+        stages: &[Stage],
+        observe: impl Fn(&View) -> Check<String>,
+    ) -> Outcome {
+        let step = self.start(goal, budget).await;
+        // The step's own start is on the timeline, so an entry follows every mark.
+        let marked_at = Duration::from_secs_f64(self.timeline.history().entries()[mark.0].at);
+        self.replay_in_order(mark, step.counted_from(marked_at), stages, observe).await
+    }
+
+    async fn replay_in_order(
+        &self,
+        mark: Mark,
+        step: Step<'_>,
+        stages: &[Stage],
+        observe: impl Fn(&View) -> Check<String>,
+    ) -> Outcome {
         let mut sequence = order::Sequence::new(stages);
         let mut at_mark = true;
         let advance = move |view: &View| {
             let state = observe(view);
             if std::mem::take(&mut at_mark) { Err(sequence.waiting(&state?)) } else { sequence.advance(&state?) }
         };
-        self.replay(mark, AtMark::IsIgnored, self.start(goal, budget).await, advance).await
+        self.replay(mark, AtMark::IsIgnored, step, advance).await
     }
 
     /// Checks that `holds` is true at `mark` and after every change, until the never-window from now has passed.

@@ -68,6 +68,28 @@ fn phase(view: &View) -> Check<String> {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_earlier_sequence_is_held_to_the_same_order_and_budget() {
+    let stages = [Stage::required(&["a"]), Stage::required(&["b"]), Stage::required(&["c"])];
+    for (phases, seconds_each, expected) in [
+        (["a", "b", "c"], 19, None),
+        (["a", "c", "c"], 19, Some(CaseResult::Failed)),
+        // No read at the budget's end showed the goal unmet, so a late watch cannot be ruled out.
+        (["a", "b", "c"], 21, Some(CaseResult::Error)),
+    ] {
+        let script = Script::new();
+        script.phases(&["a"]);
+        let mark = script.timeline.end();
+        script.write("other", false, json!({}));
+        for phase in phases {
+            script.later(seconds_each, phase).await;
+        }
+        tokio::time::sleep(600 * SECOND).await;
+        let outcome = script.steps.in_order_since(mark, "in order", Budget::Power, &stages, phase).await;
+        assert_eq!(outcome.err().map(|failure| failure.result), expected, "{phases:?}, {seconds_each} s each");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_state_that_came_and_went_before_the_wait_began_is_seen() {
     let script = Script::new();
     let mark = script.timeline.end();

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::infra_env::InfraEnvSpec;
 use super::objects::{BareMetal, INFRA_ENV};
-use super::{Hosted, JOINED, agent_state, find_agent, infra_env, is_known_unbound};
+use super::{Hosted, JOINED, Pool, agent_state, find_agent, infra_env, is_known_unbound};
 use crate::api::assisted::{Agent, InfraEnv};
 use crate::api::builtin::node_boot_id;
 use crate::api::metal3::{BareMetalHost, PreprovisioningImage};
@@ -19,7 +19,7 @@ use crate::budget::Budget;
 use crate::install::Install;
 use crate::names::{HOST_LABEL, ROLE_LABEL, UNMANAGED_HOST};
 use crate::redfish::Reset;
-use crate::timeline::View;
+use crate::timeline::{Mark, View};
 use crate::types::Cause;
 use crate::vm::{Shape, Vm};
 use crate::{Context, Outcome};
@@ -68,6 +68,17 @@ impl Host {
     pub async fn wait_until_installed(&self, cx: &Context) -> Outcome {
         let joined = |view: &View| equal("Agent", JOINED, agent_state(self.agent(view)?, JOINED)?);
         cx.until(&format!("{} installs and joins", self.name()), Budget::Install, joined).await
+    }
+
+    /// If an earlier scenario has joined this host to the cluster, returns a mark from before its pool was created.
+    /// A scenario can then judge that install from the timeline, and need not wait for another.
+    pub async fn earlier_install(&self, cx: &Context) -> Outcome<Option<Mark>> {
+        cx.mark().await?;
+        Ok(cx.look(|view| {
+            let agent = self.agent(view).ok().filter(|agent| agent.state() == JOINED)?;
+            let has_agent = |pool: &Pool| pool.agents(view).iter().any(|taken| taken.name() == agent.name());
+            Pool::of_shared_hosts(cx, view).into_iter().find(has_agent)?.created_after(cx)
+        }))
     }
 
     pub(super) async fn observe(&self, cx: &Context) -> Outcome {

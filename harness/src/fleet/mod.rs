@@ -45,7 +45,7 @@ use crate::api::assisted::Agent;
 use crate::api::hypershift::NodePool;
 use crate::budget::Budget;
 use crate::names::{HOST_LABEL, SCENARIO_LABEL};
-use crate::timeline::View;
+use crate::timeline::{Mark, View};
 use crate::{CaseResult, Context, Failure, Outcome};
 
 /// The run's hosted cluster and hosts.
@@ -56,6 +56,8 @@ pub(crate) struct Fleet {
     first_addresses: OnceCell<()>,
     /// The static addresses of each host, by name.
     addresses: parking_lot::Mutex<std::collections::HashMap<String, Vec<std::net::IpAddr>>>,
+    /// For each NodePool that nothing has edited, by name: a mark from just before its creation.
+    pools_created: parking_lot::Mutex<std::collections::HashMap<String, Mark>>,
     hosted: CreatedOnce<Hosted>,
     hosts: CreatedOnce<Vec<Host>>,
 }

@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::{ClusterSpec, JOINED, agent_state, reclaim};
+use super::{ClusterSpec, Fleet, JOINED, agent_state, reclaim};
 use crate::api::assisted::{Agent, AgentState, BMH_LABEL, MACHINE_LABEL};
 use crate::api::capi::{AGENT_MACHINE_FINALIZER, AgentMachine, Machine};
 use crate::api::hypershift::{NODE_POOL_KEY, NodePool, control_plane_namespace};
@@ -11,7 +11,7 @@ use crate::api::{Kind, Labels};
 use crate::assert::{Check, condition, equal, exists, gone, not_yet};
 use crate::budget::Budget;
 use crate::names::SCENARIO_LABEL;
-use crate::timeline::View;
+use crate::timeline::{Mark, View};
 use crate::{Context, Outcome};
 
 /// This label is `true` on a NodePool that the next scenario must remove before it can use the shared hosts.
@@ -63,7 +63,9 @@ impl Pool {
         let selector: Labels = labels.iter().map(|&(key, value)| (key.into(), value.into())).collect();
         let own_labels = json!({SHARED_HOSTS_LABEL: (of == PoolOf::SharedHosts).to_string()});
         let objects = cx.objects().node_pool(cluster, &pool.name, replicas, own_labels, json!(selector))?;
+        let before = cx.timeline().end();
         cx.create_objects(&format!("create NodePool {}", pool.name), objects).await?;
+        cx.run.shared::<Fleet>().pools_created.lock().insert(pool.name.clone(), before);
         Ok(pool)
     }
 
@@ -82,6 +84,12 @@ impl Pool {
     pub fn of_shared_hosts(cx: &Context, view: &View) -> Vec<Self> {
         let pools = view.list::<NodePool>(&cx.names().clusters).into_iter().filter(|pool| takes_shared_hosts(pool));
         pools.map(|pool| Self::named(cx, pool.name(), &pool.spec.cluster_name)).collect()
+    }
+
+    /// A mark from just before the pool was created. It is `None` once the pool has been scaled or edited, since its
+    /// hosts may then have joined at any time.
+    pub(super) fn created_after(&self, cx: &Context) -> Option<Mark> {
+        cx.run.shared::<Fleet>().pools_created.lock().get(&self.name).copied()
     }
 
     /// Scales the pool to zero, waits until its Agents are unbound, and deletes the pool.
@@ -107,6 +115,7 @@ impl Pool {
     }
 
     pub(super) async fn patch(&self, cx: &Context, goal: &str, patch: Value) -> Outcome {
+        cx.run.shared::<Fleet>().pools_created.lock().remove(&self.name);
         cx.act(goal, Budget::Api, cx.kube().patch::<NodePool>(&self.namespace, &self.name, patch)).await.map(drop)
     }
 

@@ -64,18 +64,43 @@ pub struct Scenario {
     pub is_last: bool,
     /// The scenario's steps.
     pub body: Body,
+    pub(crate) sharing: Sharing,
+}
+
+/// What may run beside a scenario that needs [`Need::Hosts`] or [`Need::Agents`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    /// No other such scenario.
+    Exclusive,
+    /// Those that have hosts of their own.
+    BesideOwnHosts,
+    /// Any that is not exclusive.
+    OwnHosts,
 }
 
 impl Scenario {
     /// A scenario that needs nothing installed.
     pub const fn new(name: &'static str, suite: Suite, claim: &'static str, body: Body) -> Self {
-        Self { name, suite, claim, needs: &[], is_last: false, body }
+        Self { name, suite, claim, needs: &[], is_last: false, body, sharing: Sharing::Exclusive }
     }
 
     /// Says what the runner must install first.
     #[must_use]
     pub const fn needs(self, needs: &'static [Need]) -> Self {
         Self { needs, ..self }
+    }
+
+    /// Says that the scenario uses only hosts of its own, and that its pools select only their Agents. It then runs
+    /// beside others that say so, and beside those marked [`Scenario::beside_own_hosts`].
+    #[must_use]
+    pub const fn with_own_hosts(self) -> Self {
+        Self { sharing: Sharing::OwnHosts, ..self }
+    }
+
+    /// Says that the scenario uses the shared hosts, and never takes or removes another scenario's own hosts.
+    #[must_use]
+    pub const fn beside_own_hosts(self) -> Self {
+        Self { sharing: Sharing::BesideOwnHosts, ..self }
     }
 
     /// Makes the scenario wait for all others to end.

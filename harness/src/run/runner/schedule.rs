@@ -15,7 +15,7 @@ use crate::config::{ConfigError, Keep, Shard};
 use crate::fleet::Fleet;
 use crate::install::Install;
 use crate::report::Summary;
-use crate::scenario::Run;
+use crate::scenario::{Run, Sharing};
 use crate::timeline::CaseKind;
 use crate::{CaseResult, Failure, Need, Outcome, Scenario, out, removal};
 
@@ -58,7 +58,7 @@ pub(super) async fn install(run: &Arc<Run>, mut waiting: BTreeSet<Install>) -> O
     }
 }
 
-/// Runs the scenarios side by side, except that those which need the hosts take turns and the last ones come last.
+/// Runs the scenarios side by side, except that those on the shared hosts take turns and the last ones come last.
 pub(super) async fn scenarios(run: &Arc<Run>, selected: &[Scenario]) {
     one_round(run, selected, 0).await
 }
@@ -71,8 +71,12 @@ async fn one_round(run: &Arc<Run>, selected: &[Scenario], round: u8) {
     // A scenario reuses or removes the objects of earlier scenarios in its lane, and the last lane removes those of all
     // lanes. So a lane stops at a failure whose objects are to be kept. `kept` names that scenario.
     let in_turn = async |lane: Vec<&Scenario>, mut kept: Option<&'static str>| {
+        if lane.is_empty() {
+            return kept;
+        }
+        // A lane keeps its job, so that it does not queue again after each scenario.
+        let _job = jobs.acquire().await;
         for scenario in lane {
-            let _job = jobs.acquire().await;
             let outcome = case_on_cluster(run, scenario.name, CaseKind::Scenario, |cx| {
                 if let Some(reason) = cx.config().unserved.get(scenario.name) {
                     return Box::pin(std::future::ready(Err(Failure::skipped(reason))));
@@ -95,12 +99,24 @@ async fn one_round(run: &Arc<Run>, selected: &[Scenario], round: u8) {
         kept
     };
     let (last, earlier): (Vec<_>, Vec<&Scenario>) = selected.iter().partition(|scenario| scenario.is_last);
-    let (on_hosts, independent): (Vec<_>, Vec<_>) = earlier
+    let (on_hosts, independent): (Vec<&Scenario>, Vec<_>) = earlier
         .into_iter()
         .partition(|scenario| scenario.needs.iter().any(|need| matches!(need, Need::Hosts | Need::Agents)));
-    let lanes = independent.into_iter().map(|scenario| vec![scenario]).chain([on_hosts]);
-    let kept = join_all(lanes.map(|lane| in_turn(lane, None))).await;
-    in_turn(last, kept.into_iter().flatten().next()).await;
+    let (on_own_hosts, mut on_shared_hosts): (Vec<&Scenario>, Vec<_>) =
+        on_hosts.into_iter().partition(|scenario| scenario.sharing == Sharing::OwnHosts);
+    let first_exclusive = on_shared_hosts.iter().position(|scenario| scenario.sharing == Sharing::Exclusive);
+    let exclusive = on_shared_hosts.split_off(first_exclusive.unwrap_or(on_shared_hosts.len()));
+    let side_by_side = async |scenarios: Vec<&Scenario>| {
+        let lanes = scenarios.into_iter().map(|scenario| in_turn(vec![scenario], None));
+        join_all(lanes).await.into_iter().flatten().next()
+    };
+    let on_hosts = async {
+        let (kept_shared, kept_own) = futures::join!(in_turn(on_shared_hosts, None), side_by_side(on_own_hosts));
+        in_turn(exclusive, kept_shared.or(kept_own)).await
+    };
+    // The scenarios on hosts take longest, so they ask for their jobs first.
+    let (kept_hosts, kept_others) = futures::join!(on_hosts, side_by_side(independent));
+    in_turn(last, kept_others.or(kept_hosts)).await;
 }
 
 /// Runs again what went wrong, as often as config allows. Each round starts with none of the run's objects.
