@@ -1,12 +1,14 @@
 //! Takes each figure of `docs/performance.md` beside its baseline, and prints the table.
 
 mod bare;
+mod build;
+mod chain;
 mod history;
 mod lint;
 mod measure;
+mod report;
 mod scenarios;
 
-use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
@@ -15,7 +17,10 @@ use serde_json::{Value, json};
 
 use self::measure::{AS_BOOTPROOF, Baseline, Bench, Measured, median, row};
 
-const PARTS: [&str; 9] = ["latency", "fleeting", "runs", "hosts", "idle", "report", "signals", "lint", "history"];
+const PARTS: [&str; 11] =
+    ["latency", "fleeting", "runs", "core", "all", "hosts", "idle", "report", "signals", "lint", "history"];
+/// The parts that run only when they are named, since they need the real programs or take an hour.
+const NAMED_PARTS: [&str; 2] = ["real", "build"];
 
 fn main() -> ExitCode {
     if std::env::var_os(AS_BOOTPROOF).is_some() {
@@ -37,13 +42,17 @@ fn benchmark() -> Result<()> {
         match *part {
             "latency" | "fleeting" => print!("{}", bench.run(&format!("run --out out --scenario {part}"), &[])?.stdout),
             "runs" => whole_runs(&bench, rounds)?,
+            "core" => chain::slowed(&bench, "core", 1.3)?,
+            "all" => chain::slowed(&bench, "all", 3.0)?,
+            "real" => chain::with_real_programs(&bench)?,
+            "build" => build::cold_builds(&bench)?,
             "hosts" => many_hosts(&bench)?,
             "idle" => idle_requests(&bench)?,
-            "report" => long_report(&bench)?,
+            "report" => report::long_journal(&bench, rounds)?,
             "signals" => signals(&bench)?,
             "lint" => lint::many_hosts(&bench, rounds)?,
             "history" => history::many_runs(&bench, rounds)?,
-            _ => bail!("there is no part {part}: choose from {}", PARTS.join(", ")),
+            _ => bail!("there is no part {part}: choose from {}", [&PARTS[..], &NAMED_PARTS].concat().join(", ")),
         }
     }
     Ok(())
@@ -67,7 +76,7 @@ fn whole_runs(bench: &Bench, rounds: u32) -> Result<()> {
     let baseline = median(bare);
     for (figure, runs, target) in [
         ("`iso-boot`, start to exit", iso_boot, 2.0),
-        ("Core suite, start to exit", core, 8.0),
+        ("Core suite, start to exit", core, 5.0),
         ("`iso-boot` on a lab that is up", warm, 0.7),
     ] {
         let seconds = median(runs.iter().map(|run| run.seconds));
@@ -136,41 +145,6 @@ fn idle_requests(bench: &Bench) -> Result<()> {
         Baseline::default(),
         "None but renewals",
         others.is_empty() && !renewals.is_empty(),
-    );
-    Ok(())
-}
-
-/// The journal of a core run, with its objects, console lines and calls repeated up to the length.
-fn long_report(bench: &Bench) -> Result<()> {
-    bench.run("run --out out", &[])?;
-    let journal = std::fs::read_to_string(bench.path("out/events.jsonl"))?;
-    let (body, end) = journal.trim_end().rsplit_once('\n').context("the journal is empty")?;
-    let is_bulk = |line: &&str| {
-        ["object", "console", "redfish"]
-            .iter()
-            .any(|kind| line.split(',').nth(2) == Some(&format!(r#""type":"{kind}""#)))
-    };
-    let bulk: Vec<_> = body.lines().filter(is_bulk).collect();
-    let rebuild = |events: usize| {
-        let mut file = BufWriter::new(std::fs::File::create(bench.path("out/events.jsonl"))?);
-        for (seq, line) in body.lines().chain(bulk.iter().copied().cycle()).take(events - 1).chain([end]).enumerate() {
-            writeln!(file, "{{\"seq\":{seq},{}", line.split_once(',').context("a line has no seq")?.1)?;
-        }
-        file.into_inner()?.sync_all()?;
-        bench.run("report out", &[])
-    };
-    let (short, long) = (rebuild(100_000)?, rebuild(1_000_000)?);
-    let times = long.seconds / short.seconds;
-    row(
-        "`report` on 1,000,000 events",
-        &format!("{:.1} s, {} MB", long.seconds, long.runner),
-        Baseline {
-            name: "100,000 events",
-            measured: format!("{:.2} s, {} MB", short.seconds, short.runner),
-            ratio: Some(times),
-        },
-        "A ratio of 12, under 300 MB",
-        times <= 12.0 && long.runner < 300,
     );
     Ok(())
 }

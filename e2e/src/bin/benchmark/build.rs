@@ -1,0 +1,51 @@
+//! The time of a first build, against that of the last release on the same machine.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use crate::measure::{Baseline, Bench, row};
+
+const RELEASE: &str = "04e98dc";
+
+/// Times fresh clones of the release and of `HEAD`. The crates and the lab's programs are downloaded beforehand.
+pub fn cold_builds(bench: &Bench) -> Result<()> {
+    let (released, current) = (clone(bench, RELEASE)?, clone(bench, "HEAD")?);
+    bench.run("run --out out --scenario iso-boot", &[])?;
+    for (figure, arguments) in [
+        ("A fresh clone to its first verdict", "test --locked -- --scenario iso-boot"),
+        ("A cold release build", "build --locked --release"),
+    ] {
+        let (before, now) = (time_from_cold(&released, arguments)?, time_from_cold(&current, arguments)?);
+        row(
+            figure,
+            &format!("{now:.0} s"),
+            Baseline { name: "The release `04e98dc`", measured: format!("{before:.0} s"), ratio: Some(now / before) },
+            "A ratio of 0.5",
+            now <= before / 2.0,
+        );
+    }
+    Ok(())
+}
+
+fn clone(bench: &Bench, commit: &str) -> Result<PathBuf> {
+    let (repository, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")).join(".."), bench.path(commit));
+    run(Command::new("git").args(["clone", "--quiet"]).arg(repository).arg(&folder))?;
+    run(Command::new("git").args(["checkout", "--quiet", commit]).current_dir(&folder))?;
+    run(Command::new("cargo").args(["fetch", "--locked"]).current_dir(&folder))?;
+    Ok(folder)
+}
+
+fn time_from_cold(folder: &Path, arguments: &str) -> Result<f64> {
+    let (target, started) = (tempfile::tempdir_in(folder)?, Instant::now());
+    run(Command::new("cargo").args(arguments.split(' ')).current_dir(folder).env("CARGO_TARGET_DIR", target.path()))?;
+    Ok(started.elapsed().as_secs_f64())
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let output = command.output()?;
+    ensure!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
