@@ -118,7 +118,8 @@ pub fn assert_site_reaches_every_object(crds: &Path) {
         .filter(|object| ["KubeVirt", "CatalogSource", "HostedCluster"].iter().any(|kind| object["kind"] == *kind))
         .collect();
     others.iter_mut().for_each(|object| object["metadata"]["namespace"] = "default".into());
-    sandbox.write("others.json", &json!({"apiVersion": "v1", "kind": "List", "items": others}).to_string());
+    // For a List, kubectl would validate by itself, without the defaults that the API server fills in.
+    sandbox.write("others.json", &others.iter().map(Value::to_string).collect::<String>());
     sandbox.kubectl(&format!(
         "create --dry-run=server --validate=strict --filename {}",
         sandbox.path("others.json").display()
