@@ -110,9 +110,12 @@ fn plant_strangers(sandbox: &Sandbox) {
 
 fn plant_old_run(sandbox: &Sandbox) {
     let (made, installed) = (json!({"bootproof.io/run": OLD}), json!({"bootproof.io/installed-by": OLD}));
+    let of_file = json!({"bootproof.io/run": OLD, "bootproof.io/scenario-file": "gone"});
     create(
         sandbox,
         &[
+            // The namespace of this object's scenario, with its list of objects, is gone.
+            ("ConfigMap", json!({"namespace": "default", "name": "of-a-file", "labels": of_file})),
             ("Namespace", json!({"name": format!("{OLD}-hosts"), "labels": made})),
             ("Namespace", json!({"name": "inhabited", "labels": installed})),
             ("ConfigMap", json!({"namespace": "inhabited", "name": "probe", "labels": installed})),

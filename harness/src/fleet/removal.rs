@@ -165,9 +165,11 @@ pub async fn delete_namespaces_and_wait(cx: &Context) -> Outcome {
     delete_and_wait::<Secret>(cx, &cx.config().probe.namespace, "the probe's Secrets are gone").await?;
     delete_and_wait::<ConfigMap>(cx, &cx.config().probe.namespace, "the claims on addresses are gone").await?;
     cx.stop_watching_secrets();
-    // Delete only our own two namespaces. Operators must delete those that they made, or a leak would go unnoticed.
+    // Delete only the namespaces that the run made. Operators must delete those that they made, or a leak would go unnoticed.
     for namespace in cx.kube().list::<Namespace>("", &format!("{RUN_LABEL}={}", cx.names().id)).await? {
-        if [&cx.names().hosts, &cx.names().clusters].iter().any(|ours| *ours == namespace.name()) {
+        // The run makes a control plane's namespace to reserve an address, and may have ended before its HostedCluster.
+        let is_reserved = namespace.label("bootproof.io/api-address").is_some() && !namespace.is_deleting();
+        if is_reserved || [&cx.names().hosts, &cx.names().clusters].iter().any(|ours| *ours == namespace.name()) {
             cx.kube().delete::<Namespace>("", namespace.name()).await?;
         }
     }

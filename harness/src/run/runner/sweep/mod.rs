@@ -23,7 +23,7 @@ use crate::client::Kube;
 use crate::cluster::{Existing, Record, Undo};
 use crate::config::{ClusterKind, Config, ExistingCluster};
 use crate::install::undo_one;
-use crate::names::{INSTALLED_BY_LABEL, Names};
+use crate::names::{INSTALLED_BY_LABEL, Names, SCENARIO_FILE_LABEL};
 use crate::scenario::Run;
 use crate::timeline::{CaseKind, Event};
 use crate::util::duration::brief;
@@ -222,16 +222,26 @@ impl Plan {
         let name = format!("remove the objects of {}", remains.run);
         let prepare = async {
             self.check_that_no_run_woke(Some(&remains.run)).await?;
-            for object in remains.objects.iter().filter(|object| !remains.is_removed_by_stages(object)) {
-                let options = json!({"preconditions": {"uid": object.metadata["uid"]}});
-                self.search.kube.delete_path(&object.path, options).await?;
-            }
-            Outcome::Ok(())
+            self.delete_those(remains, |object| !remains.is_removed_by_stages(object)).await
         };
-        match prepare.await {
-            Ok(()) => case_on_cluster(&self.run_of(runner, remains), &name, CaseKind::Cleanup, remove_objects).await,
-            failed => case(&runner.timeline, &name, CaseKind::Cleanup, async { failed }).await,
+        let failed = |failure| case(&runner.timeline, &name, CaseKind::Cleanup, async { Err(failure) });
+        if let Err(failure) = prepare.await {
+            return failed(failure).await;
         }
+        case_on_cluster(&self.run_of(runner, remains), &name, CaseKind::Cleanup, remove_objects).await?;
+        // The stages find a scenario file's objects through a list on its namespace, which someone may have deleted.
+        match self.delete_those(remains, |object| object.label(SCENARIO_FILE_LABEL).is_some()).await {
+            Err(failure) => failed(failure).await,
+            Ok(()) => Ok(()),
+        }
+    }
+
+    async fn delete_those(&self, remains: &Remains, is_chosen: impl Fn(&Found) -> bool) -> Outcome {
+        for object in remains.objects.iter().filter(|object| is_chosen(object)) {
+            let options = json!({"preconditions": {"uid": object.metadata["uid"]}});
+            self.search.kube.delete_path(&object.path, options).await?;
+        }
+        Ok(())
     }
 
     /// The dead run, as far as its clean-up needs it. Its names come from its id alone.

@@ -133,7 +133,8 @@ impl Remains {
         let names = Names::new(&self.run, None);
         match object.kind.as_str() {
             _ if object.label(SCENARIO_FILE_LABEL).is_some() => true,
-            "Namespace" => [names.hosts.as_str(), names.clusters.as_str()].contains(&object.name()),
+            // A control plane's namespace begins with that of the clusters, and its controllers must outlive the pools.
+            "Namespace" => object.name() == names.hosts || object.name().starts_with(&names.clusters),
             "ManagedCluster" => true,
             kind => {
                 names.owns(object.namespace())
@@ -212,6 +213,13 @@ mod tests {
         });
         let remains = Remains { record, writes: writes.into(), ..Remains::default() }.in_order();
         Vec::from_iter(remains.writes.iter().map(|(object, _)| object.kind.as_str())).join(" ")
+    }
+
+    #[test]
+    fn a_control_planes_namespace_is_not_deleted_ahead_of_the_stages() {
+        let remains = Remains { run: "bp-000001".into(), ..Remains::default() };
+        let metadata = json!({"name": "bp-000001-clusters-bp-000001"});
+        assert!(remains.is_removed_by_stages(&Found { path: String::new(), kind: "Namespace".into(), metadata }));
     }
 
     #[test]
