@@ -43,7 +43,13 @@ pub(crate) const SETTINGS: &[(&Resource, &[&str])] = &[
     (Ironic::RESOURCE, &["/spec/tls/trustedCA", "/spec/tls/trustedCAName"]),
     (IngressController::RESOURCE, &["/spec/routeAdmission/wildcardPolicy"]),
     (Subscription::RESOURCE, &["/spec/installPlanApproval", "/spec/channel"]),
-    (Namespace::RESOURCE, &["/metadata/annotations/scheduler.alpha.kubernetes.io~1node-selector"]),
+    (
+        Namespace::RESOURCE,
+        &[
+            "/metadata/annotations/scheduler.alpha.kubernetes.io~1node-selector",
+            "/metadata/annotations/scheduler.alpha.kubernetes.io~1defaultTolerations",
+        ],
+    ),
 ];
 
 /// The values that some fields of one object had before a run changed them.

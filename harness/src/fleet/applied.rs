@@ -22,6 +22,8 @@ use crate::{Budget, Context, Outcome};
 
 /// On a scenario's namespace: the URL paths of the objects that the scenario has created, one on each line.
 const CREATED_ANNOTATION: &str = "bootproof.io/created";
+/// The fields whose keys belong to different writers.
+const SHARED_MAPS: &[&str] = &["labels", "annotations", "data", "binaryData"];
 
 /// What this process has applied.
 #[derive(Default)]
@@ -117,7 +119,13 @@ fn note_change(cx: &Context, undo: Undo) -> Outcome {
 /// The merge patch that takes `patch` back, given the object as it was before.
 fn old_values(patch: &Value, before: &Value) -> Value {
     let (Value::Object(fields), Value::Object(_)) = (patch, before) else { return before.clone() };
-    let mut old: Value = fields.iter().map(|(key, value)| (key.clone(), old_values(value, &before[key]))).collect();
+    let no_keys = json!({});
+    // Others may add keys to a map that the patch creates, so only the patch's own keys are taken out of it.
+    let earlier = |key: &str| match &before[key] {
+        Value::Null if SHARED_MAPS.contains(&key) && patch[key].is_object() => &no_keys,
+        value => value,
+    };
+    let mut old: Value = fields.iter().map(|(key, value)| (key.clone(), old_values(value, earlier(key)))).collect();
     // The API server writes a Secret's `stringData` into its `data`.
     if let Some(written) = patch["stringData"].as_object().filter(|_| before["kind"] == "Secret") {
         json_patch::merge(&mut old, &json!({"stringData": null}));
@@ -224,6 +232,16 @@ mod tests {
         json_patch::merge(&mut object, &patch);
         json_patch::merge(&mut object, &old_values(&patch, &before));
         assert_eq!(object, before);
+    }
+
+    #[test]
+    fn keys_that_others_add_to_a_new_map_stay() {
+        let with = |key: &str| json!({"metadata": {"annotations": {key: "1"}}, "data": {key: "1"}});
+        let mut object = json!({"metadata": {}});
+        for patch in [with("ours"), with("theirs"), old_values(&with("ours"), &object)] {
+            json_patch::merge(&mut object, &patch);
+        }
+        assert_eq!(object, with("theirs"));
     }
 
     #[test]

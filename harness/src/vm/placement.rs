@@ -108,33 +108,52 @@ async fn choose(cx: &Context) -> Outcome<Option<Labels>> {
 pub(super) async fn pin(cx: &Context, namespace: &str) -> Outcome {
     let kube = cx.kube();
     let Some(selector) = cx.run.vm_selector.get_or_try_init(|| choose(cx)).await? else { return Ok(()) };
-    if kube.get::<Namespace>("", namespace).await?.is_some_and(|found| found.annotation(ANNOTATION).is_some()) {
+    let found = kube.get::<Namespace>("", namespace).await?.unwrap_or_default();
+    if found.annotation(ANNOTATION).is_some() {
         return Ok(());
     }
     let path = format!("{}/{namespace}", Namespace::RESOURCE.path(""));
-    // The selector also reaches the BMCs' pods, which have no field for the tolerations that they then need.
-    let tolerations = cx.config().site.placement().get("tolerations").map(Value::to_string);
-    let annotate = |value: Option<&str>| {
-        let mut annotations = json!({ANNOTATION: value});
-        if let Some(tolerations) = &tolerations {
-            annotations[TOLERATIONS_ANNOTATION] = json!(value.map(|_| tolerations));
-        }
-        json!({"metadata": {"annotations": annotations}})
-    };
     let text = selector.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
-    let (goal, mut patch) = (format!("keep the VMs and their volumes on {text}"), annotate(Some(&text)));
+    let tolerations = cx.config().site.placement().get("tolerations").map(Value::to_string);
+    let (goal, (mut patch, old)) =
+        (format!("keep the VMs and their volumes on {text}"), pinning(&found, &text, tolerations));
     // The probe's namespace can outlast the run, so record how to remove the annotation.
     if cx.run.record.is_foreign() && !cx.names().owns(namespace) {
-        let old = OldValues::new(&cx.names().id, Namespace::RESOURCE, annotate(None));
+        let old = OldValues::new(&cx.names().id, Namespace::RESOURCE, old);
         cx.run.record.update(|state| state.undo.push(old.undo(&path)))?;
         patch = old.stored_by(&patch);
     }
     cx.act(&goal, Budget::Api, kube.merge(&path, &patch)).await.map(drop)
 }
 
+/// The patch that gives a namespace the selector, and the patch that takes it back.
+fn pinning(namespace: &Namespace, selector: &str, tolerations: Option<String>) -> (Value, Value) {
+    let (mut new, mut old) = (json!({ANNOTATION: selector}), json!({ANNOTATION: null}));
+    // The selector also reaches the BMCs' pods, which have no field for the tolerations that they then need.
+    if let Some(tolerations) = tolerations {
+        new[TOLERATIONS_ANNOTATION] = tolerations.into();
+        old[TOLERATIONS_ANNOTATION] = json!(namespace.annotation(TOLERATIONS_ANNOTATION));
+    }
+    (json!({"metadata": {"annotations": new}}), json!({"metadata": {"annotations": old}}))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_namespace_gets_its_own_tolerations_back_from_its_annotation() {
+        let before = json!({"metadata": {"annotations": {TOLERATIONS_ANNOTATION: "[1]"}}});
+        let (patch, old) = pinning(&serde_json::from_value(before.clone()).unwrap(), "a=b", Some("[2]".into()));
+        let (old, mut namespace) = (OldValues::new("bp-000001", Namespace::RESOURCE, old), before.clone());
+        json_patch::merge(&mut namespace, &old.stored_by(&patch));
+        let undo = old.undo("");
+        let key = undo.annotation().unwrap();
+        let text = namespace["metadata"]["annotations"][key].as_str().unwrap();
+        let stored = OldValues::read(Namespace::RESOURCE, key, text).unwrap();
+        json_patch::merge(&mut namespace, &stored.restoring());
+        assert_eq!(namespace, before);
+    }
 
     fn node(name: &str, zone: &str, memory: &str, more: Value) -> Node {
         let mut node = json!({
