@@ -40,6 +40,8 @@ steps:
 - eventually:
     object: {apiVersion: v1, kind: ConfigMap, namespace: default, name: theirs}
     that: 'object.data == {"a": "{run}", "b": "new", "c": "kept"}'
+- apply: {apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {word: "planted-{run}"}}
+- run: [kubectl, get, secret, login, --namespace, "{namespace}", --output, "go-template=it is {{.data.word | base64decode}}"]
 "#;
 
 const GOES_WRONG: &str = r#"
@@ -154,6 +156,7 @@ fn files_pass_fail_and_leave_the_cluster_as_it_was() {
     assert_eq!(report.results("cleanup"), ["remove objects: passed"]);
     assert_eq!(contents(), before);
     assert!(sandbox.read("out/evidence/exits-3/steps/1.log").contains("\n$HOME; *|4.20|REDACTED|\n"));
+    assert!(sandbox.read("out/evidence/spreads/steps/9.log").contains("it is REDACTED"));
     assert!(sandbox.read("out/evidence/hangs/steps/1.log").ends_with("\nbegun\n"));
     let namespace = format!("{}-file-times-out", report.run["id"].as_str().unwrap());
     assert!(sandbox.read(&format!("out/evidence/times-out/objects/{namespace}/ConfigMap.yaml")).contains("name: note"));

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 pub(crate) use self::expression::{Answer, Expression};
 pub(crate) use self::placeholders::Placeholders;
-pub(crate) use self::read::read_all;
+pub(crate) use self::read::{hide_if_secret, read_all};
 use super::Name;
 use crate::{Budget, Need};
 

@@ -231,6 +231,12 @@ fn read_manifest(manifest: Field, example: &Placeholders) -> Result<Value, Error
         values.try_for_each(|(_, node)| Field { key, node }.text().map(drop))?;
     }
     let object = manifest.node.value();
+    hide_if_secret(&object);
+    Ok(object)
+}
+
+/// Has the values of a Secret masked in all that the process writes.
+pub(crate) fn hide_if_secret(object: &Value) {
     if object["kind"] == "Secret" {
         let values = |key: &str| object[key].as_object().into_iter().flat_map(|data| data.values());
         for value in values("stringData") {
@@ -240,7 +246,6 @@ fn read_manifest(manifest: Field, example: &Placeholders) -> Result<Value, Error
             Redactor::of_process().hide_in(&json!({"kind": "Secret", "data": {"password": value}}));
         }
     }
-    Ok(object)
 }
 
 /// Checks the parts of an object's URL, so that none of them can lead to another object or to a whole collection.

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::api::Kind;
 use crate::api::builtin::{Event, Pod};
 use crate::api::kubevirt::VirtualMachine;
-use crate::config::scenario_file::{Action, FileScenario, Placeholders, read_all};
+use crate::config::scenario_file::{Action, FileScenario, Placeholders, hide_if_secret, read_all};
 use crate::config::{Config, ConfigError};
 use crate::fleet::applied;
 use crate::timeline::Subject;
@@ -59,6 +59,8 @@ async fn run(cx: &Context) -> Outcome {
 
 /// Applies an object, and puts it on the timeline as evidence. A VM comes with its VMI, its volumes and its console.
 async fn apply(cx: &Context, goal: &str, object: Value, own_namespace: &str) -> Outcome {
+    // A value with a placeholder is known only now.
+    hide_if_secret(&object);
     let object = with_namespace(object, own_namespace);
     if applied::is_virtual_machine(&object) {
         let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default().to_owned();
