@@ -54,6 +54,7 @@ pub(crate) struct Fleet {
     clusters_namespace: OnceCell<()>,
     hosts_namespace: OnceCell<()>,
     first_addresses: OnceCell<()>,
+    hosted_objects: OnceCell<()>,
     /// The static addresses of each host, by name.
     addresses: parking_lot::Mutex<std::collections::HashMap<String, Vec<std::net::IpAddr>>>,
     /// For each NodePool that nothing has edited, by name: a mark from just before its creation.
@@ -65,13 +66,6 @@ pub(crate) struct Fleet {
 /// A value that one scenario creates and all share. If its creation fails, later scenarios do not try again.
 struct CreatedOnce<T>(Mutex<Option<Result<T, String>>>);
 
-/// What happens to a half-created value when its scenario fails for another reason.
-#[derive(PartialEq)]
-enum Abandoned {
-    IsResumed,
-    IsLost,
-}
-
 impl<T> Default for CreatedOnce<T> {
     fn default() -> Self {
         Self(Mutex::new(None))
@@ -79,18 +73,18 @@ impl<T> Default for CreatedOnce<T> {
 }
 
 impl<T: Clone> CreatedOnce<T> {
-    async fn get_or_create(
-        &self,
-        cx: &Context,
-        what: &str,
-        abandoned: Abandoned,
-        make: impl Future<Output = Outcome<T>>,
-    ) -> Outcome<T> {
+    /// The value, unless no scenario has created it or failed to.
+    async fn get(&self, what: &str) -> Option<Outcome<T>> {
+        Some(or_not_run(self.0.lock().await.clone()?, what))
+    }
+
+    async fn get_or_create(&self, cx: &Context, what: &str, make: impl Future<Output = Outcome<T>>) -> Outcome<T> {
         let mut slot = self.0.lock().await;
         if let Some(made) = &*slot {
-            return made.clone().map_err(|maker| Failure::not_run(format!("{maker} could not set up {what}")));
+            return or_not_run(made.clone(), what);
         }
-        *slot = (abandoned == Abandoned::IsLost).then(|| Err(cx.name().to_owned()));
+        // If the scenario fails for another reason meanwhile, the half-created value is lost.
+        *slot = Some(Err(cx.name().to_owned()));
         let made = make.await;
         match &made {
             Ok(made) => *slot = Some(Ok(made.clone())),
@@ -101,23 +95,30 @@ impl<T: Clone> CreatedOnce<T> {
     }
 }
 
+fn or_not_run<T>(made: Result<T, String>, what: &str) -> Outcome<T> {
+    made.map_err(|maker| Failure::not_run(format!("{maker} could not set up {what}")))
+}
+
 impl Context {
     /// Creates the run's hosted cluster on first use, and waits until its control plane is available.
     ///
     /// The scenario must have [`crate::Need::Hosts`].
     pub async fn wait_for_hosted_cluster(&self) -> Outcome<Hosted> {
         self.fleet_namespaces().await?;
-        let spec = ClusterSpec::shared(self.config(), self.names());
-        let create = async {
-            spec.create(self).await?;
-            spec.wait_until_available(self).await
+        let (fleet, what) = (self.run.shared::<Fleet>(), "the hosted cluster");
+        let hosted = match fleet.hosted.get(what).await {
+            Some(hosted) => hosted?,
+            None => {
+                // Scenarios that run side by side each wait in a step of their own, so that a failure is each one's.
+                let spec = ClusterSpec::shared(self.config(), self.names());
+                let own = match fleet.hosted_objects.get_or_try_init(|| spec.create(self)).await {
+                    Ok(()) => spec.wait_until_available(self).await,
+                    Err(failure) => Err(failure),
+                };
+                let first = fleet.hosted.get_or_create(self, what, std::future::ready(own.clone())).await;
+                own.map(|own| first.unwrap_or(own))?
+            }
         };
-        let hosted = self
-            .run
-            .shared::<Fleet>()
-            .hosted
-            .get_or_create(self, "the hosted cluster", Abandoned::IsResumed, create)
-            .await?;
         hosted.observe(self).await?;
         Ok(hosted)
     }
@@ -179,12 +180,7 @@ impl Context {
     /// as earlier scenarios left them. The scenario must have [`crate::Need::Hosts`].
     pub async fn wait_for_hosts(&self) -> Outcome<Vec<Host>> {
         self.fleet_namespaces().await?;
-        let hosts = self
-            .run
-            .shared::<Fleet>()
-            .hosts
-            .get_or_create(self, "the hosts", Abandoned::IsLost, host::create_all(self))
-            .await?;
+        let hosts = self.run.shared::<Fleet>().hosts.get_or_create(self, "the hosts", host::create_all(self)).await?;
         try_join_all(hosts.iter().map(|host| host.observe(self))).await?;
         Ok(hosts)
     }

@@ -98,6 +98,8 @@ impl Scenario {
     }
 
     /// Says that the scenario uses the shared hosts, and never takes or removes another scenario's own hosts.
+    ///
+    /// Such a scenario must not free hosts that an earlier one has joined. Without Metal3, that recreates every host.
     #[must_use]
     pub const fn beside_own_hosts(self) -> Self {
         Self { sharing: Sharing::BesideOwnHosts, ..self }

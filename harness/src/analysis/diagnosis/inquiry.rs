@@ -105,6 +105,20 @@ impl<'a> Inquiry<'a> {
         })
     }
 
+    /// Whether a scenario that ran at the same time as this case created the NodePool.
+    pub(super) fn is_pool_of_concurrent_case(&self, pool: &str) -> bool {
+        let creator = self.entries(0).rev().find_map(|entry| match &entry.event {
+            Event::StepStarted { case, name, .. } if name.strip_prefix("create NodePool ") == Some(pool) => {
+                Some((entry.seq, case))
+            }
+            _ => None,
+        });
+        creator.is_some_and(|(seq, creator)| {
+            let is_its_end = |entry: &Entry| matches!(&entry.event, Event::CaseEnded { case, .. } if case == creator);
+            creator != self.case && !self.entries(seq).take_while(|entry| entry.seq < self.start).any(is_its_end)
+        })
+    }
+
     pub(super) fn last_passed_step(&self) -> Option<&'a str> {
         let steps: std::collections::HashMap<_, _> = self.steps(self.start).collect();
         self.entries(self.start).rev().find_map(|entry| match entry.event {

@@ -52,9 +52,15 @@ pub(super) fn missing_binding(inquiry: &Inquiry) -> Option<Diagnosis> {
         .into_iter()
         .filter(|machine| machine.status.conditions.reason("AgentReserved") == "NoSuitableAgents");
     waiting
-        .filter(|machine| !machine.is_deleting())
+        .filter(|machine| !machine.is_deleting() && !is_of_concurrent_case(inquiry, machine))
         .find_map(|machine| why_waiting(inquiry, machine, &free))
         .or_else(|| short_of_machines(inquiry))
+}
+
+fn is_of_concurrent_case(inquiry: &Inquiry, machine: &AgentMachine) -> bool {
+    let owner = inquiry.all::<Machine>().into_iter().find(|owner| owner.spec.infrastructure_ref.name == machine.name());
+    let pool = owner.and_then(|owner| owner.annotation(NODE_POOL_KEY)?.split_once('/'));
+    pool.is_some_and(|(_, pool)| inquiry.is_pool_of_concurrent_case(pool))
 }
 
 fn why_waiting(inquiry: &Inquiry, machine: &AgentMachine, free: &[&Agent]) -> Option<Diagnosis> {
@@ -99,7 +105,8 @@ fn why_waiting(inquiry: &Inquiry, machine: &AgentMachine, free: &[&Agent]) -> Op
 
 fn short_of_machines(inquiry: &Inquiry) -> Option<Diagnosis> {
     let machines = inquiry.all::<Machine>();
-    inquiry.all::<NodePool>().into_iter().filter(|pool| !pool.is_deleting()).find_map(|pool| {
+    let matters = |pool: &&NodePool| !pool.is_deleting() && !inquiry.is_pool_of_concurrent_case(pool.name());
+    inquiry.all::<NodePool>().into_iter().filter(matters).find_map(|pool| {
         let key = format!("{}/{}", pool.namespace(), pool.name());
         let count = machines
             .iter()

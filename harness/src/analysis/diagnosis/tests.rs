@@ -6,6 +6,9 @@ use super::*;
 use crate::Failure;
 use crate::timeline::{CaseKind, Event, Key, Site, Subject, Timeline};
 
+/// In place of a kind: the name is the goal of a step in a case that runs at the same time.
+const STEP_OF_ANOTHER_CASE: &str = "step";
+
 fn diagnosis(budget: &str, goal: &str, objects: &[(&str, &str, Value)]) -> Diagnosis {
     let (timeline, case) = (Timeline::default(), || "case".to_owned());
     timeline.record(Event::CaseStarted { case: case(), kind: CaseKind::Scenario });
@@ -17,6 +20,11 @@ fn diagnosis(budget: &str, goal: &str, objects: &[(&str, &str, Value)]) -> Diagn
     }
     timeline.record(Event::StepStarted { case: case(), name: goal.into(), budget: budget.into(), budget_seconds: 1.0 });
     for (kind, name, body) in objects {
+        if *kind == STEP_OF_ANOTHER_CASE {
+            let (case, name) = ("another".into(), (*name).into());
+            timeline.record(Event::StepStarted { case, name, budget: "api".into(), budget_seconds: 1.0 });
+            continue;
+        }
         let mut object = body.clone();
         (object["metadata"]["name"], object["metadata"]["namespace"]) = ((*name).into(), "ns".into());
         let key = Key { site: Site::Management, kind: (*kind).into(), namespace: "ns".into(), name: (*name).into() };
@@ -100,6 +108,14 @@ fn a_selector_that_never_reached_the_provider_is_hypershifts_fault() {
     let found = diagnosis("binding", "the pool takes its Agents", &pool_and_machine("db", "web"));
     assert_eq!((found.id, found.component), ("selector-lost", "hypershift"));
     assert_ne!(diagnosis("binding", "the pool takes its Agents", &pool_and_machine("db", "db")).id, "selector-lost");
+}
+
+#[test]
+fn the_pool_of_a_scenario_that_runs_at_the_same_time_is_not_blamed() {
+    let pool = || ("NodePool", "db", json!({"spec": {"replicas": 1}}));
+    assert_eq!(diagnosis("install", "it joins", &[pool()]).id, "pool-not-scaled");
+    let theirs = [(STEP_OF_ANOTHER_CASE, "create NodePool db", Value::Null), pool()];
+    assert_eq!(diagnosis("install", "it joins", &theirs).id, "unexplained");
 }
 
 #[test]
