@@ -39,7 +39,7 @@ fn a_matrix_resumes_and_a_cell_that_cannot_be_set_up_stops_no_other() {
 
     std::fs::remove_file(sandbox.path("out/matrix.md")).unwrap();
     std::fs::create_dir(sandbox.path("out/matrix.md")).unwrap();
-    sandbox.run("matrix matrix.yaml --out out").exits(3).says("cannot write reports to");
+    sandbox.run("matrix matrix.yaml --out out").exits(2).says("matrix.md is in the way");
     std::fs::remove_dir(sandbox.path("out/matrix.md")).unwrap();
 
     let kept_with = |key: &str| {
@@ -61,6 +61,10 @@ fn a_matrix_resumes_and_a_cell_that_cannot_be_set_up_stops_no_other() {
 
     sandbox.run("matrix matrix.yaml --out out --scenario restart --fresh --deadline 1s").exits(3);
     assert!(sandbox.read("out/junit.xml").contains("the deadline passed before this cell"));
+    sandbox.write("one.yaml", "axes: {install.versions.kubevirt: [v1.9.0]}");
+    let mut blocked = sandbox.start_until("matrix one.yaml --out blocked --scenario reachable", "cell 1 of 1");
+    std::fs::create_dir_all(sandbox.path("blocked/matrix.md")).unwrap();
+    assert_eq!(blocked.wait().unwrap().code(), Some(3), "a grid that cannot be written is no mistake of the user's");
     sandbox.run("run --state state --keep --out kept --scenario reachable").exits(0);
     sandbox.run("matrix matrix.yaml --out other --state state").exits(3).says("each cell needs its own");
 }

@@ -111,8 +111,9 @@ fn every_preset_starts_its_programs_in_namespaces_of_the_labs_own() {
     let again = "run --state state --out out --scenario reachable --real";
     sandbox.run(&format!("{again} cdi=./other")).exits(2).says("give that to `bootproof up`");
     sandbox.run(&format!("{again} cdi=./out/../programs/ --require partial")).exits(1).says("verdict: rehearsal");
+    sandbox.write("regardless.yaml", "ignoreChecks: [storage]");
     sandbox
-        .run("run --state state --out out --scenario control-plane-upgrade,nodepool-upgrade")
+        .run("run --state state --config regardless.yaml --out out --scenario control-plane-upgrade,nodepool-upgrade")
         .says("beside the real HyperShift it is a stand-in")
         .says("(2 skipped)");
     write_program(&sandbox, "programs/cluster-api-provider-agent", "#!/bin/sh\n");
