@@ -29,6 +29,9 @@ pub struct Subscribed {
     approval: Approval,
 }
 
+// The released type had this trait, which the lock in `approval` would take away.
+impl std::panic::RefUnwindSafe for Subscribed {}
+
 /// Whether the catalog leads to `upgrade.to`. There is no finding where there is nothing to upgrade yet.
 pub(crate) async fn examine(cx: &Context) -> Option<Finding> {
     match Subscribed::read(cx).await {

@@ -37,6 +37,10 @@ pub struct Tunnel {
     _listener: AbortOnDropHandle<()>,
 }
 
+// The released type had these traits. A panic cannot leave `last_ending` half written, since it is only replaced whole.
+impl std::panic::UnwindSafe for Tunnel {}
+impl std::panic::RefUnwindSafe for Tunnel {}
+
 impl Tunnel {
     /// Forwards to the port named `port` of a Ready pod that has `labels`.
     ///
