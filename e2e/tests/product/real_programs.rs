@@ -111,11 +111,14 @@ fn every_preset_starts_its_programs_in_namespaces_of_the_labs_own() {
     let again = "run --state state --out out --scenario reachable --real";
     sandbox.run(&format!("{again} cdi=./other")).exits(2).says("give that to `bootproof up`");
     sandbox.run(&format!("{again} cdi=./out/../programs/ --require partial")).exits(1).says("verdict: rehearsal");
-    sandbox.write("regardless.yaml", "ignoreChecks: [storage]");
+    // No install ends beside these scripts, so the reason to skip an upgrade is moved to a scenario that needs none.
+    let state = sandbox.read("state/state.json");
+    assert!(state.contains("\"nodepool-upgrade\""), "{state}");
+    sandbox.write("state/state.json", &state.replace("\"control-plane-upgrade\"", "\"reachable\""));
     sandbox
-        .run("run --state state --config regardless.yaml --out out --scenario control-plane-upgrade,nodepool-upgrade")
+        .run("run --state state --out out --scenario reachable")
         .says("beside the real HyperShift it is a stand-in")
-        .says("(2 skipped)");
+        .says("(1 skipped)");
     write_program(&sandbox, "programs/cluster-api-provider-agent", "#!/bin/sh\n");
     sandbox.run(&format!("{again} all=./programs")).exits(2).says("other builds than `--real capi-agent=");
     sandbox.run("down --state state").exits(0);
