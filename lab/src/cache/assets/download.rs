@@ -1,8 +1,9 @@
 //! Downloads, verifies and unpacks a pinned package.
 
+use std::io::{Cursor, Read};
 use std::path::Path;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, bail};
 use bootproof_harness::download;
 use rattler_conda_types::{Channel, ChannelConfig, Subdir};
 use url::Url;
@@ -25,24 +26,17 @@ pub(super) async fn fetch(package: Package, channel: &Url, folder: &Path) -> Res
     if package.is_in(folder) {
         return Ok(());
     }
-    let (archive, url) = (writer.scratch().join(package.file), channel.join(package.file)?);
-    download(package, &url, &archive).await.with_context(|| format!("the download of {url} failed"))?;
-
-    let unpack = move || {
-        let (unpacked, kept) = (writer.scratch().join("unpacked"), writer.content());
-        rattler_package_streaming::fs::extract(&archive, &unpacked)
-            .with_context(|| format!("cannot unpack {}", package.file))?;
-        package
-            .programs
-            .iter()
-            .try_for_each(|program| std::fs::rename(unpacked.join("bin").join(program), kept.join(program)))?;
+    let url = channel.join(package.file)?;
+    let archive = download(package, &url).await.with_context(|| format!("the download of {url} failed"))?;
+    let keep = move || {
+        unpack(package, &archive, &writer.content()).with_context(|| format!("cannot unpack {}", package.file))?;
         writer.commit()
     };
-    tokio::task::spawn_blocking(unpack).await?
+    tokio::task::spawn_blocking(keep).await?
 }
 
-/// Writes the package at `url` to `path`, if it has the pinned digest.
-async fn download(package: Package, url: &Url, path: &Path) -> Result<()> {
+/// The package at `url`, if it has the pinned digest.
+async fn download(package: Package, url: &Url) -> Result<Vec<u8>> {
     let bar = progress_bar(&format!("downloading {}", package.file), 0);
     let progress = |received, length: Option<u64>| {
         bar.set_length(length.unwrap_or(0));
@@ -50,13 +44,38 @@ async fn download(package: Package, url: &Url, path: &Path) -> Result<()> {
     };
     let content = download::bytes(url.as_str(), SIZE_LIMIT, progress).await.map_err(Error::msg)?;
     download::check_sha256(&content, package.sha256).map_err(Error::msg)?;
-    Ok(std::fs::write(path, content)?)
+    Ok(content)
+}
+
+/// Writes the package's programs into `folder`. A `.conda` file is a zip archive that has them in `pkg-NAME.tar.zst`.
+fn unpack(package: Package, archive: &[u8], folder: &Path) -> Result<()> {
+    match package.file.strip_suffix(".conda") {
+        Some(name) => {
+            let mut outer = zip::ZipArchive::new(Cursor::new(archive))?;
+            unpack_tar(package, zstd::Decoder::new(outer.by_name(&format!("pkg-{name}.tar.zst"))?)?, folder)
+        }
+        None => unpack_tar(package, bzip2::bufread::MultiBzDecoder::new(archive), folder),
+    }
+}
+
+fn unpack_tar(package: Package, tar: impl Read, folder: &Path) -> Result<()> {
+    for entry in tar::Archive::new(tar).entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.into_owned();
+        if let Some(program) = package.programs.iter().find(|program| path == Path::new("bin").join(program)) {
+            entry.unpack(folder.join(program))?;
+            if package.is_in(folder) {
+                return Ok(());
+            }
+        }
+    }
+    bail!("it lacks one of {}", package.programs.join(", "))
 }
 
 #[cfg(test)]
 mod tests {
     use sha2::{Digest, Sha256};
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::io::AsyncWriteExt;
 
     use super::*;
     use crate::cache::assets::ETCD;
@@ -66,7 +85,7 @@ mod tests {
         let channel = Url::parse(&format!("http://{}/", listener.local_addr().unwrap())).unwrap();
         tokio::spawn(async move {
             let (mut connection, _) = listener.accept().await.unwrap();
-            assert_ne!(connection.read(&mut [0; 4096]).await.unwrap(), 0);
+            assert_ne!(tokio::io::AsyncReadExt::read(&mut connection, &mut [0; 4096]).await.unwrap(), 0);
             connection.write_all(&answer).await.unwrap();
         });
         channel
@@ -82,21 +101,38 @@ mod tests {
         (format!("{error:#}"), left.filter(|name| !name.ends_with(".lock")).collect())
     }
 
+    /// A tar archive of executable files that each hold the word `whole`.
+    fn tar_of(paths: &[&str]) -> Vec<u8> {
+        let mut builder = tar::Builder::new(Vec::new());
+        for path in paths {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(5);
+            header.set_mode(0o755);
+            builder.append_data(&mut header, path, &b"whole"[..]).unwrap();
+        }
+        builder.into_inner().unwrap()
+    }
+
+    #[test]
+    fn only_the_programs_of_a_conda_file_are_kept_and_a_missing_one_is_an_error() {
+        let mut outer = zip::ZipWriter::new(Cursor::new(Vec::new()));
+        outer.start_file("pkg-tool-1.tar.zst", zip::write::SimpleFileOptions::default()).unwrap();
+        zstd::stream::copy_encode(&*tar_of(&["share/tool", "bin/other", "bin/tool"]), &mut outer, 1).unwrap();
+        let (archive, folder) = (outer.finish().unwrap().into_inner(), tempfile::tempdir().unwrap());
+        let with = |programs| Package { file: "tool-1.conda", sha256: "", programs };
+
+        unpack(with(&["tool"]), &archive, folder.path()).unwrap();
+        assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+        assert!(which::which(folder.path().join("tool")).is_ok(), "it must be executable");
+        let error = unpack(with(&["tool", "absent"]), &archive, folder.path()).unwrap_err();
+        assert_eq!(error.to_string(), "it lacks one of tool, absent");
+    }
+
     #[tokio::test]
     async fn two_first_runs_share_one_download() {
-        let (source, cache, mut archive) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap(), Vec::new());
-        let program = source.path().join("bin/etcd");
-        std::fs::create_dir(source.path().join("bin")).unwrap();
-        std::fs::write(&program, "whole").unwrap();
-        rattler_package_streaming::write::write_tar_bz2_package(
-            &mut archive,
-            source.path(),
-            &[program],
-            Default::default(),
-            None,
-            None,
-        )
-        .unwrap();
+        let (cache, mut archive) = (tempfile::tempdir().unwrap(), Vec::new());
+        let tar = tar_of(&["bin/etcd"]);
+        bzip2::read::BzEncoder::new(&*tar, bzip2::Compression::fast()).read_to_end(&mut archive).unwrap();
         let package = Package { sha256: hex::encode(Sha256::digest(&archive)).leak(), ..ETCD };
         let channel = serve_once(
             [format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", archive.len()).into_bytes(), archive].concat(),
