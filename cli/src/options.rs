@@ -87,9 +87,12 @@ pub(crate) struct RunOptions {
     /// Exit 1 if the verdict is lower than this
     #[arg(long, env = "BOOTPROOF_REQUIRE", value_name = "VERDICT", value_parser = required_verdict())]
     require: Option<Verdict>,
-    /// How many scenarios may run at once [default: 4]
+    /// How many scenarios may run at once [default: 4, and one more for each copy of the hosts]
     #[arg(long, env = "BOOTPROOF_JOBS", value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// How many sets of the hosts may exist at once, so that scenarios need not take turns with them [default: 1]
+    #[arg(long, env = "BOOTPROOF_HOST_SETS", value_name = "N")]
+    host_sets: Option<NonZeroUsize>,
     /// Run the scenarios that did not pass in that run, on its cluster
     #[arg(long, env = "BOOTPROOF_RERUN_FAILED", value_name = "DIR")]
     rerun_failed: Option<PathBuf>,
@@ -286,6 +289,7 @@ impl RunOptions {
         }
         config.require = self.require.or(config.require);
         config.jobs = self.jobs.or(config.jobs);
+        config.host_sets = self.host_sets.or(config.host_sets);
         config.retries = self.retries.unwrap_or(config.retries);
         config.flakes = self.flakes.unwrap_or(config.flakes);
         config.deadline = self.deadline.or(config.deadline);

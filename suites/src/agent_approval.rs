@@ -20,7 +20,7 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
     |cx| Box::pin(run(cx)),
 )
 .needs(&[Need::Hosts, Need::ExtraHost, Need::VirtualMedia])
-.beside_own_hosts();
+.on_any_host_set();
 
 async fn run(cx: &Context) -> Outcome {
     if let Some(gap) = cx.virtual_media_gap().await? {

@@ -15,7 +15,8 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
      a power cycle.",
     |cx| Box::pin(run(cx)),
 )
-.needs(&[Need::Hosts]);
+.needs(&[Need::Hosts])
+.beside_own_hosts();
 
 async fn run(cx: &Context) -> Outcome {
     let (hosted, mut hosts) = futures::try_join!(cx.wait_for_hosted_cluster(), cx.wait_for_hosts())?;

@@ -21,7 +21,8 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
     "When a host dies, auto-repair deletes its Machine once its time is up, and a spare host joins in its place.",
     |cx| Box::pin(run(cx)),
 )
-.needs(&[Need::Hosts, Need::VirtualMedia]);
+.needs(&[Need::Hosts, Need::VirtualMedia])
+.on_any_host_set();
 
 async fn run(cx: &Context) -> Outcome {
     if cx.config().hosts.0.len() < 2 {

@@ -27,7 +27,8 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
     "The hosted cluster's operators but its console are Available, and three replicas become Ready across the workers.",
     |cx| Box::pin(run(cx)),
 )
-.needs(&[Need::Hosts]);
+.needs(&[Need::Hosts])
+.beside_own_hosts();
 
 async fn run(cx: &Context) -> Outcome {
     let (hosted, hosts) = cx.wait_for_joined_hosts().await?;

@@ -1,7 +1,6 @@
 //! A NodePool with no selector takes any Agent that is free.
 //!
-//! Such a pool is safe only while no other pool waits for Agents, which holds since no other scenario with hosts
-//! runs beside this one.
+//! Such a pool would take another scenario's hosts as well, so no other scenario has free hosts until it is full.
 
 use bootproof_harness::assert::equal;
 use bootproof_harness::fleet::{Host, INSTALL_STAGES, JOINED, Pool, PoolOf, agent_state};
@@ -15,7 +14,8 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
     "A pool with no selector takes all the hosts, and each Agent passes its states in order.",
     |cx| Box::pin(run(cx)),
 )
-.needs(&[Need::Hosts]);
+.needs(&[Need::Hosts])
+.exclusive_until_bound();
 
 async fn run(cx: &Context) -> Outcome {
     // Each Agent is still known-unbound here, so the mark comes before its binding.
@@ -31,6 +31,7 @@ async fn run(cx: &Context) -> Outcome {
         )
     })
     .await?;
+    cx.let_others_start();
 
     let passes_in_order = async |host: &Host| {
         let (goal, state) = (format!("the Agent of {} passes its states in order", host.name()), |view: &View| {

@@ -18,7 +18,8 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
     "A pool scales up, down and up again, and the released Agent is clean, returns to discovery and is used again.",
     |cx| Box::pin(run(cx)),
 )
-.needs(&[Need::Hosts, Need::VirtualMedia]);
+.needs(&[Need::Hosts, Need::VirtualMedia])
+.on_any_host_set();
 
 async fn run(cx: &Context) -> Outcome {
     let (hosted, hosts) = futures::try_join!(cx.wait_for_hosted_cluster(), cx.wait_for_free_hosts())?;

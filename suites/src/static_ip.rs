@@ -15,7 +15,8 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
     "Addresses from NMStateConfig show on each Agent and Node, and survive the disk boot.",
     |cx| Box::pin(run(cx)),
 )
-.needs(&[Need::Hosts]);
+.needs(&[Need::Hosts])
+.beside_own_hosts();
 
 async fn run(cx: &Context) -> Outcome {
     let pools = cx.config().network.pools();

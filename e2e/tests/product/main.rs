@@ -11,6 +11,7 @@ mod existing;
 mod external_bmcs;
 mod faults;
 mod flows;
+mod host_sets;
 mod images;
 mod interrupts;
 mod kcli;

@@ -23,10 +23,8 @@ fn every_scenario_passes_with_no_diagnosis() {
     let marked: Vec<_> =
         run["scenarios"].as_array().unwrap().iter().filter(is_marked).map(|case| &case["name"]).collect();
     assert_eq!(marked, ["virt-health", "static-ip"]);
-    let events = sandbox.report().events;
-    let place = |kind: &str, case: &str| {
-        events.iter().position(|event| event["type"] == kind && event["case"] == case).unwrap()
-    };
+    let report = sandbox.report();
+    let place = |event_type, case| report.place_of(event_type, case);
     for own in ["uefi-boot", "early-binding", "external-hosts"] {
         assert!(place("case-started", own) < place("case-ended", "nodepool-labels"), "{own} waited for a turn");
         assert!(place("case-ended", own) < place("case-started", "nodepool-any"), "{own} could lose its Agent");

@@ -149,7 +149,12 @@ fn kubevirt_is_created_with_emulation_only_if_config_says_so() {
 #[test]
 fn a_static_pool_must_hold_the_hosts_of_the_selection_and_no_more() {
     let sandbox = Sandbox::new();
-    for (selection, needed) in [("--scenario disk-boot", 3), ("--suite core", 4), ("--suite all", 6)] {
+    for (selection, needed) in [
+        ("--scenario disk-boot", 3),
+        ("--suite core --host-sets 4", 4),
+        ("--suite all", 6),
+        ("--suite all --host-sets 8", 15),
+    ] {
         let with_pool = |size: u8, command: &str| {
             let pool = json!({
                 "first": "192.0.2.1",

@@ -230,6 +230,11 @@ impl Report {
         self.run[phase].as_array().unwrap().iter().map(describe).collect()
     }
 
+    /// The place on the timeline of a case's first event of a type, such as `case-started`.
+    pub fn place_of(&self, event_type: &str, case: &str) -> usize {
+        self.events.iter().position(|event| event["type"] == event_type && event["case"] == case).unwrap()
+    }
+
     /// Every version of every object of a kind.
     pub fn objects<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
         self.events.iter().filter(move |event| event["key"]["kind"] == kind).map(|event| &event["object"])

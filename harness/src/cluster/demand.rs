@@ -98,8 +98,8 @@ pub struct Demand {
 }
 
 impl Demand {
-    /// The demand of scenarios, each given as its suite and its needs.
-    pub(crate) fn new(scenarios: &[(Suite, &[Need])], config: &Config) -> Self {
+    /// The demand of scenarios, each given as its suite and its needs, that run on so many sets of hosts.
+    pub(crate) fn new(scenarios: &[(Suite, &[Need])], host_sets: usize, config: &Config) -> Self {
         let needs_of = |suite: Option<Suite>| -> Vec<_> {
             let chosen = scenarios.iter().filter(|(own, _)| suite.is_none_or(|suite| suite == *own));
             chosen.flat_map(|(_, needs)| *needs).copied().collect()
@@ -111,7 +111,7 @@ impl Demand {
         let extra_hosts = needs.iter().filter(|need| **need == Need::ExtraHost).count();
         Self {
             core_needs: needs_of(Some(Suite::Core)),
-            hosts: (shared.map_or(0, |_| config.hosts.0.len()) + extra_hosts) as u64,
+            hosts: (shared.map_or(0, |_| host_sets * config.hosts.0.len()) + extra_hosts) as u64,
             host: Resources::of_vm(size.memory.bytes(), size.cores.get().into()),
             host_disk: size.disk.bytes(),
             agent_clusters: clusters.map(|cluster| cluster.publishing).collect(),
@@ -209,6 +209,6 @@ impl fmt::Display for Demand {
 impl Demand {
     /// The demand of one core scenario with these needs.
     pub(crate) fn of_needs(needs: &'static [Need], config: &str) -> Self {
-        Self::new(&[(Suite::Core, needs)], &Config::parse(config).unwrap())
+        Self::new(&[(Suite::Core, needs)], 1, &Config::parse(config).unwrap())
     }
 }

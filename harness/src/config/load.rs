@@ -113,6 +113,7 @@ impl Config {
                 }
             }
         }
+        self.check_host_sets().map_err(ConfigError)?;
         if let Some((name, _)) = self.known_failures.iter().find(|(_, reason)| reason.trim().is_empty()) {
             return refuse(format!("`knownFailures.{name}` has no reason: give one, such as the bug's URL"));
         }

@@ -5,6 +5,7 @@ mod budgets;
 mod clusters;
 mod error;
 mod extended;
+mod host_sets;
 pub(crate) mod images;
 mod install;
 mod load;
@@ -41,6 +42,7 @@ pub use self::error::{ConfigError, unknown_name};
 pub use self::extended::{
     Architecture, Expectation, ExternalBmc, ExternalHost, ExternalHosts, HostedUpgrade, Upgradable, Upgrade, VirtHealth,
 };
+pub(crate) use self::host_sets::HostSet;
 pub use self::install::{Assisted, Bundle, Flow, Install, InstallMethod, InstallMethods, Operator, OsImage};
 // These two are re-exports and not type aliases, since `use Route::Manifests` does not work through an alias.
 #[deprecated = "renamed to `InstallMethod` and `InstallMethods`"]
@@ -101,7 +103,7 @@ pub struct Config {
     pub pause_before: Vec<String>,
     /// The lowest verdict that exits 0.
     pub require: Option<Verdict>,
-    /// How many scenarios may run at once.
+    /// How many scenarios may run at once. By default 4, and one more for each copy of the hosts.
     pub jobs: Option<NonZeroUsize>,
     /// How many more times a scenario that went wrong is tried.
     pub retries: u8,
@@ -120,6 +122,9 @@ pub struct Config {
     pub step_summary: Option<PathBuf>,
     /// The VMs that become Agents. By default there are three, `worker-0` to `worker-2`.
     pub hosts: Hosts,
+    /// How many sets of `hosts` may exist at once, from 1 to 8. With more than one, scenarios that would take turns with
+    /// the hosts run side by side on copies of them. By default, 1.
+    pub host_sets: Option<NonZeroUsize>,
     /// The hardware of each host. assisted-service requires 2 cores, 8 GiB and 100 GB of a worker.
     pub host_size: HostSize,
     /// The hosts' network.

@@ -192,14 +192,14 @@ pub(super) async fn managed_shape(cx: &Context) -> Outcome<Shape> {
     Ok(shape)
 }
 
-/// Creates every configured host, and waits until each is an approved Agent.
+/// Creates every host of the scenario's set, and waits until each is an approved Agent.
 pub(super) async fn create_all(cx: &Context) -> Outcome<Vec<Host>> {
     watch_metal3(cx).await?;
-    let (hosts, is_managed) =
-        (cx.objects().hosts(), cx.virtual_media_gap().await?.is_none() && !cx.has_gap(Gap::NoTrayTargets));
-    let url =
-        infra_env::create(cx, &InfraEnvSpec::named(INFRA_ENV), &hosts.iter().map(|(vm, _)| vm).collect::<Vec<_>>())
-            .await?;
+    // Each set has an InfraEnv of its own, since a further NMStateConfig would replace an ISO that is in use.
+    let (hosts, infra_env) = (cx.objects().hosts(cx.host_set()), &cx.host_set().name_of(INFRA_ENV));
+    let is_managed = cx.virtual_media_gap().await?.is_none() && !cx.has_gap(Gap::NoTrayTargets);
+    let vms: Vec<_> = hosts.iter().map(|(vm, _)| vm).collect();
+    let url = infra_env::create(cx, &InfraEnvSpec::named(infra_env), &vms).await?;
     let shape = if is_managed {
         managed_shape(cx).await?
     } else {
@@ -208,7 +208,7 @@ pub(super) async fn create_all(cx: &Context) -> Outcome<Vec<Host>> {
     let create = async |(vm, labels): (Vm, Labels)| {
         vm.create(cx, &shape).await?;
         let host = Host { bmc: Arc::new(Bmc::create(cx, &vm).await?), vm, labels, is_managed };
-        if is_managed { host.enrol_and_wait(cx, INFRA_ENV, false).await } else { host.power_on_and_approve(cx).await }
+        if is_managed { host.enrol_and_wait(cx, infra_env, false).await } else { host.power_on_and_approve(cx).await }
             .map(|()| host)
     };
     try_join_all(hosts.into_iter().map(create)).await

@@ -17,11 +17,14 @@ pub(crate) mod pull_secret;
 mod reclaim;
 pub mod removal;
 mod repair;
+mod shared_hosts;
 mod upgrade;
 
-use futures::future::try_join_all;
-use serde_json::json;
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use tokio::sync::{Mutex, OnceCell};
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::addresses::claim_name;
 pub use self::agent::{INSTALL_STAGES, JOINED, agent_state, find_agent, is_known_unbound};
@@ -40,12 +43,10 @@ pub(crate) use self::pool::release_pools_and_wait;
 pub use self::pool::{Pool, PoolOf};
 pub(crate) use self::reclaim::abandon;
 pub use self::upgrade::TargetRelease;
-use crate::api::Kind;
 use crate::api::assisted::Agent;
 use crate::api::hypershift::NodePool;
-use crate::budget::Budget;
-use crate::names::{HOST_LABEL, SCENARIO_LABEL};
-use crate::timeline::{Mark, View};
+use crate::config::HostSet;
+use crate::timeline::Mark;
 use crate::{CaseResult, Context, Failure, Outcome};
 
 /// The run's hosted cluster and hosts.
@@ -56,11 +57,14 @@ pub(crate) struct Fleet {
     first_addresses: OnceCell<()>,
     hosted_objects: OnceCell<()>,
     /// The static addresses of each host, by name.
-    addresses: parking_lot::Mutex<std::collections::HashMap<String, Vec<std::net::IpAddr>>>,
+    addresses: parking_lot::Mutex<HashMap<String, Vec<std::net::IpAddr>>>,
     /// For each NodePool that nothing has edited, by name: a mark from just before its creation.
-    pools_created: parking_lot::Mutex<std::collections::HashMap<String, Mark>>,
+    pools_created: parking_lot::Mutex<HashMap<String, Mark>>,
     hosted: CreatedOnce<Hosted>,
-    hosts: CreatedOnce<Vec<Host>>,
+    hosts: parking_lot::Mutex<HashMap<HostSet, Arc<CreatedOnce<Vec<Host>>>>>,
+    set_of_scenario: parking_lot::Mutex<HashMap<&'static str, HostSet>>,
+    /// Cancelled by [`Context::let_others_start`].
+    pub(crate) others_may_start: CancellationToken,
 }
 
 /// A value that one scenario creates and all share. If its creation fails, later scenarios do not try again.
@@ -121,68 +125,6 @@ impl Context {
         };
         hosted.observe(self).await?;
         Ok(hosted)
-    }
-
-    /// Waits until each of the run's hosts is an approved, unbound Agent, and gives it this scenario's label.
-    ///
-    /// Any NodePools that an earlier scenario made of these hosts are removed first. The scenario must have
-    /// [`crate::Need::Hosts`].
-    pub async fn wait_for_free_hosts(&self) -> Outcome<Vec<Host>> {
-        let mut hosts = self.wait_for_hosts().await?;
-        let earlier_pools: Vec<_> = self.look(|view| {
-            let pools = view.list::<NodePool>(&self.names().clusters).into_iter();
-            pools.filter(|pool| pool::takes_shared_hosts(pool)).map(|pool| pool.name().to_owned()).collect()
-        });
-        if !earlier_pools.is_empty() {
-            release_pools_and_wait(self, &earlier_pools).await?;
-            if hosts.iter().all(|host| host.is_managed) {
-                try_join_all(hosts.iter().map(|host| host.wait_until_discovered(self))).await?;
-            } else {
-                // Without Metal3 nothing boots the hosts into discovery again, so they are recreated.
-                removal::delete_hosts_only_and_wait(self).await?;
-                *self.run.shared::<Fleet>().hosts.0.lock().await = None;
-                hosts = self.wait_for_hosts().await?;
-            }
-        }
-        let add_labels = async |host: &Host| {
-            let name = self.look(|view| host.agent(view).map(|agent| agent.name().to_owned()));
-            let name = name.map_err(|_| Failure::failed(format!("the Agent of {} is gone", host.name())))?;
-            let label = json!({"metadata": {"labels": {SCENARIO_LABEL: self.name(), HOST_LABEL: host.name()}}});
-            Outcome::Ok(self.kube().patch::<Agent>(&self.names().hosts, &name, label).await?)
-        };
-        self.act("label the Agents for this scenario", Budget::Api, try_join_all(hosts.iter().map(add_labels))).await?;
-        Ok(hosts)
-    }
-
-    /// Joins all the run's hosts to its hosted cluster, unless an earlier scenario has, and waits for Ready Nodes.
-    pub async fn wait_for_joined_hosts(&self) -> Outcome<(Hosted, Vec<Host>)> {
-        let (hosted, mut hosts) = tokio::try_join!(self.wait_for_hosted_cluster(), self.wait_for_hosts())?;
-        self.mark().await?;
-        let has_joined = |view: &View, host: &Host| {
-            hosted.ready_node(view, host.name()).is_ok() && host.agent(view).is_ok_and(|agent| agent.state() == JOINED)
-        };
-        if !self.look(|view| hosts.iter().all(|host| has_joined(view, host))) {
-            hosts = self.wait_for_free_hosts().await?;
-            Pool::create(self, "all", hosts.len(), &[], PoolOf::SharedHosts).await?;
-            let joins = async |host: &Host| {
-                host.wait_until_installed(self).await?;
-                self.until(&format!("Node {} is Ready", host.name()), Budget::NodeReady, |view| {
-                    hosted.ready_node(view, host.name()).map(drop)
-                })
-                .await
-            };
-            try_join_all(hosts.iter().map(joins)).await?;
-        }
-        Ok((hosted, hosts))
-    }
-
-    /// Creates the run's hosts on first use, and waits until each is an approved Agent. Later calls return the hosts
-    /// as earlier scenarios left them. The scenario must have [`crate::Need::Hosts`].
-    pub async fn wait_for_hosts(&self) -> Outcome<Vec<Host>> {
-        self.fleet_namespaces().await?;
-        let hosts = self.run.shared::<Fleet>().hosts.get_or_create(self, "the hosts", host::create_all(self)).await?;
-        try_join_all(hosts.iter().map(|host| host.observe(self))).await?;
-        Ok(hosts)
     }
 
     fn objects(&self) -> objects::Objects<'_> {

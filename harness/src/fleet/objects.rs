@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::ClusterSpec;
 use super::infra_env::InfraEnvSpec;
 use crate::api::{Labels, bmc};
-use crate::config::{Config, ssh_key};
+use crate::config::{Config, HostSet, ssh_key};
 use crate::install::metallb::reserved_address;
 use crate::install::{mirror_list, os_images};
 use crate::manifest::render;
@@ -30,14 +30,14 @@ pub(super) struct Objects<'a> {
 }
 
 impl Objects<'_> {
-    /// The VM and the labels of each configured host.
-    pub(super) fn hosts(self) -> Vec<(Vm, Labels)> {
+    /// The VM and the labels of each host of a set.
+    pub(super) fn hosts(self, set: HostSet) -> Vec<(Vm, Labels)> {
         let host = |(index, host): (u16, &config::Host)| {
             let labels = [(ROLE_LABEL, &host.role), (ZONE_LABEL, &host.zone)]
                 .map(|(key, value)| (key.to_owned(), value.to_string()));
             (self.vm(&host.name, host.mac.unwrap_or(self.names.mac(index))), labels.into())
         };
-        (1..).zip(&self.config.hosts.0).map(host).collect()
+        (1..).skip(set.0 * self.config.hosts.0.len()).zip(&self.config.hosts_of(set)).map(host).collect()
     }
 
     /// The VM of one of [`OWN_HOSTS`]. Their MACs count down from the top, and those of the configured hosts count up.
@@ -222,7 +222,7 @@ pub(super) struct BareMetal<'a> {
 pub(crate) fn example_objects(config: &Config, names: &Names) -> Outcome<Vec<Value>> {
     let (objects, account) =
         (Objects { config, names }, Credentials { username: "admin".into(), password: PLACEHOLDER.into() });
-    let (hosts, cluster) = (objects.hosts(), ClusterSpec::shared(config, names));
+    let (hosts, cluster) = (objects.hosts(HostSet::default()), ClusterSpec::shared(config, names));
     let pools = config.network.pools();
     let nth = |index| pools.iter().filter_map(|pool| pool.addresses().nth(index)).collect();
     let addresses: Vec<_> = hosts.iter().enumerate().map(|(index, (vm, _))| (vm, nth(index))).collect();

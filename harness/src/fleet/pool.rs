@@ -16,6 +16,8 @@ use crate::{Context, Outcome};
 
 /// This label is `true` on a NodePool that the next scenario must remove before it can use the shared hosts.
 const SHARED_HOSTS_LABEL: &str = "bootproof.io/shared-hosts";
+/// On a NodePool: the letter of the set of hosts that its scenario was given.
+const HOST_SET_LABEL: &str = "bootproof.io/host-set";
 
 /// Whose hosts a pool takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +63,7 @@ impl Pool {
     ) -> Outcome<Self> {
         let pool = Self::named(cx, &format!("{}-{suffix}", cx.name()), cluster.name());
         let selector: Labels = labels.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-        let own_labels = json!({SHARED_HOSTS_LABEL: (of == PoolOf::SharedHosts).to_string()});
+        let own_labels = json!({SHARED_HOSTS_LABEL: (of == PoolOf::SharedHosts).to_string(), HOST_SET_LABEL: cx.host_set().letter()});
         let objects = cx.objects().node_pool(cluster, &pool.name, replicas, own_labels, json!(selector))?;
         let before = cx.timeline().end();
         cx.create_objects(&format!("create NodePool {}", pool.name), objects).await?;
@@ -82,7 +84,11 @@ impl Pool {
 
     /// The pools that earlier scenarios, or this one, have made of the run's shared hosts.
     pub fn of_shared_hosts(cx: &Context, view: &View) -> Vec<Self> {
-        let pools = view.list::<NodePool>(&cx.names().clusters).into_iter().filter(|pool| takes_shared_hosts(pool));
+        let set = cx.host_set().letter().to_string();
+        let takes_them = |pool: &&NodePool| {
+            pool.label(SHARED_HOSTS_LABEL) == Some("true") && pool.label(HOST_SET_LABEL) == Some(&set)
+        };
+        let pools = view.list::<NodePool>(&cx.names().clusters).into_iter().filter(takes_them);
         pools.map(|pool| Self::named(cx, pool.name(), &pool.spec.cluster_name)).collect()
     }
 
@@ -189,10 +195,6 @@ impl Pool {
         let left: Vec<_> = self.machines(view).iter().map(describe).collect();
         if left.is_empty() { Ok(()) } else { Err(not_yet(format!("no Machine of {}", self.name), left.join("; "))) }
     }
-}
-
-pub(super) fn takes_shared_hosts(pool: &NodePool) -> bool {
-    pool.label(SHARED_HOSTS_LABEL) == Some("true")
 }
 
 /// Scales pools to zero, waits until their Machines are gone and their Agents unbound, and deletes them.

@@ -141,12 +141,6 @@ pub async fn delete_virtual_machines_and_wait(cx: &Context) -> Outcome {
     .map(drop)
 }
 
-/// Removes hosts that have no BareMetalHost, and leaves their cluster and their InfraEnv.
-pub(crate) async fn delete_hosts_only_and_wait(cx: &Context) -> Outcome {
-    delete_vms_in(cx, &cx.names().hosts, "hosts'").await?;
-    delete_and_wait::<Agent>(cx, &cx.names().hosts, "the Agents are gone").await
-}
-
 async fn delete_vms_in(cx: &Context, namespace: &str, whose: &str) -> Outcome {
     delete_and_wait::<VirtualMachineBmc>(cx, namespace, &format!("the {whose} BMCs are gone")).await?;
     delete_and_wait::<VirtualMachine>(cx, namespace, &format!("the {whose} VMs are gone")).await?;
@@ -165,7 +159,7 @@ pub async fn delete_namespaces_and_wait(cx: &Context) -> Outcome {
     delete_and_wait::<Secret>(cx, &cx.config().probe.namespace, "the probe's Secrets are gone").await?;
     delete_and_wait::<ConfigMap>(cx, &cx.config().probe.namespace, "the claims on addresses are gone").await?;
     cx.stop_watching_secrets();
-    // Delete only the namespaces that the run made. Operators must delete those that they made, or a leak would go unnoticed.
+    // Delete only the namespaces that the run made. Operators must delete their own, or a leak would go unnoticed.
     for namespace in cx.kube().list::<Namespace>("", &format!("{RUN_LABEL}={}", cx.names().id)).await? {
         // The run makes a control plane's namespace to reserve an address, and may have ended before its HostedCluster.
         let is_reserved = namespace.label("bootproof.io/api-address").is_some() && !namespace.is_deleting();

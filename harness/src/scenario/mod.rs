@@ -6,6 +6,7 @@ mod patched;
 mod pause;
 mod run;
 mod selection;
+mod turns;
 
 use futures::future::BoxFuture;
 
@@ -14,6 +15,7 @@ pub(crate) use self::patched::Patched;
 pub(crate) use self::pause::Pauses;
 pub(crate) use self::run::Run;
 pub use self::selection::select;
+pub(crate) use self::turns::Turns;
 use crate::Outcome;
 pub use crate::config::unknown_name;
 pub use crate::types::{Need, Suite, Suites};
@@ -64,16 +66,20 @@ pub struct Scenario {
     pub is_last: bool,
     /// The scenario's steps.
     pub body: Body,
-    pub(crate) sharing: Sharing,
+    sharing: Sharing,
 }
 
 /// What may run beside a scenario that needs [`Need::Hosts`] or [`Need::Agents`].
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sharing {
+enum Sharing {
     /// No other such scenario.
     Exclusive,
-    /// Those that have hosts of their own.
+    /// No other such scenario at first. Once it has called [`Context::let_others_start`], any on other hosts.
+    ExclusiveUntilBound,
+    /// Any on other hosts. It uses the set of hosts that the scenario before it used.
     BesideOwnHosts,
+    /// Any on other hosts. It may get a set of hosts that no earlier scenario has used.
+    AnyHostSet,
     /// Any that is not exclusive.
     OwnHosts,
 }
@@ -97,12 +103,25 @@ impl Scenario {
         Self { sharing: Sharing::OwnHosts, ..self }
     }
 
-    /// Says that the scenario uses the shared hosts, and never takes or removes another scenario's own hosts.
-    ///
-    /// Such a scenario must not free hosts that an earlier one has joined. Without Metal3, that recreates every host.
+    /// Says that the scenario uses the shared hosts as the scenario before it left them, and that its pools select no
+    /// other host's Agent.
     #[must_use]
     pub const fn beside_own_hosts(self) -> Self {
         Self { sharing: Sharing::BesideOwnHosts, ..self }
+    }
+
+    /// Says that the scenario starts from free hosts, and that its pools select no other host's Agent. Where
+    /// `hostSets` allows, it runs on a copy of the hosts and waits for no earlier scenario.
+    #[must_use]
+    pub const fn on_any_host_set(self) -> Self {
+        Self { sharing: Sharing::AnyHostSet, ..self }
+    }
+
+    /// Says that the scenario starts from free hosts, and that its pool may take any free Agent until the scenario
+    /// calls [`Context::let_others_start`]. With several `hostSets`, it runs first and the others wait for that call.
+    #[must_use]
+    pub const fn exclusive_until_bound(self) -> Self {
+        Self { sharing: Sharing::ExclusiveUntilBound, ..self }
     }
 
     /// Makes the scenario wait for all others to end.

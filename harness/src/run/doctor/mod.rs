@@ -16,7 +16,8 @@ use crate::{Failure, Outcome, Scenario};
 
 impl Demand {
     pub(crate) fn of(scenarios: &[Scenario], config: &crate::config::Config) -> Self {
-        Self::new(&Vec::from_iter(scenarios.iter().map(|scenario| (scenario.suite, scenario.needs))), config)
+        let host_sets = crate::scenario::Turns::of(scenarios, config.allowed_host_sets()).sets.len();
+        Self::new(&Vec::from_iter(scenarios.iter().map(|scenario| (scenario.suite, scenario.needs))), host_sets, config)
     }
 }
 

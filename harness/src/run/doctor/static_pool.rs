@@ -13,7 +13,7 @@ pub(crate) fn examine(config: &Config, demand: &Demand) -> Option<Finding> {
     }
     let message = format!(
         "`network.staticPool` needs {needed} addresses and has {size}: \
-         each of `hosts` takes one, and so does each selected scenario that makes a host of its own"
+         each of `hosts` takes one in each of `hostSets`, and so does each selected scenario that makes a host of its own"
     );
     Some(demand.shortage(SUBJECT, message, "raise `last`, or select fewer scenarios"))
 }

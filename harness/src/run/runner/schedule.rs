@@ -1,23 +1,24 @@
 //! Schedules the installs and the scenarios: which run in parallel, and which in turn.
 
 use std::collections::BTreeSet;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use futures::future::join_all;
+use futures::future::{Either, join_all, select};
 use futures::stream::FuturesUnordered;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::cases::case_on_cluster;
 use super::crashes;
-use crate::config::{ConfigError, Keep, Shard};
+use crate::config::{ConfigError, HostSet, Keep, Shard};
 use crate::fleet::Fleet;
 use crate::install::Install;
 use crate::report::Summary;
-use crate::scenario::{Run, Sharing};
+use crate::scenario::{Run, Turns};
 use crate::timeline::CaseKind;
-use crate::{CaseResult, Failure, Need, Outcome, Scenario, out, removal};
+use crate::{CaseResult, Failure, Outcome, Scenario, out, removal};
 
 const DEFAULT_JOBS: usize = 4;
 
@@ -58,7 +59,7 @@ pub(super) async fn install(run: &Arc<Run>, mut waiting: BTreeSet<Install>) -> O
     }
 }
 
-/// Runs the scenarios side by side, except that those on the shared hosts take turns and the last ones come last.
+/// Runs the scenarios in the order that [`Turns`] gives them.
 pub(super) async fn scenarios(run: &Arc<Run>, selected: &[Scenario]) {
     one_round(run, selected, 0).await
 }
@@ -67,10 +68,12 @@ pub(super) async fn scenarios(run: &Arc<Run>, selected: &[Scenario]) {
 async fn one_round(run: &Arc<Run>, selected: &[Scenario], round: u8) {
     // Keep a failure's objects only in the last round, since a retry removes the objects of the round before.
     let keeps_failures = run.config.keep == Keep::OnFailure && round == run.config.retries;
-    let jobs = Semaphore::new(run.config.jobs.map_or(DEFAULT_JOBS, usize::from).min(selected.len()));
+    let turns = Turns::of(selected, run.config.allowed_host_sets());
+    let default_jobs = DEFAULT_JOBS + turns.sets.len() - 1;
+    let jobs = Semaphore::new(run.config.jobs.map_or(default_jobs, usize::from).min(selected.len()));
     // A scenario reuses or removes the objects of earlier scenarios in its lane, and the last lane removes those of all
     // lanes. So a lane stops at a failure whose objects are to be kept. `kept` names that scenario.
-    let in_turn = async |lane: Vec<&Scenario>, mut kept: Option<&'static str>| {
+    let in_turn = async |lane: Vec<Scenario>, mut kept: Option<&'static str>| {
         if lane.is_empty() {
             return kept;
         }
@@ -98,25 +101,48 @@ async fn one_round(run: &Arc<Run>, selected: &[Scenario], round: u8) {
         }
         kept
     };
-    let (last, earlier): (Vec<_>, Vec<&Scenario>) = selected.iter().partition(|scenario| scenario.is_last);
-    let (on_hosts, independent): (Vec<&Scenario>, Vec<_>) = earlier
-        .into_iter()
-        .partition(|scenario| scenario.needs.iter().any(|need| matches!(need, Need::Hosts | Need::Agents)));
-    let (on_own_hosts, mut on_shared_hosts): (Vec<&Scenario>, Vec<_>) =
-        on_hosts.into_iter().partition(|scenario| scenario.sharing == Sharing::OwnHosts);
-    let first_exclusive = on_shared_hosts.iter().position(|scenario| scenario.sharing == Sharing::Exclusive);
-    let exclusive = on_shared_hosts.split_off(first_exclusive.unwrap_or(on_shared_hosts.len()));
-    let side_by_side = async |scenarios: Vec<&Scenario>| {
-        let lanes = scenarios.into_iter().map(|scenario| in_turn(vec![scenario], None));
+    let side_by_side = async |scenarios: &[Scenario]| {
+        let lanes = scenarios.iter().map(|scenario| in_turn(vec![*scenario], None));
         join_all(lanes).await.into_iter().flatten().next()
     };
+    let fleet = run.shared::<Fleet>();
+    // Runs the scenarios on the copies and on hosts of their own.
+    let on_other_hosts = async || {
+        let on_copy = |(index, lane): (usize, &Vec<Scenario>)| {
+            fleet.assign(lane, HostSet(index));
+            in_turn(lane.clone(), None)
+        };
+        let on_copies = join_all(turns.sets.iter().enumerate().skip(1).map(on_copy));
+        let (kept_copies, kept_own) = futures::join!(on_copies, side_by_side(&turns.own_hosts));
+        kept_copies.into_iter().flatten().next().or(kept_own)
+    };
     let on_hosts = async {
-        let (kept_shared, kept_own) = futures::join!(in_turn(on_shared_hosts, None), side_by_side(on_own_hosts));
-        in_turn(exclusive, kept_shared.or(kept_own)).await
+        let kept = match turns.first {
+            None => {
+                let (kept, kept_others) = futures::join!(in_turn(turns.sets[0].clone(), None), on_other_hosts());
+                kept.or(kept_others)
+            }
+            Some(first) => {
+                let mut leading = Box::pin(in_turn(vec![first], None));
+                match select(pin!(fleet.others_may_start.cancelled()), &mut leading).await {
+                    Either::Left(_) => {
+                        let followers = async { in_turn(turns.sets[0].clone(), leading.await).await };
+                        let (kept, kept_others) = futures::join!(followers, on_other_hosts());
+                        kept.or(kept_others)
+                    }
+                    // Its pool may still take any Agent. The next scenario on the same hosts removes that pool.
+                    Either::Right((kept, _)) => {
+                        let shared = turns.sets.iter().cycle().skip(1).take(turns.sets.len()).flatten();
+                        in_turn(shared.chain(&turns.own_hosts).copied().collect(), kept).await
+                    }
+                }
+            }
+        };
+        in_turn(turns.exclusive.clone(), kept).await
     };
     // The scenarios on hosts take longest, so they ask for their jobs first.
-    let (kept_hosts, kept_others) = futures::join!(on_hosts, side_by_side(independent));
-    in_turn(last, kept_others.or(kept_hosts)).await;
+    let (kept_hosts, kept_others) = futures::join!(on_hosts, side_by_side(&turns.independent));
+    in_turn(turns.last.clone(), kept_others.or(kept_hosts)).await;
 }
 
 /// Runs again what went wrong, as often as config allows. Each round starts with none of the run's objects.

@@ -1,0 +1,68 @@
+//! Scenarios that run side by side on copies of the hosts.
+
+use std::collections::BTreeSet;
+
+use crate::support::{Report, Sandbox};
+
+const TWO_HOSTS: &str = "hosts: [{name: db, role: database, zone: a}, {name: web, role: compute, zone: b}]";
+const ONE_HOST: &str = "hosts: [{name: only, role: a, zone: a}]";
+
+/// The names of the hosts that a run has made, in one line.
+fn host_names(report: &Report) -> String {
+    let names = report.objects("BareMetalHost").filter_map(|host| host["metadata"]["name"].as_str());
+    Vec::from_iter(BTreeSet::from_iter(names)).join(" ")
+}
+
+#[test]
+fn with_four_sets_no_scenario_waits_for_a_release_of_anothers_hosts() {
+    let sandbox = Sandbox::new();
+    sandbox.write("config.yaml", TWO_HOSTS);
+    let scenarios = "nodepool-labels,disk-boot,host-replacement,nodepool-scale,nodepool-any,nodepool-upgrade,teardown";
+    sandbox
+        .run(&format!("run --config config.yaml --host-sets 4 --out out --scenario {scenarios}"))
+        .exits(0)
+        .says("(7 passed)");
+    let report = sandbox.report();
+    assert_eq!(host_names(&report), "db db-b db-c db-d web web-b web-c web-d");
+    let releases_hosts = |name: &&str| report.scenario(name)["steps"].to_string().contains("gives its Agents back");
+    assert_eq!(Vec::from_iter(scenarios.split(',').filter(releases_hosts)), ["teardown"]);
+    assert!(!report.scenario("nodepool-upgrade")["steps"].to_string().contains("installs and joins"));
+
+    let is_bound = |event: &serde_json::Value| {
+        event["key"]["kind"] == "Agent" && event["object"]["spec"]["clusterDeploymentName"].is_object()
+    };
+    let first_bound = report.events.iter().position(is_bound).unwrap();
+    for other in ["nodepool-labels", "host-replacement", "nodepool-scale"] {
+        assert!(first_bound < report.place_of("case-started", other), "the pool with no selector could rob {other}");
+        assert!(report.place_of("case-started", other) < report.place_of("case-ended", "nodepool-any"), "{other}");
+    }
+    sandbox.assert_nothing_survives();
+}
+
+#[test]
+fn if_the_pool_with_no_selector_stays_empty_the_others_take_turns_with_its_hosts() {
+    let sandbox = Sandbox::new();
+    sandbox.write("config.yaml", &format!("{ONE_HOST}\nhostSets: 2"));
+    let run =
+        "run --config config.yaml --out out --fault empty-selector-matches-none --scenario disk-boot,nodepool-any";
+    sandbox.run(run).exits(1);
+    let report = sandbox.report();
+    assert_eq!(report.results("scenarios"), ["disk-boot: passed", "nodepool-any: failed"]);
+    assert_eq!(report.scenario("nodepool-any")["diagnosis"]["id"], "agent-not-bound");
+    assert_eq!(host_names(&report), "only");
+}
+
+#[test]
+fn without_metal3_only_the_hosts_of_one_set_are_recreated() {
+    let sandbox = Sandbox::new();
+    sandbox.write("config.yaml", &format!("{ONE_HOST}\nhostSets: 2\ninstall: {{versions: {{kubevirtbmc: v0.7.0}}}}"));
+    // `nodepool-scale` frees the hosts of `nodepool-any`, and then finds that it must skip itself.
+    sandbox.run("run --config config.yaml --out out --scenario disk-boot,nodepool-scale,nodepool-any").exits(0);
+    let report = sandbox.report();
+    assert_eq!(report.results("scenarios"), ["disk-boot: passed", "nodepool-scale: skipped", "nodepool-any: passed"]);
+    let times_made = |name: &str| {
+        let versions = report.objects("VirtualMachine").filter(|vm| vm["metadata"]["name"] == name);
+        BTreeSet::from_iter(versions.map(|vm| vm["metadata"]["uid"].as_str())).len()
+    };
+    assert_eq!([times_made("only"), times_made("only-b")], [2, 1]);
+}

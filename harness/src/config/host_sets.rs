@@ -1,0 +1,86 @@
+//! The copies of the configured hosts that `hostSets` allows.
+
+use super::{Config, Host, Name};
+
+const MOST_SETS: usize = 8;
+
+/// One set of a run's shared hosts, by its index. The first set is the configured hosts, and the others are copies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct HostSet(pub(crate) usize);
+
+impl HostSet {
+    /// The set's letter: `a` for the configured hosts, then `b` and so on.
+    pub(crate) fn letter(self) -> char {
+        ('a'..).nth(self.0).unwrap_or_default()
+    }
+
+    /// The name that an object of the configured hosts has in this set, such as `worker-0-b`.
+    pub(crate) fn name_of(self, name: &str) -> String {
+        if self == Self::default() { name.to_owned() } else { format!("{name}-{}", self.letter()) }
+    }
+}
+
+impl Config {
+    /// The number of host sets that may exist at once.
+    pub(crate) fn allowed_host_sets(&self) -> usize {
+        self.host_sets.map_or(1, usize::from)
+    }
+
+    /// The hosts of a set. A copy has the role and the zone of its original, and no configured MAC.
+    pub(crate) fn hosts_of(&self, set: HostSet) -> Vec<Host> {
+        let copy = |host: &Host| Host {
+            name: Name::known(&set.name_of(&host.name)),
+            mac: host.mac.filter(|_| set == HostSet::default()),
+            ..host.clone()
+        };
+        self.hosts.0.iter().map(copy).collect()
+    }
+
+    /// Checks that each copy of a host can have a name of its own.
+    pub(super) fn check_host_sets(&self) -> Result<(), String> {
+        let sets = self.allowed_host_sets();
+        if sets > MOST_SETS {
+            return Err(format!("`hostSets` is {sets}: give a number from 1 to {MOST_SETS}"));
+        }
+        for set in (1..sets).map(HostSet) {
+            for host in &self.hosts.0 {
+                let copy = Name::try_from(set.name_of(&host.name)).map_err(|_| {
+                    format!("`hostSets` makes the name of a copy of {} too long: shorten it", host.name)
+                })?;
+                if self.hosts.0.iter().any(|other| other.name == copy) {
+                    return Err(format!("`hostSets` names a copy of {} like the host {copy}: rename one", host.name));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_hosts(sets: usize, names: &[&str]) -> Result<Config, String> {
+        let hosts: Vec<_> = names.iter().map(|name| format!("{{name: {name}, role: a, zone: a}}")).collect();
+        Config::parse(&format!("{{hostSets: {sets}, hosts: [{}]}}", hosts.join(", "))).map_err(|error| error.0)
+    }
+
+    #[test]
+    fn a_copy_keeps_its_role_and_gets_a_name_and_a_mac_of_its_own() {
+        let config = Config::parse("hosts: [{name: db, role: database, zone: a, mac: '52:54:00:00:00:01'}]").unwrap();
+        let [first, third] = [0, 2].map(|index| config.hosts_of(HostSet(index)).remove(0));
+        assert_eq!((&*first.name, first.mac.is_some()), ("db", true));
+        assert_eq!((&*third.name, &*third.role, third.mac), ("db-c", "database", None));
+    }
+
+    #[test]
+    fn a_copy_whose_name_is_taken_or_too_long_is_refused() {
+        assert!(with_hosts(2, &["node", "node-c"]).is_ok());
+        assert!(with_hosts(3, &["node", "node-c"]).unwrap_err().contains("a copy of node like the host node-c"));
+        let longest = "n".repeat(40);
+        assert!(with_hosts(1, &[&longest]).is_ok());
+        assert!(with_hosts(2, &[&longest]).unwrap_err().contains("too long"));
+        assert!(with_hosts(9, &["node"]).unwrap_err().contains("from 1 to 8"));
+        assert!(with_hosts(0, &["node"]).unwrap_err().contains("line 1"));
+    }
+}
