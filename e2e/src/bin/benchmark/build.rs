@@ -9,16 +9,18 @@ use anyhow::{Result, ensure};
 use crate::measure::{Baseline, Bench, row};
 
 const RELEASE: &str = "04e98dc";
+const TIMINGS: &str = "cargo-timings";
 
 /// Times fresh clones of the release and of `HEAD`. The crates and the lab's programs are downloaded beforehand.
 pub fn cold_builds(bench: &Bench) -> Result<()> {
     let (released, current) = (clone(bench, RELEASE)?, clone(bench, "HEAD")?);
     bench.run("run --out out --scenario iso-boot", &[])?;
-    for (figure, arguments) in [
-        ("A fresh clone to its first verdict", "test --locked -- --scenario iso-boot"),
-        ("A cold release build", "build --locked --release"),
+    for (figure, profile, arguments) in [
+        ("A fresh clone to its first verdict", "dev", "test --locked --timings -- --scenario iso-boot"),
+        ("A cold release build", "release", "build --locked --timings --release"),
     ] {
-        let (before, now) = (time_from_cold(&released, arguments)?, time_from_cold(&current, arguments)?);
+        let before = time_from_cold(&released, arguments, &format!("{profile}-{RELEASE}.html"))?;
+        let now = time_from_cold(&current, arguments, &format!("{profile}-HEAD.html"))?;
         row(
             figure,
             &format!("{now:.0} s"),
@@ -31,17 +33,25 @@ pub fn cold_builds(bench: &Bench) -> Result<()> {
 }
 
 fn clone(bench: &Bench, commit: &str) -> Result<PathBuf> {
-    let (repository, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")).join(".."), bench.path(commit));
-    run(Command::new("git").args(["clone", "--quiet"]).arg(repository).arg(&folder))?;
+    let folder = bench.path(commit);
+    run(Command::new("git").args(["clone", "--quiet"]).arg(repository()).arg(&folder))?;
     run(Command::new("git").args(["checkout", "--quiet", commit]).current_dir(&folder))?;
     run(Command::new("cargo").args(["fetch", "--locked"]).current_dir(&folder))?;
     Ok(folder)
 }
 
-fn time_from_cold(folder: &Path, arguments: &str) -> Result<f64> {
+/// Times a cargo command, and keeps cargo's own profile of it as `page` in this repository's `target/cargo-timings/`.
+fn time_from_cold(folder: &Path, arguments: &str, page: &str) -> Result<f64> {
     let (target, started) = (tempfile::tempdir_in(folder)?, Instant::now());
     run(Command::new("cargo").args(arguments.split(' ')).current_dir(folder).env("CARGO_TARGET_DIR", target.path()))?;
-    Ok(started.elapsed().as_secs_f64())
+    let (seconds, pages) = (started.elapsed().as_secs_f64(), repository().join("target").join(TIMINGS));
+    std::fs::create_dir_all(&pages)?;
+    std::fs::copy(target.path().join(TIMINGS).join("cargo-timing.html"), pages.join(page))?;
+    Ok(seconds)
+}
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
 fn run(command: &mut Command) -> Result<()> {

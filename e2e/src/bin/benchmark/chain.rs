@@ -11,24 +11,30 @@ const ONE_HOST: &str = "hosts: [{name: worker-0, role: database, zone: a}]";
 /// Names a folder of real programs. Without it, they come from their images.
 const REAL_FOLDER: &str = "BOOTPROOF_TEST_REAL";
 
-/// Runs a suite with the models slowed to a real cluster's proportions.
-pub fn slowed(bench: &Bench, suite: &str, target: f64) -> Result<()> {
-    let figure = format!("`--suite {suite}`, with the models slowed");
-    against_one_host(bench, &figure, SLOWED, "", suite, target)
+/// Runs the scenarios that `selection` chooses, with the models slowed to a real cluster's proportions.
+pub fn slowed(bench: &Bench, selection: &str, target: f64) -> Result<()> {
+    against_one_host(bench, &format!("`{selection}`, with the models slowed"), SLOWED, "", selection, target)
 }
 
 pub fn with_real_programs(bench: &Bench) -> Result<()> {
     let folder = std::env::var(REAL_FOLDER).ok().map(std::path::absolute).transpose()?;
     let flag = folder.map_or("--real all".into(), |folder| format!("--real all={}", folder.display()));
-    against_one_host(bench, "Core suite with `--real all`", "", &flag, "core", 1.5)
+    against_one_host(bench, "Core suite with `--real all`", "", &flag, "--suite core", 1.5)
 }
 
-fn against_one_host(bench: &Bench, figure: &str, config: &str, flags: &str, suite: &str, target: f64) -> Result<()> {
+fn against_one_host(
+    bench: &Bench,
+    figure: &str,
+    config: &str,
+    flags: &str,
+    selection: &str,
+    target: f64,
+) -> Result<()> {
     std::fs::write(bench.path("one.yaml"), format!("{ONE_HOST}\n{config}"))?;
-    std::fs::write(bench.path("suite.yaml"), format!("suite: {suite}\n{config}"))?;
+    std::fs::write(bench.path("suite.yaml"), config)?;
     let scenarios = "--scenario disk-boot --scenario teardown";
     let chain = bench.run(&format!("run --config one.yaml --out out {flags} {scenarios}"), &[])?.seconds;
-    let whole = bench.run(&format!("run --config suite.yaml --out out {flags}"), &[])?.seconds;
+    let whole = bench.run(&format!("run --config suite.yaml --out out {flags} {selection}"), &[])?.seconds;
     row(
         figure,
         &format!("{whole:.0} s"),

@@ -19,8 +19,8 @@ use self::measure::{AS_BOOTPROOF, Baseline, Bench, Measured, median, row};
 
 const PARTS: [&str; 11] =
     ["latency", "fleeting", "runs", "core", "all", "hosts", "idle", "report", "signals", "lint", "history"];
-/// The parts that run only when they are named, since they need the real programs or take an hour.
-const NAMED_PARTS: [&str; 2] = ["real", "build"];
+/// The parts that run only when they are named, since they need the real programs or take long.
+const NAMED_PARTS: [&str; 3] = ["all-in-turn", "real", "build"];
 
 fn main() -> ExitCode {
     if std::env::var_os(AS_BOOTPROOF).is_some() {
@@ -42,8 +42,9 @@ fn benchmark() -> Result<()> {
         match *part {
             "latency" | "fleeting" => print!("{}", bench.run(&format!("run --out out --scenario {part}"), &[])?.stdout),
             "runs" => whole_runs(&bench, rounds)?,
-            "core" => chain::slowed(&bench, "core", 1.3)?,
-            "all" => chain::slowed(&bench, "all", 3.0)?,
+            "core" => chain::slowed(&bench, "--suite core", 1.3)?,
+            "all" => chain::slowed(&bench, "--suite all --host-sets 4", 3.0)?,
+            "all-in-turn" => chain::slowed(&bench, "--suite all", 3.0)?,
             "real" => chain::with_real_programs(&bench)?,
             "build" => build::cold_builds(&bench)?,
             "hosts" => many_hosts(&bench)?,
