@@ -165,17 +165,13 @@ impl<'a> Inquiry<'a> {
 
     /// The component that the failure's words name, or else the one that the failed step was waiting for.
     pub(super) fn suspect(&self) -> Component {
-        let waited_for = [
-            (&[Budget::Import][..], Component::Cdi),
-            (&[Budget::FirstBoot], Component::Kubevirt),
-            (&[Budget::BmcReady, Budget::Power], Component::Kubevirtbmc),
-            (&[Budget::DiscoveryImage, Budget::Discovery, Budget::Install], Component::Assisted),
-            (&[Budget::Binding], Component::CapiAgent),
-            (&[Budget::ControlPlane, Budget::NodeReady], Component::Hypershift),
-            (&[Budget::OperatorInstall], Component::Olm),
-        ];
-        let by_budget =
-            || waited_for.iter().find(|(budgets, _)| self.waited_for(budgets)).map(|(_, component)| *component);
+        let by_budget = || match self.step.as_ref()?.budget.parse().ok()? {
+            Budget::Power => Some(Component::Kubevirtbmc),
+            Budget::OperatorInstall => Some(Component::Olm),
+            // The time of these steps is bootproof's or the API server's, but a failure in them need not be.
+            Budget::NeverWindow | Budget::Evidence | Budget::ClusterBoot => None,
+            other => other.component(),
+        };
         components::named_by(&self.failure.to_string()).or_else(by_budget).unwrap_or(Component::Unknown)
     }
 }
