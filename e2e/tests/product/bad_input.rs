@@ -21,6 +21,8 @@ fn bad_flags_and_config_exit_2_and_touch_nothing() {
         ("run --config missing.yaml", "check the path"),
         ("run --fault no-agnt", "did you mean no-agent?"),
         ("run --jobs 0", "--jobs"),
+        ("run --host-sets 0", "--host-sets"),
+        ("run --host-sets 9", "from 1 to 8"),
         ("run --keep --keep-on-failure", "give one"),
         ("run --state key.yaml", "give `--state` a folder"),
         ("up", "--state DIR"),

@@ -81,6 +81,6 @@ mod tests {
         assert!(with_hosts(1, &[&longest]).is_ok());
         assert!(with_hosts(2, &[&longest]).unwrap_err().contains("too long"));
         assert!(with_hosts(9, &["node"]).unwrap_err().contains("from 1 to 8"));
-        assert!(with_hosts(0, &["node"]).unwrap_err().contains("line 1"));
+        assert!(with_hosts(0, &["node"]).unwrap_err().ends_with("write a whole number from 1 up"));
     }
 }

@@ -50,6 +50,9 @@ pub(crate) fn parse_settings<T: DeserializeOwned>(text: &str, format: u32) -> Re
 
 /// What to write instead of a whole number that was refused, since serde-saphyr names only its Rust type.
 fn remedy(error: &Error) -> String {
+    if error.to_string().contains("expected a nonzero") {
+        return ": write a whole number from 1 up".into();
+    }
     let Error::InvalidScalar { ty, .. } = error.original_error() else { return String::new() };
     let range = match *ty {
         "u8" => "from 0 to 255",
