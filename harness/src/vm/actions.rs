@@ -38,7 +38,10 @@ impl Vm {
     pub async fn restart(&self, cx: &Context) -> Outcome {
         let restart = async {
             let before = self.live_instance(cx).await?;
-            match self.send(cx, "virtualmachines", "restart", json!({"gracePeriodSeconds": 0})).await {
+            // KubeVirt gives a forced restart a grace period of one second, which is longer than none.
+            let has_no_grace = before.as_ref().is_some_and(|vmi| vmi.spec.termination_grace_period_seconds == Some(0));
+            let options = if has_no_grace { json!({}) } else { json!({"gracePeriodSeconds": 0}) };
+            match self.send(cx, "virtualmachines", "restart", options).await {
                 // Never resend: a lost restart may still take effect, and a second restart would look like a defect.
                 Err(error) if error.may_have_taken_effect() && self.has_left(cx, before).await? => Ok(()),
                 answer => answer,
@@ -68,14 +71,15 @@ impl Vm {
         Ok(is_asked || self.live_instance(cx).await?.is_some())
     }
 
-    /// Whether the VMI with the UID `instance` has been asked to stop, or is gone.
-    async fn has_left(&self, cx: &Context, instance: Option<String>) -> Result<bool, ApiError> {
-        Ok(!self.read(cx).await?.status.state_change_requests.is_empty() || self.live_instance(cx).await? != instance)
+    /// Whether `instance` has been asked to stop, or is gone.
+    async fn has_left(&self, cx: &Context, instance: Option<VirtualMachineInstance>) -> Result<bool, ApiError> {
+        let is_asked = !self.read(cx).await?.status.state_change_requests.is_empty();
+        Ok(is_asked || self.live_instance(cx).await?.as_ref().map(Kind::uid) != instance.as_ref().map(Kind::uid))
     }
 
-    /// The UID of the VM's VMI, unless the VMI is being deleted.
-    async fn live_instance(&self, cx: &Context) -> Result<Option<String>, ApiError> {
+    /// The VM's VMI, unless it is being deleted.
+    async fn live_instance(&self, cx: &Context) -> Result<Option<VirtualMachineInstance>, ApiError> {
         let instance = cx.kube().get::<VirtualMachineInstance>(&self.namespace, &self.name).await?;
-        Ok(instance.filter(|instance| !instance.is_deleting()).map(|instance| instance.uid().to_owned()))
+        Ok(instance.filter(|instance| !instance.is_deleting()))
     }
 }
