@@ -14,7 +14,9 @@ pub(crate) fn discovery_iso(tag: Option<&Tag>) -> Response {
 
 /// The image padded with zeros to at least `size`, or 404.
 pub(crate) fn respond(image: Option<Vec<u8>>, size: usize) -> Response {
-    let Some(mut bytes) = image else { return StatusCode::NOT_FOUND.into_response() };
-    bytes.resize(size.max(bytes.len()), 0);
+    let Some(image) = image else { return StatusCode::NOT_FOUND.into_response() };
+    // Unlike `resize`, this takes no time in a build that is not optimised.
+    let mut bytes = vec![0; size.max(image.len())];
+    bytes[..image.len()].copy_from_slice(&image);
     ([(header::CONTENT_TYPE, "application/octet-stream")], bytes).into_response()
 }

@@ -47,7 +47,7 @@ impl<K: Kind + Clone> Model<K> {
     /// Controls every `K` of one namespace.
     pub(crate) fn within(task: &Task, namespace: &str) -> Self {
         let (store, changes) = task.kube.follow(K::RESOURCE);
-        let controller = Controller::for_stream_with(changes.map(Ok), store, K::RESOURCE.dynamic());
+        let controller = Controller::for_shared_stream_with(changes, store, K::RESOURCE.dynamic());
         Self { task: task.clone(), namespace: namespace.to_owned(), controller, kind: PhantomData }
     }
 
@@ -138,8 +138,8 @@ fn with_watch(
     concerns: Concerns,
 ) -> Controller<DynamicObject> {
     let store = controller.store();
-    let wake = move |changed: DynamicObject| references(&store.state(), own, |object| concerns(object, &changed));
-    controller.watches_stream_with(task.kube.follow(other).1.map(Ok), wake, other.dynamic())
+    let wake = move |changed: Arc<DynamicObject>| references(&store.state(), own, |object| concerns(object, &changed));
+    controller.watches_shared_stream_with(task.kube.follow(other).1, wake, other.dynamic())
 }
 
 #[derive(Debug)]

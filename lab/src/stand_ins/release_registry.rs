@@ -61,7 +61,8 @@ pub(crate) fn start(task: &Task) -> Result<impl Future<Output = Result<()>> + us
             let Ok(server) = serve(&task, host, &store) else { continue };
             servers.insert(host.to_owned(), server);
             // Annotate the cluster: the operator may have asked already, and asks again only when the cluster changes.
-            let (namespace, name) = (cluster.metadata.namespace.unwrap_or_default(), cluster.metadata.name);
+            let (namespace, name) =
+                (cluster.metadata.namespace.clone().unwrap_or_default(), cluster.metadata.name.clone());
             let note = json!({"metadata": {"annotations": {"bootproof.io/release-registry": "stand-in"}}});
             if let Err(error) = task.kube.patch::<HostedCluster>(&namespace, &name.unwrap_or_default(), note).await {
                 task.log(error);

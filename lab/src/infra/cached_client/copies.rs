@@ -29,7 +29,14 @@ pub(super) struct Copies {
     ahead: Mutex<HashMap<Place, Ahead>>,
     /// The latest version that the watch has delivered, or 0 before its first list.
     seen: AtomicU64,
-    pub(super) listeners: Mutex<Vec<mpsc::UnboundedSender<DynamicObject>>>,
+    /// The objects of the store that a model has read, so that each version is converted once.
+    converted: Mutex<HashMap<Place, Converted>>,
+    pub(super) listeners: Mutex<Vec<mpsc::UnboundedSender<Arc<DynamicObject>>>>,
+}
+
+struct Converted {
+    from: Arc<DynamicObject>,
+    typed: Box<dyn Any + Send>,
 }
 
 #[derive(Default)]
@@ -48,6 +55,7 @@ impl Copies {
             store: writer.as_reader(),
             ahead: Mutex::default(),
             seen: AtomicU64::new(0),
+            converted: Mutex::default(),
             listeners: Mutex::default(),
         });
         let events = watcher(
@@ -87,15 +95,14 @@ impl Copies {
                 };
                 own.seen.fetch_max(delivered, Ordering::SeqCst);
                 if let watcher::Event::Apply(object) | watcher::Event::Delete(object) = &event {
-                    let place = (
-                        object.metadata.namespace.clone().unwrap_or_default(),
-                        object.metadata.name.clone().unwrap_or_default(),
-                    );
+                    let place = place_of(object);
+                    own.converted.lock().remove(&place);
                     own.ahead.lock().retain(|other, known| *other != place || known.version > delivered);
                 }
                 match event {
-                    watcher::Event::Apply(object) | watcher::Event::Delete(object) => own.announce(&object),
+                    watcher::Event::Apply(object) | watcher::Event::Delete(object) => own.announce(&object.into()),
                     watcher::Event::InitDone => {
+                        own.converted.lock().clear();
                         before_list.iter().chain(&own.store.state()).for_each(|object| own.announce(object))
                     }
                     watcher::Event::Init | watcher::Event::InitApply(_) => {}
@@ -109,6 +116,19 @@ impl Copies {
         let mut reference = ObjectRef::new_with(name, self.resource.dynamic());
         reference.namespace = Some(namespace.clone()).filter(|namespace| !namespace.is_empty());
         self.store.get(&reference)
+    }
+
+    /// An object of the store as a `K`, unless it does not fit that type.
+    pub(super) fn typed<K: Kind + Clone>(&self, object: &Arc<DynamicObject>) -> Option<K> {
+        let place = place_of(object);
+        if let Some(known) = self.converted.lock().get(&place).filter(|known| Arc::ptr_eq(&known.from, object))
+            && let Some(typed) = known.typed.downcast_ref::<K>()
+        {
+            return Some(typed.clone());
+        }
+        let typed: K = typed(object)?;
+        self.converted.lock().insert(place, Converted { from: object.clone(), typed: Box::new(typed.clone()) });
+        Some(typed)
     }
 
     /// Whether the store has synced, and is as new as what the models have seen of the objects that `matter` selects.
@@ -155,9 +175,17 @@ impl Copies {
         self.get(place).map(|object| version(&object.metadata.resource_version))
     }
 
-    fn announce(&self, object: &DynamicObject) {
+    fn announce(&self, object: &Arc<DynamicObject>) {
         self.listeners.lock().retain(|listener| listener.unbounded_send(object.clone()).is_ok());
     }
+}
+
+pub(super) fn typed<K: Kind>(object: &DynamicObject) -> Option<K> {
+    K::from_json(&Arc::new(serde_json::to_value(object).ok()?)).ok()
+}
+
+fn place_of(object: &DynamicObject) -> Place {
+    (object.metadata.namespace.clone().unwrap_or_default(), object.metadata.name.clone().unwrap_or_default())
 }
 
 fn version(text: &Option<String>) -> u64 {

@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use self::copies::{Copies, Place};
+use self::copies::{Copies, Place, typed};
 
 type Result<T> = std::result::Result<T, ApiError>;
 
@@ -73,12 +73,11 @@ impl CachedClient {
     pub(crate) fn follow(
         &self,
         resource: &'static Resource,
-    ) -> (Store<DynamicObject>, impl Stream<Item = DynamicObject> + Send + use<>) {
+    ) -> (Store<DynamicObject>, impl Stream<Item = Arc<DynamicObject>> + Send + use<>) {
         let copies = self.copies(resource);
         let (listener, changes) = mpsc::unbounded();
         copies.listeners.lock().push(listener);
-        let present: Vec<_> = copies.store.state().iter().map(|object| DynamicObject::clone(object)).collect();
-        (copies.store.clone(), futures::stream::iter(present).chain(changes))
+        (copies.store.clone(), futures::stream::iter(copies.store.state()).chain(changes))
     }
 
     fn copies(&self, resource: &'static Resource) -> Arc<Copies> {
@@ -100,7 +99,7 @@ impl CachedClient {
         if copies.has_caught_up(|other| *other == place) {
             match copies.get(&place) {
                 None if MADE_BY_MODELS.contains(&K::RESOURCE.kind) => return Ok(None),
-                Some(object) if let Some(object) = typed(&object) => return Ok(Some(object)),
+                Some(object) if let Some(object) = copies.typed(&object) => return Ok(Some(object)),
                 _ => {}
             }
         } else if let Some(latest) = copies.latest(&place) {
@@ -110,7 +109,7 @@ impl CachedClient {
     }
 
     /// The `wanted` objects of a namespace, or of all namespaces. The result may lack another process's latest writes.
-    pub(crate) async fn select<K: Kind>(
+    pub(crate) async fn select<K: Kind + Clone>(
         &self,
         namespace: &str,
         wanted: impl Fn(&DynamicObject) -> bool,
@@ -124,7 +123,7 @@ impl CachedClient {
                     is_within(object.metadata.namespace.as_deref().unwrap_or_default()) && wanted(object)
                 });
                 objects.sort_by(|left, right| left.metadata.name.cmp(&right.metadata.name));
-                return Ok(objects.iter().filter_map(|object| typed(object)).collect());
+                return Ok(objects.iter().filter_map(|object| copies.typed(object)).collect());
             }
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
@@ -215,10 +214,6 @@ fn untracked<K: Kind>(mut patch: Value) -> Value {
         patch["metadata"]["managedFields"] = serde_json::json!([{}]);
     }
     patch
-}
-
-fn typed<K: Kind>(object: &DynamicObject) -> Option<K> {
-    K::from_json(&Arc::new(serde_json::to_value(object).ok()?)).ok()
 }
 
 fn place(namespace: &str, name: &str) -> Place {

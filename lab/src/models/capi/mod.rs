@@ -48,7 +48,7 @@ pub(crate) async fn run_manager(task: Task) -> Result<()> {
     let machines = Model::within(&task, task.namespace())
         .watches::<AgentMachine>(|machine, infra| names(machine, "/spec/infrastructureRef/name", infra))
         .watches::<Cluster>(same_namespace)
-        .on(node_changes(&task), has_provider_id_of)
+        .on(node_changes(&task), |machine, node| has_provider_id_of(machine, node))
         .run(task.clone(), machine::reconcile);
     let health_checks = Model::within(&task, task.namespace())
         .watches::<Machine>(same_namespace)
@@ -64,7 +64,7 @@ fn has_provider_id_of(machine: &DynamicObject, node: &DynamicObject) -> bool {
 }
 
 /// Yields each Node of the pod's hosted cluster whenever it changes, from the time that the cluster has a kubeconfig.
-fn node_changes(task: &Task) -> impl Stream<Item = DynamicObject> + Send + use<> {
+fn node_changes(task: &Task) -> impl Stream<Item = std::sync::Arc<DynamicObject>> + Send + use<> {
     let (secret_changes, task) = (changes_of::<Secret>(task, task.namespace(), KUBECONFIG_SECRET), task.clone());
     let connect = move |()| {
         let task = task.clone();

@@ -70,7 +70,7 @@ async fn run_pods(task: &Task, hosted: &CachedClient) {
     let mut changes = Box::pin(hosted.follow(Pod::RESOURCE).1);
     while let Some(changed) = changes.next().await {
         let (namespace, name) =
-            (changed.metadata.namespace.unwrap_or_default(), changed.metadata.name.unwrap_or_default());
+            (changed.metadata.namespace.clone().unwrap_or_default(), changed.metadata.name.clone().unwrap_or_default());
         let Ok(Some(pod)) = hosted.get::<Pod>(&namespace, &name).await else { continue };
         let is_new =
             !pod_node(&pod).is_empty() && pod.status.as_ref().is_none_or(|status| status.container_statuses.is_none());
