@@ -1,5 +1,6 @@
 //! The copies of the configured hosts that `hostSets` allows.
 
+use super::names::HOSTS_INFRA_ENV;
 use super::{Config, Host, Name};
 
 const MOST_SETS: usize = 8;
@@ -34,6 +35,20 @@ impl Config {
             ..host.clone()
         };
         self.hosts.0.iter().map(copy).collect()
+    }
+
+    /// The name of the object that `name` is a copy of, such as `worker-0-bmc` for `worker-0-b-bmc`. Any other name is
+    /// returned as it is.
+    pub(super) fn name_of_original(&self, name: &str) -> String {
+        let originals = self.hosts.0.iter().map(|host| &*host.name).chain([HOSTS_INFRA_ENV]);
+        let in_set = |original, set| {
+            let rest = name.strip_prefix(&HostSet(set).name_of(original))?;
+            (rest.is_empty() || rest.starts_with('-')).then_some((original, rest))
+        };
+        let fitting =
+            originals.flat_map(|original| (0..self.allowed_host_sets()).filter_map(move |set| in_set(original, set)));
+        let closest = fitting.min_by_key(|(_, rest)| rest.len());
+        closest.map_or_else(|| name.to_owned(), |(original, rest)| format!("{original}{rest}"))
     }
 
     /// Checks that each copy of a host can have a name of its own.
@@ -71,6 +86,14 @@ mod tests {
         let [first, third] = [0, 2].map(|index| config.hosts_of(HostSet(index)).remove(0));
         assert_eq!((&*first.name, first.mac.is_some()), ("db", true));
         assert_eq!((&*third.name, &*third.role, third.mac), ("db-c", "database", None));
+    }
+
+    #[test]
+    fn each_object_of_a_copy_has_an_original() {
+        let config = with_hosts(3, &["db", "db-b-1"]).unwrap();
+        let names = ["db-c", "db-b-bmc", "managed-b-pull-secret", "db-b-1", "db-b-1-c", "db-bmc", "db-d", "web-b"];
+        let originals = ["db", "db-bmc", "managed-pull-secret", "db-b-1", "db-b-1", "db-bmc", "db-d", "web-b"];
+        assert_eq!(names.map(|name| config.name_of_original(name)), originals);
     }
 
     #[test]

@@ -19,6 +19,8 @@ pub const ZONE_LABEL: &str = "worker-zone";
 pub const EXAMPLE_ID: &str = "bp-000000";
 /// The host that has no BareMetalHost.
 pub const UNMANAGED_HOST: &str = "unmanaged";
+/// The InfraEnv of the configured hosts.
+pub(crate) const HOSTS_INFRA_ENV: &str = "managed";
 /// The hosts that scenarios make for themselves.
 pub const OWN_HOSTS: &[&str] = &[UNMANAGED_HOST, "uefi", "early"];
 /// The namespace and name of the ConfigMap in which a cluster declares the components that are not real.

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use serde_json::json;
 
 use super::infra_env::InfraEnvSpec;
-use super::objects::{BareMetal, INFRA_ENV};
+use super::objects::BareMetal;
 use super::{Hosted, JOINED, Pool, agent_state, find_agent, infra_env, is_known_unbound};
 use crate::api::assisted::{Agent, InfraEnv};
 use crate::api::builtin::node_boot_id;
@@ -17,7 +17,7 @@ use crate::bmc::Bmc;
 use crate::bmc_gaps::Gap;
 use crate::budget::Budget;
 use crate::install::Install;
-use crate::names::{HOST_LABEL, ROLE_LABEL, UNMANAGED_HOST};
+use crate::names::{HOST_LABEL, HOSTS_INFRA_ENV, ROLE_LABEL, UNMANAGED_HOST};
 use crate::redfish::Reset;
 use crate::timeline::{Mark, View};
 use crate::types::Cause;
@@ -196,7 +196,7 @@ pub(super) async fn managed_shape(cx: &Context) -> Outcome<Shape> {
 pub(super) async fn create_all(cx: &Context) -> Outcome<Vec<Host>> {
     watch_metal3(cx).await?;
     // Each set has an InfraEnv of its own, since a further NMStateConfig would replace an ISO that is in use.
-    let (hosts, infra_env) = (cx.objects().hosts(cx.host_set()), &cx.host_set().name_of(INFRA_ENV));
+    let (hosts, infra_env) = (cx.objects().hosts(cx.host_set()), &cx.host_set().name_of(HOSTS_INFRA_ENV));
     let is_managed = cx.virtual_media_gap().await?.is_none() && !cx.has_gap(Gap::NoTrayTargets);
     let vms: Vec<_> = hosts.iter().map(|(vm, _)| vm).collect();
     let url = infra_env::create(cx, &InfraEnvSpec::named(infra_env), &vms).await?;

@@ -13,13 +13,11 @@ use crate::config::{Config, HostSet, ssh_key};
 use crate::install::metallb::reserved_address;
 use crate::install::{mirror_list, os_images};
 use crate::manifest::render;
-use crate::names::{Names, OWN_HOSTS, ROLE_LABEL, RUN_LABEL, ZONE_LABEL};
+use crate::names::{HOSTS_INFRA_ENV, Names, OWN_HOSTS, ROLE_LABEL, RUN_LABEL, ZONE_LABEL};
 use crate::redfish::Credentials;
 use crate::vm::{Shape, Vm};
 use crate::{Failure, Need, Outcome, config};
 
-/// The InfraEnv of the configured hosts.
-pub(super) const INFRA_ENV: &str = "managed";
 /// Room for the full discovery ISO, which is a little over 1 GB.
 const ISO_VOLUME: config::Size = config::Size::mib(2 << 10);
 
@@ -226,7 +224,7 @@ pub(crate) fn example_objects(config: &Config, names: &Names) -> Outcome<Vec<Val
     let pools = config.network.pools();
     let nth = |index| pools.iter().filter_map(|pool| pool.addresses().nth(index)).collect();
     let addresses: Vec<_> = hosts.iter().enumerate().map(|(index, (vm, _))| (vm, nth(index))).collect();
-    let infra_env = objects.infra_env(&InfraEnvSpec::named(INFRA_ENV), &addresses, PLACEHOLDER)?;
+    let infra_env = objects.infra_env(&InfraEnvSpec::named(HOSTS_INFRA_ENV), &addresses, PLACEHOLDER)?;
     let mut all = [
         objects.namespace_and_network()?,
         objects.clusters_namespace()?,
@@ -239,7 +237,7 @@ pub(crate) fn example_objects(config: &Config, names: &Names) -> Outcome<Vec<Val
         all.extend(crate::bmc::objects(&vm, &account, config.storage_class.as_deref())?);
         all.extend(objects.bare_metal_host(
             &vm,
-            &BareMetal { labels, infra_env: Some(INFRA_ENV), ..BareMetal::default() },
+            &BareMetal { labels, infra_env: Some(HOSTS_INFRA_ENV), ..BareMetal::default() },
             "/redfish/v1/Systems/1",
             &account,
         )?);

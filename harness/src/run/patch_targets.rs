@@ -36,7 +36,7 @@ pub(crate) async fn check(config: &Config, catalog: &[Scenario], takes_examples:
     let (mut bundles, mut left_to_the_run) = (None, Vec::new());
     for (index, patch) in config.patches.iter().enumerate() {
         let target = &patch.target;
-        let matches = |objects: &[Value]| objects.iter().any(|object| target.selects(object, EXAMPLE_ID));
+        let matches = |objects: &[Value]| objects.iter().any(|object| target.selects(object, EXAMPLE_ID, config));
         let is_known_kind = kinds.contains(&target.kind);
         if matches(&objects) || (is_known_kind && target.name.is_none() && target.namespace.is_none()) {
             continue;

@@ -71,11 +71,13 @@ impl Pattern {
 }
 
 impl Target {
-    /// Whether this selects an object of the run `run_id`. A pattern sees that id as the one that `render` prints.
-    pub(crate) fn selects(&self, object: &Value, run_id: &str) -> bool {
+    /// Whether this selects an object of the run `run_id`. A pattern sees the names that `render` prints: the run's id
+    /// is the example's, and a copy of a host has the name of its original.
+    pub(crate) fn selects(&self, object: &Value, run_id: &str, config: &Config) -> bool {
         let fits = |pattern: &Option<Pattern>, field: &str| {
             let name = object["metadata"][field].as_str().unwrap_or_default();
-            pattern.as_ref().is_none_or(|pattern| pattern.whole.is_match(&name.replace(run_id, EXAMPLE_ID)))
+            let rendered = || config.name_of_original(name).replace(run_id, EXAMPLE_ID);
+            pattern.as_ref().is_none_or(|pattern| pattern.whole.is_match(&rendered()))
         };
         object["kind"] == self.kind && fits(&self.name, "name") && fits(&self.namespace, "namespace")
     }
@@ -172,7 +174,7 @@ impl Config {
                 override_images(object, &self.install.images);
             }
             for (index, patch) in self.patches.iter().enumerate() {
-                if patch.target.selects(object, run_id) {
+                if patch.target.selects(object, run_id, self) {
                     patch.apply(object).map_err(|complaint| format!("`patches[{index}]` {complaint}"))?;
                     applied.push(index);
                 }
