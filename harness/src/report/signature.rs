@@ -1,6 +1,10 @@
 //! Decides whether two failures have the same cause. Known failures and `compare` both use this.
 
+use std::borrow::Cow;
 use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::{Case, Step};
 use crate::types::Cause;
@@ -30,14 +34,14 @@ impl<'a> Signature<'a> {
 
     /// Whether `detail` is the component or the step.
     pub(super) fn has(&self, detail: &str) -> bool {
-        detail == self.component || self.step.is_some_and(|step| without_digits(step) == without_digits(detail))
+        detail == self.component || self.step.is_some_and(|step| on_any_host(step) == on_any_host(detail))
     }
 }
 
 impl PartialEq for Signature<'_> {
     fn eq(&self, other: &Self) -> bool {
         (self.id, self.component) == (other.id, other.component)
-            && self.step.map(without_digits) == other.step.map(without_digits)
+            && self.step.map(on_any_host) == other.step.map(on_any_host)
     }
 }
 
@@ -48,7 +52,22 @@ impl fmt::Display for Signature<'_> {
     }
 }
 
-/// A goal without its digits, since it is chance whether `worker-0` or `worker-1` fails first.
-fn without_digits(goal: &str) -> String {
-    goal.replace(|letter: char| letter.is_ascii_digit(), "")
+/// A goal without its digits and the letters of host sets, since it is chance whether `worker-0`, `worker-1` or the
+/// copy `worker-1-b` fails first.
+fn on_any_host(goal: &str) -> Cow<'_, str> {
+    static OF_ONE_HOST: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[0-9]|-[b-h]\b").expect("it is valid"));
+    OF_ONE_HOST.replace_all(goal, "")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_is_the_same_on_each_host_and_its_copies() {
+        let at = |step| Signature { id: "over-budget", component: "assisted", step: Some(step) };
+        assert_eq!(at("worker-0 installs and joins"), at("worker-1-b installs and joins"));
+        assert!(at("the Agent of db-d is gone").has("the Agent of db is gone"));
+        assert_ne!(at("worker-0-disk is gone"), at("worker-0-cd is gone"));
+    }
 }
