@@ -53,16 +53,12 @@ fn if_the_pool_with_no_selector_stays_empty_the_others_take_turns_with_its_hosts
 }
 
 #[test]
-fn without_metal3_only_the_hosts_of_one_set_are_recreated() {
+fn without_metal3_no_copy_is_made_for_a_scenario_that_skips_itself() {
     let sandbox = Sandbox::new();
-    sandbox.write("config.yaml", &format!("{ONE_HOST}\nhostSets: 2\ninstall: {{versions: {{kubevirtbmc: v0.7.0}}}}"));
-    // `nodepool-scale` frees the hosts of `nodepool-any`, and then finds that it must skip itself.
+    sandbox.write("config.yaml", &format!("{ONE_HOST}\nhostSets: 3\ninstall: {{versions: {{kubevirtbmc: v0.7.0}}}}"));
     sandbox.run("run --config config.yaml --out out --scenario disk-boot,nodepool-scale,nodepool-any").exits(0);
     let report = sandbox.report();
     assert_eq!(report.results("scenarios"), ["disk-boot: passed", "nodepool-scale: skipped", "nodepool-any: passed"]);
-    let times_made = |name: &str| {
-        let versions = report.objects("VirtualMachine").filter(|vm| vm["metadata"]["name"] == name);
-        BTreeSet::from_iter(versions.map(|vm| vm["metadata"]["uid"].as_str())).len()
-    };
-    assert_eq!([times_made("only"), times_made("only-b")], [2, 1]);
+    let vms = report.objects("VirtualMachine").filter_map(|vm| vm["metadata"]["name"].as_str());
+    assert_eq!(BTreeSet::from_iter(vms), BTreeSet::from(["only", "only-b"]));
 }
