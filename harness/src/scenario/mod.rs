@@ -74,6 +74,8 @@ pub struct Scenario {
 enum Sharing {
     /// No other such scenario.
     Exclusive,
+    /// No other such scenario. It takes no free Agent, so copies of the hosts may stay while it runs.
+    ExclusiveOnJoinedHosts,
     /// No other such scenario at first. Once it has called [`Context::let_others_start`], any on other hosts.
     ExclusiveUntilBound,
     /// Any on other hosts. It uses the set of hosts that the scenario before it used.
@@ -122,6 +124,11 @@ impl Scenario {
     #[must_use]
     pub const fn exclusive_until_bound(self) -> Self {
         Self { sharing: Sharing::ExclusiveUntilBound, ..self }
+    }
+
+    /// Says that the scenario only looks at the joined hosts, and that no other scenario with hosts may run meanwhile.
+    pub(crate) const fn exclusive_on_joined_hosts(self) -> Self {
+        Self { sharing: Sharing::ExclusiveOnJoinedHosts, ..self }
     }
 
     /// Makes the scenario wait for all others to end.

@@ -17,6 +17,8 @@ pub(crate) struct Turns {
     pub(crate) exclusive: Vec<Scenario>,
     /// The scenarios that take turns after all others.
     pub(crate) last: Vec<Scenario>,
+    /// A scenario that could take a free Agent of a copy, and for whose sake no copy is made.
+    pub(crate) prevents_copies: Option<&'static str>,
 }
 
 impl Turns {
@@ -32,8 +34,10 @@ impl Turns {
                 _ => shared.push(scenario),
             }
         }
-        let is_exclusive =
+        let takes_any_agent =
             |scenario: &Scenario| matches!(scenario.sharing, Sharing::Exclusive | Sharing::ExclusiveUntilBound);
+        let is_exclusive =
+            |scenario: &Scenario| takes_any_agent(scenario) || scenario.sharing == Sharing::ExclusiveOnJoinedHosts;
         let mut exclusive = (0..shared.len()).filter(|&index| is_exclusive(&shared[index])).peekable();
         // One scenario that is exclusive only at first can be moved ahead of the others, which saves time on copies.
         let may_lead = |&index: &usize| shared[index].sharing == Sharing::ExclusiveUntilBound && allowed_sets > 1;
@@ -57,7 +61,10 @@ impl Turns {
         let copies = chains.len().min(allowed_sets - 1);
         let on_copy = |copy| chains.iter().skip(copy).step_by(copies).flat_map(|chain| *chain).copied().collect();
         turns.sets = std::iter::once(configured).chain((0..copies).map(on_copy)).collect();
-        turns
+        match turns.exclusive.iter().find(|scenario| copies > 0 && takes_any_agent(scenario)) {
+            Some(scenario) => Self { prevents_copies: Some(scenario.name), ..Self::of(selected, 1) },
+            None => turns,
+        }
     }
 }
 
@@ -74,6 +81,7 @@ mod tests {
                 "approval" | "replacement" | "scale" => plain.on_any_host_set(),
                 "labels" | "workload" => plain.beside_own_hosts(),
                 "any" => plain.exclusive_until_bound(),
+                "file" => plain.exclusive_on_joined_hosts(),
                 _ => plain,
             }
         };
@@ -106,8 +114,15 @@ mod tests {
     }
 
     #[test]
-    fn nothing_runs_beside_a_scenario_with_no_mark_or_overtakes_it() {
-        assert_eq!(arranged("approval scale plain any", 4), "> scale | approval > plain any");
-        assert_eq!(arranged("scale any plain workload", 4), "any >  | scale > plain workload");
+    fn no_copy_is_made_if_a_later_scenario_could_take_its_free_agents() {
+        assert_eq!(arranged("approval scale plain any", 4), "> approval scale > plain any");
+        assert_eq!(arranged("scale any plain workload", 4), "> scale > any plain workload");
+        assert_eq!(arranged("approval scale file any", 4), "> approval scale > file any");
+    }
+
+    #[test]
+    fn a_file_that_looks_at_the_joined_hosts_runs_alone_after_the_copies() {
+        assert_eq!(arranged("scale any file", 4), "any >  | scale > file");
+        assert_eq!(arranged("scale file", 1), "> scale > file");
     }
 }

@@ -69,6 +69,12 @@ async fn one_round(run: &Arc<Run>, selected: &[Scenario], round: u8) {
     // Keep a failure's objects only in the last round, since a retry removes the objects of the round before.
     let keeps_failures = run.config.keep == Keep::OnFailure && round == run.config.retries;
     let turns = Turns::of(selected, run.config.allowed_host_sets());
+    if let Some(name) = turns.prevents_copies.filter(|_| round == 0) {
+        tracing::warn!(
+            "`hostSets` makes no copies, since {name} could take their free Agents: give it a run of its own, or say \
+             which hosts it takes, as docs/pipelines.md describes"
+        );
+    }
     let default_jobs = DEFAULT_JOBS + turns.sets.len() - 1;
     let jobs = Semaphore::new(run.config.jobs.map_or(default_jobs, usize::from).min(selected.len()));
     // A scenario reuses or removes the objects of earlier scenarios in its lane, and the last lane removes those of all

@@ -26,7 +26,9 @@ pub fn load(catalog: &[Scenario], config: &mut Config) -> Result<Vec<Scenario>, 
     let record = |file: &FileScenario| {
         // A `Scenario` borrows for the life of the process, and a command reads its files once.
         let (name, claim) = (file.name.to_string().leak(), file.claim.clone().leak());
-        Scenario::new(name, Suite::Extended, claim, |cx| Box::pin(run(cx))).needs(file.needs.clone().leak())
+        let scenario =
+            Scenario::new(name, Suite::Extended, claim, |cx| Box::pin(run(cx))).needs(file.needs.clone().leak());
+        if file.needs_joined_hosts { scenario.exclusive_on_joined_hosts() } else { scenario }
     };
     let mut all: Vec<_> = catalog.iter().copied().chain(config.file_scenarios.iter().map(record)).collect();
     all.sort_by_key(|scenario| scenario.is_last);
