@@ -11,6 +11,7 @@ use crate::api::assisted::Agent;
 use crate::api::bmc::{NAME_LABEL, VirtualMachineBmc};
 use crate::api::builtin::{PersistentVolumeClaim, Pod};
 use crate::api::cdi::DataVolume;
+use crate::api::hypershift::NodePool;
 use crate::api::kubevirt::VirtualMachine;
 use crate::assert::gone;
 use crate::config::HostSet;
@@ -89,6 +90,16 @@ impl Context {
     /// Says that this scenario's pools will take no further Agent. See [`Scenario::exclusive_until_bound`].
     pub fn let_others_start(&self) {
         self.run.shared::<Fleet>().others_may_start.cancel();
+    }
+
+    /// Scales the pools that a scenario has made of the run's hosts to 0, so that they take no further Agent.
+    pub(crate) async fn empty_pools_of(&self, scenario: &str) -> Outcome {
+        let pools = self.look(|view| match view.watches::<NodePool>(&self.names().clusters) {
+            true => Pool::of_shared_hosts(self, view),
+            false => Vec::new(),
+        });
+        let own = pools.iter().filter(|pool| pool.name.starts_with(scenario));
+        try_join_all(own.map(|pool| pool.scale(self, 0))).await.map(drop)
     }
 
     pub(super) fn host_set(&self) -> HostSet {

@@ -139,7 +139,11 @@ async fn one_round(run: &Arc<Run>, selected: &[Scenario], round: u8) {
                     // Its pool may still take any Agent. The next scenario on the same hosts removes that pool.
                     Either::Right((kept, _)) => {
                         let shared = turns.sets.iter().cycle().skip(1).take(turns.sets.len()).flatten();
-                        in_turn(shared.chain(&turns.own_hosts).copied().collect(), kept).await
+                        let kept = in_turn(shared.copied().collect(), kept).await;
+                        if kept.is_none() && !turns.own_hosts.is_empty() {
+                            empty_pools_of(run, first).await;
+                        }
+                        in_turn(turns.own_hosts.clone(), kept).await
                     }
                 }
             }
@@ -149,6 +153,13 @@ async fn one_round(run: &Arc<Run>, selected: &[Scenario], round: u8) {
     // The scenarios on hosts take longest, so they ask for their jobs first.
     let (kept_hosts, kept_others) = futures::join!(on_hosts, side_by_side(&turns.independent));
     in_turn(turns.last.clone(), kept_others.or(kept_hosts)).await;
+}
+
+/// Scales to 0 each pool that `scenario` has left, which happens if every scenario after it has skipped itself.
+async fn empty_pools_of(run: &Arc<Run>, scenario: Scenario) {
+    let name = format!("empty the pools of {}", scenario.name);
+    // A failure is on the timeline, and the other scenarios are still worth a try.
+    let _ = case_on_cluster(run, &name, CaseKind::Cleanup, |cx| Box::pin(cx.empty_pools_of(scenario.name))).await;
 }
 
 /// Runs again what went wrong, as often as config allows. Each round starts with none of the run's objects.
