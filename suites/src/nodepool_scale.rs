@@ -21,17 +21,13 @@ pub(crate) const SCENARIO: Scenario = Scenario::new(
 .needs(&[Need::Hosts, Need::VirtualMedia])
 .on_any_host_set();
 
-const NEEDS_METAL3: &str = "only Metal3 boots a released host into discovery again, and it cannot attach an ISO here";
-
 async fn run(cx: &Context) -> Outcome {
-    // This check comes first so that no host is made or freed for a scenario that skips itself.
-    if cx.virtual_media_gap().await?.is_some() {
-        return Err(Failure::skipped(NEEDS_METAL3));
+    if !cx.can_manage_hosts().await? {
+        return Err(Failure::skipped(
+            "only Metal3 boots a released host into discovery again, and it cannot attach an ISO here",
+        ));
     }
     let (hosted, hosts) = futures::try_join!(cx.wait_for_hosted_cluster(), cx.wait_for_free_hosts())?;
-    if hosts.iter().any(|host| !host.is_managed) {
-        return Err(Failure::skipped(NEEDS_METAL3));
-    }
     let pool = Pool::create(cx, "scaled", 0, &[], PoolOf::SharedHosts).await?;
     scale_to_all_and_wait(cx, &hosted, &pool, &hosts).await?;
 

@@ -6,6 +6,8 @@ use crate::support::{Report, Sandbox};
 
 const TWO_HOSTS: &str = "hosts: [{name: db, role: database, zone: a}, {name: web, role: compute, zone: b}]";
 const ONE_HOST: &str = "hosts: [{name: only, role: a, zone: a}]";
+/// Metal3 cannot attach an ISO through this release.
+const OLD_BMC: &str = "install: {versions: {kubevirtbmc: v0.7.0}}";
 
 /// The names of the hosts that a run has made, in one line.
 fn host_names(report: &Report) -> String {
@@ -55,10 +57,35 @@ fn if_the_pool_with_no_selector_stays_empty_the_others_take_turns_with_its_hosts
 #[test]
 fn without_metal3_no_copy_is_made_for_a_scenario_that_skips_itself() {
     let sandbox = Sandbox::new();
-    sandbox.write("config.yaml", &format!("{ONE_HOST}\nhostSets: 3\ninstall: {{versions: {{kubevirtbmc: v0.7.0}}}}"));
+    sandbox.write("config.yaml", &format!("{ONE_HOST}\nhostSets: 3\n{OLD_BMC}"));
     sandbox.run("run --config config.yaml --out out --scenario disk-boot,nodepool-scale,nodepool-any").exits(0);
     let report = sandbox.report();
     assert_eq!(report.results("scenarios"), ["disk-boot: passed", "nodepool-scale: skipped", "nodepool-any: passed"]);
     let vms = report.objects("VirtualMachine").filter_map(|vm| vm["metadata"]["name"].as_str());
     assert_eq!(BTreeSet::from_iter(vms), BTreeSet::from(["only", "only-b"]));
+}
+
+#[test]
+fn without_metal3_hosts_are_freed_by_making_them_again() {
+    let sandbox = Sandbox::new();
+    sandbox.write("config.yaml", &format!("{ONE_HOST}\n{OLD_BMC}"));
+    sandbox.run("run --config config.yaml --out out --scenario disk-boot,nodepool-any").exits(0).says("(2 passed)");
+    let report = sandbox.report();
+    let versions = report.objects("VirtualMachine").filter(|vm| vm["metadata"]["name"] == "only");
+    assert_eq!(BTreeSet::from_iter(versions.map(|vm| vm["metadata"]["uid"].as_str())).len(), 2);
+}
+
+#[test]
+fn a_pool_with_no_selector_that_no_scenario_removes_is_emptied_before_other_hosts_come() {
+    let sandbox = Sandbox::new();
+    sandbox.write("config.yaml", &format!("{ONE_HOST}\nhostSets: 2\n{OLD_BMC}"));
+    let scenarios = "nodepool-scale,nodepool-any,external-hosts";
+    sandbox
+        .run(&format!("run --config config.yaml --out out --fault empty-selector-matches-none --scenario {scenarios}"))
+        .exits(1);
+    let report = sandbox.report();
+    assert_eq!(report.scenario("nodepool-any")["diagnosis"]["id"], "agent-not-bound");
+    let emptied = report.place_of("case-ended", "empty the pools of nodepool-any");
+    assert!(emptied < report.place_of("case-started", "external-hosts"));
+    assert!(report.objects("NodePool").any(|pool| pool["spec"]["replicas"] == 0));
 }

@@ -172,6 +172,11 @@ impl Context {
         self.probe_virtual_media(&self.names().hosts).await
     }
 
+    /// Whether the run's hosts get a BareMetalHost, which is [`Host::is_managed`] before any host is made.
+    pub async fn can_manage_hosts(&self) -> Outcome<bool> {
+        Ok(self.virtual_media_gap().await?.is_none() && !self.has_gap(Gap::NoTrayTargets))
+    }
+
     /// Answers as [`Context::virtual_media_gap`] does, but creates nothing. `namespace` must exist.
     pub(crate) async fn probe_virtual_media(&self, namespace: &str) -> Outcome<Option<String>> {
         let vm = Vm { namespace: namespace.to_owned(), ..self.objects().own_vm(UNMANAGED_HOST) };
@@ -197,7 +202,7 @@ pub(super) async fn create_all(cx: &Context) -> Outcome<Vec<Host>> {
     watch_metal3(cx).await?;
     // Each set has an InfraEnv of its own, since a further NMStateConfig would replace an ISO that is in use.
     let (hosts, infra_env) = (cx.objects().hosts(cx.host_set()), &cx.host_set().name_of(HOSTS_INFRA_ENV));
-    let is_managed = cx.virtual_media_gap().await?.is_none() && !cx.has_gap(Gap::NoTrayTargets);
+    let is_managed = cx.can_manage_hosts().await?;
     let vms: Vec<_> = hosts.iter().map(|(vm, _)| vm).collect();
     let url = infra_env::create(cx, &InfraEnvSpec::named(infra_env), &vms).await?;
     let shape = if is_managed {
