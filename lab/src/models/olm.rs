@@ -108,6 +108,9 @@ pub(crate) async fn run(task: Task) -> Result<()> {
             .apply(&object::<ClusterServiceVersion>("openshift-cnv", &CNV.csv(CNV.versions[0]), json!({"spec": spec})))
             .await?;
     }
+    // On a real cluster the default catalogs have been connected long before anyone subscribes.
+    let present = task.kube.list::<CatalogSource>(GLOBAL_CATALOGS, "").await?;
+    futures::future::try_join_all(present.into_iter().map(|catalog| connect(task.clone(), catalog))).await?;
     let catalogs = Model::new(&task).run(task.clone(), connect);
     let subscriptions = Model::new(&task)
         .watches::<CatalogSource>(always)
