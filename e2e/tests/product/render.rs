@@ -153,7 +153,9 @@ fn a_static_pool_must_hold_the_hosts_of_the_selection_and_no_more() {
         ("--scenario disk-boot", 3),
         ("--suite core --host-sets 4", 4),
         ("--suite all", 6),
-        ("--suite all --host-sets 8", 15),
+        ("--scenario agent-approval,host-replacement,nodepool-scale,nodepool-any --host-sets 8", 13),
+        // This binary has scenarios with no mark, which rule out copies.
+        ("--suite all --host-sets 8", 6),
     ] {
         let with_pool = |size: u8, command: &str| {
             let pool = json!({
