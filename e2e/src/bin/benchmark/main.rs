@@ -12,6 +12,7 @@ mod scenarios;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use bootproof::harness::Scenario;
 use bootproof_lab::assets::Programs;
 use serde_json::{Value, json};
 
@@ -24,7 +25,9 @@ const NAMED_PARTS: [&str; 3] = ["all-in-turn", "real", "build"];
 
 fn main() -> ExitCode {
     if std::env::var_os(AS_BOOTPROOF).is_some() {
-        return bootproof::main(scenarios::SCENARIOS);
+        // The benchmark's own scenarios are added only by name, so that `--suite all` is what a user runs.
+        let is_named = |scenario: &&Scenario| std::env::args().any(|argument| argument == scenario.name);
+        return bootproof::main(&Vec::from_iter(scenarios::SCENARIOS.iter().filter(is_named).copied()));
     }
     benchmark().inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
