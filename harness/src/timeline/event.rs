@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,9 @@ pub struct Entry {
     pub event: Event,
     #[serde(skip)]
     typed: OnceLock<Option<Box<dyn Any + Send + Sync>>>,
+    /// Whether `typed` has been read since [`Entry::take_was_read`] was last called.
+    #[serde(skip)]
+    was_read: AtomicBool,
     /// The fields of its object that were found to have an unexpected type.
     #[serde(skip)]
     pub(crate) misfit: OnceLock<Box<str>>,
@@ -34,7 +38,7 @@ pub struct Entry {
 
 impl Entry {
     pub(super) fn new(seq: usize, at: f64, event: Event) -> Self {
-        Self { seq, at, event, typed: OnceLock::new(), misfit: OnceLock::new() }
+        Self { seq, at, event, typed: OnceLock::new(), was_read: AtomicBool::new(false), misfit: OnceLock::new() }
     }
 
     /// A copy of this entry without its parsed object, or `None` if there is nothing to free.
@@ -43,6 +47,11 @@ impl Entry {
             .get()
             .filter(|_| self.misfit.get().is_none())
             .map(|_| Self::new(self.seq, self.at, self.event.clone()))
+    }
+
+    /// Whether the parsed object has been read since the last call.
+    pub(super) fn take_was_read(&self) -> bool {
+        self.was_read.swap(false, Ordering::Relaxed)
     }
 
     /// The object that this entry stored or deleted.
@@ -66,6 +75,7 @@ impl Entry {
             misfit.into_iter().for_each(|misfit| drop(self.misfit.set(misfit.into())));
             typed.map(|typed| Box::new(typed) as Box<dyn Any + Send + Sync>)
         };
+        self.was_read.store(true, Ordering::Relaxed);
         self.typed.get_or_init(parse).as_ref()?.downcast_ref()
     }
 }

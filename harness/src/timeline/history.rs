@@ -38,6 +38,17 @@ impl History {
         }
     }
 
+    /// Frees the parsed form of each latest version that nothing has read since the last call.
+    pub(super) fn unparse_unread(&mut self) {
+        for seq in self.objects.values().filter_map(|seqs| seqs.last()) {
+            if !self.entries[*seq].take_was_read()
+                && let Some(unparsed) = self.entries[*seq].unparsed()
+            {
+                self.entries[*seq] = Arc::new(unparsed);
+            }
+        }
+    }
+
     /// Drops the entries in `range` that are no longer current: superseded and deleted objects, Events, console lines
     /// and calls.
     pub(super) fn forget(&mut self, range: Range<usize>) {
@@ -116,5 +127,34 @@ impl History {
     ) -> impl DoubleEndedIterator<Item = &'a Entry> + use<'a> {
         let seqs = seqs.map_or(&[][..], Vec::as_slice);
         seqs[..seqs.partition_point(|seq| *seq < end)].iter().map(|seq| &*self.entries[*seq])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::Kind;
+    use crate::api::builtin::Pod;
+    use crate::timeline::Site;
+
+    #[test]
+    fn an_object_stays_parsed_only_while_it_is_read() {
+        let mut history = History::default();
+        for (seq, name) in ["busy", "idle"].into_iter().enumerate() {
+            let key = Key { site: Site::Management, kind: "Pod".into(), namespace: "a".into(), name: name.into() };
+            let object = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}}).into();
+            history.push(Entry::new(seq, 0.0, Event::Object { key, deleted: false, object }));
+        }
+        let read = |history: &History, seq: usize| history.entries[seq].object::<Pod>().unwrap().name().to_owned();
+        let parsed = |history: &History| [0, 1].map(|seq| history.entries[seq].unparsed().is_some());
+        assert_eq!([read(&history, 0), read(&history, 1)], ["busy", "idle"]);
+        history.unparse_unread();
+        assert_eq!(parsed(&history), [true, true]);
+        read(&history, 0);
+        history.unparse_unread();
+        assert_eq!(parsed(&history), [true, false]);
+        assert_eq!(read(&history, 1), "idle");
     }
 }

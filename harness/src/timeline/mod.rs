@@ -40,6 +40,8 @@ pub use crate::types::{Key, Site};
 
 /// A superseded object stays parsed for about this many entries, while waits may still replay it.
 const KEEP_PARSED: usize = 256;
+/// The latest version of an object stays parsed for at least this many entries after it was last read.
+const KEEP_UNREAD: usize = 512;
 
 /// A shared handle on a run's history.
 #[derive(Clone)]
@@ -80,6 +82,9 @@ impl Timeline {
         self.0.length.send_replace(seq + 1);
         if seq.is_multiple_of(KEEP_PARSED) {
             history.unparse_superseded(seq.saturating_sub(KEEP_PARSED));
+        }
+        if seq.is_multiple_of(KEEP_UNREAD) {
+            history.unparse_unread();
         }
         seq
     }
