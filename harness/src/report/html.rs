@@ -16,6 +16,8 @@ pub(super) const FILE: &str = "report.html";
 const PAGE: &str = include_str!("page.html.jinja");
 const LANE: &str = include_str!("lane.html.jinja");
 pub(super) const STYLE: &str = include_str!("page.css");
+/// Stands for the lanes while the page is rendered. No other text can hold it, since the engine escapes `<`.
+const PLACE_OF_LANES: &str = "<!-- lanes -->";
 /// The most lanes that start open. With more hosts than this, only the lanes that a failure names start open.
 const OPEN_LANES: usize = 3;
 /// The width of a mark, in percent of a track. Closer marks are moved apart, so that each can be clicked.
@@ -69,17 +71,6 @@ pub(super) fn render(data: &ReportData, redactor: &Redactor) -> io::Result<Strin
     let axis: Vec<_> = (0..=AXIS_LABELS)
         .map(|part| brief_seconds(start + scale.length * f64::from(part) / f64::from(AXIS_LABELS)))
         .collect();
-    // Render the lanes one at a time, so that only one lane's JSON is in memory.
-    let mut lanes = String::new();
-    for (index, (host, tracks)) in hosts.iter().enumerate() {
-        let lane = json!({
-            "index": index, "name": host.vm, "is_blamed": is_blamed(host), "axis": axis,
-            "is_open": hosts.len() <= OPEN_LANES || (is_blamed(host) && index < OPEN_LANES),
-            "tracks": tracks.iter().map(|one| track(one, scale, redactor)).collect::<Vec<_>>(),
-        });
-        lanes += &template.render(minijinja::value::Serde(lane)).map_err(io::Error::other)?;
-    }
-
     let describe = |case| describe(case, data, scale);
     let mut page = json!({
         "verdict": summary.verdict(),
@@ -101,8 +92,20 @@ pub(super) fn render(data: &ReportData, redactor: &Redactor) -> io::Result<Strin
         "cases": summary.cases.iter().map(describe).collect::<Vec<_>>(),
     });
     mask(&mut page, redactor);
-    (page["style"], page["lanes"]) = (STYLE.into(), lanes.into());
-    engine.render_str(PAGE, minijinja::value::Serde(page)).map_err(io::Error::other)
+    (page["style"], page["lanes"]) = (STYLE.into(), if hosts.is_empty() { "" } else { PLACE_OF_LANES }.into());
+    let page = engine.render_str(PAGE, minijinja::value::Serde(page)).map_err(io::Error::other)?;
+    let (before, after) = page.split_once(PLACE_OF_LANES).unwrap_or((&page, ""));
+    // The lanes are nearly all of the page. Each is rendered on its own and appended, so that none is copied again.
+    let mut html = before.to_owned();
+    for (index, (host, tracks)) in hosts.iter().enumerate() {
+        let lane = json!({
+            "index": index, "name": host.vm, "is_blamed": is_blamed(host), "axis": axis,
+            "is_open": hosts.len() <= OPEN_LANES || (is_blamed(host) && index < OPEN_LANES),
+            "tracks": tracks.iter().map(|one| track(one, scale, redactor)).collect::<Vec<_>>(),
+        });
+        html += &template.render(minijinja::value::Serde(lane)).map_err(io::Error::other)?;
+    }
+    Ok(html + after)
 }
 
 fn meaning(verdict: Verdict) -> &'static str {
