@@ -11,24 +11,28 @@ use crate::measure::{Baseline, Bench, row};
 const RELEASE: &str = "04e98dc";
 const TIMINGS: &str = "cargo-timings";
 
-/// Times fresh clones of the release and of `HEAD`. The crates and the lab's programs are downloaded beforehand.
-pub fn cold_builds(bench: &Bench) -> Result<()> {
-    let (released, current) = (clone(bench, RELEASE)?, clone(bench, "HEAD")?);
+pub fn first_verdict(bench: &Bench) -> Result<()> {
+    // This run downloads the lab's programs, so that neither clone has to.
     bench.run("run --out out --scenario iso-boot", &[])?;
-    for (figure, profile, arguments) in [
-        ("A fresh clone to its first verdict", "dev", "test --locked --timings -- --scenario iso-boot"),
-        ("A cold release build", "release", "build --locked --timings --release"),
-    ] {
-        let before = time_from_cold(&released, arguments, &format!("{profile}-{RELEASE}.html"))?;
-        let now = time_from_cold(&current, arguments, &format!("{profile}-HEAD.html"))?;
-        row(
-            figure,
-            &format!("{now:.0} s"),
-            Baseline { name: "The release `04e98dc`", measured: format!("{before:.0} s"), ratio: Some(now / before) },
-            "A ratio of 0.5",
-            now <= before / 2.0,
-        );
-    }
+    compare(bench, "A fresh clone to its first verdict", "dev", "test --locked --timings -- --scenario iso-boot")
+}
+
+pub fn release(bench: &Bench) -> Result<()> {
+    compare(bench, "A cold release build", "release", "build --locked --timings --release")
+}
+
+/// Times a cargo command in fresh clones of the release and of `HEAD`. The crates are downloaded beforehand.
+fn compare(bench: &Bench, figure: &str, profile: &str, arguments: &str) -> Result<()> {
+    let (released, current) = (clone(bench, RELEASE)?, clone(bench, "HEAD")?);
+    let before = time_from_cold(&released, arguments, &format!("{profile}-{RELEASE}.html"))?;
+    let now = time_from_cold(&current, arguments, &format!("{profile}-HEAD.html"))?;
+    row(
+        figure,
+        &format!("{now:.0} s"),
+        Baseline { name: "The release `04e98dc`", measured: format!("{before:.0} s"), ratio: Some(now / before) },
+        "A ratio of 0.5",
+        now <= before / 2.0,
+    );
     Ok(())
 }
 

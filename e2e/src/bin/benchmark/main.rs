@@ -21,7 +21,7 @@ use self::measure::{AS_BOOTPROOF, Baseline, Bench, Measured, median, row};
 const PARTS: [&str; 11] =
     ["latency", "fleeting", "runs", "core", "all", "hosts", "idle", "report", "signals", "lint", "history"];
 /// The parts that run only when they are named, since they need the real programs or take long.
-const NAMED_PARTS: [&str; 3] = ["all-in-turn", "real", "build"];
+const NAMED_PARTS: [&str; 4] = ["all-in-turn", "real", "first-verdict", "build"];
 
 fn main() -> ExitCode {
     if std::env::var_os(AS_BOOTPROOF).is_some() {
@@ -49,7 +49,8 @@ fn benchmark() -> Result<()> {
             "all" => chain::slowed(&bench, "--suite all --host-sets 4", 3.0)?,
             "all-in-turn" => chain::slowed(&bench, "--suite all", 3.0)?,
             "real" => chain::with_real_programs(&bench)?,
-            "build" => build::cold_builds(&bench)?,
+            "first-verdict" => build::first_verdict(&bench)?,
+            "build" => build::release(&bench)?,
             "hosts" => many_hosts(&bench)?,
             "idle" => idle_requests(&bench)?,
             "report" => report::long_journal(&bench, rounds)?,
@@ -131,10 +132,9 @@ fn many_hosts(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-/// kube's client logs each request that it sends.
+/// The client logs each request that it sends.
 fn idle_requests(bench: &Bench) -> Result<()> {
-    let log =
-        bench.run("run --out out --scenario idle", &[("BOOTPROOF_LOG", "kube_client::client::builder=debug")])?.stderr;
+    let log = bench.run("run --out out --scenario idle", &[("BOOTPROOF_LOG", "bootproof_harness=debug")])?.stderr;
     let requests = log
         .split(scenarios::IDLE_MARK)
         .nth(1)
@@ -142,10 +142,11 @@ fn idle_requests(bench: &Bench) -> Result<()> {
         .lines()
         .filter(|line| line.contains("requesting"));
     let (renewals, others): (Vec<_>, Vec<_>) = requests.partition(|line| line.contains("watch=true"));
+    let (leases, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|line| line.contains("/leases/bootproof-"));
     // Watches are renewed within a minute, so a count of 0 means that the log does not show requests.
     row(
         "API requests while waiting 60 s",
-        &format!("{}, and {} watch renewals", others.len(), renewals.len()),
+        &format!("{}, and renewals: {} of watches, {} of the run's Lease", others.len(), renewals.len(), leases.len()),
         Baseline::default(),
         "None but renewals",
         others.is_empty() && !renewals.is_empty(),
