@@ -47,11 +47,7 @@ impl Kube {
         let impersonation = config.extra_headers_layer().map_err(|cause| unreadable(cause.to_string()))?;
         let sessions = Arc::new(Sessions::new(login, redactor.clone()));
         let shared = sessions.clone();
-        let send = tower::service_fn(move |request: http::Request<kube::client::Body>| {
-            let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
-            tracing::debug!("requesting {} {path}?{query}", request.method());
-            shared.clone().send(request)
-        });
+        let send = tower::service_fn(move |request| shared.clone().send(request));
         let service = ServiceBuilder::new().layer(config.base_uri_layer()).layer(impersonation).service(send);
         let client = kube::Client::new(service, config.default_namespace);
         let kube = Self { client, discovered: Arc::default(), sessions, patience: Default::default(), _tunnel: None };

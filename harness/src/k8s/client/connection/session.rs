@@ -49,6 +49,8 @@ impl Sessions {
     }
 
     pub(super) async fn send(self: Arc<Self>, mut request: Request<Body>) -> Result<Response<Incoming>, BoxError> {
+        let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
+        tracing::debug!("requesting {} {path}?{query}", request.method());
         let session = self.current().await?;
         request.headers_mut().extend(session.authorization.clone().map(|value| (AUTHORIZATION, value)));
         let response = session.transport.clone().oneshot(request).await?;
