@@ -92,7 +92,7 @@ pub(super) fn render(data: &ReportData, redactor: &Redactor) -> io::Result<Strin
         "cases": summary.cases.iter().map(describe).collect::<Vec<_>>(),
     });
     mask(&mut page, redactor);
-    (page["style"], page["lanes"]) = (STYLE.into(), if hosts.is_empty() { "" } else { PLACE_OF_LANES }.into());
+    (page["style"], page["lanes"]) = (STYLE.into(), PLACE_OF_LANES.into());
     let page = engine.render_str(PAGE, minijinja::value::Serde(page)).map_err(io::Error::other)?;
     let (before, after) = page.split_once(PLACE_OF_LANES).unwrap_or((&page, ""));
     // The lanes are nearly all of the page. Each is rendered on its own and appended, so that none is copied again.
