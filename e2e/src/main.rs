@@ -41,7 +41,8 @@ const REDISCOVERY: Scenario =
     Scenario::new("rediscovery", Suite::Extended, "Released hosts are discovered again.", |cx| {
         Box::pin(async { cx.wait_for_free_hosts().await.map(drop) })
     })
-    .needs(&[Need::Hosts]);
+    .needs(&[Need::Hosts])
+    .beside_own_hosts();
 
 fn main() -> std::process::ExitCode {
     let extra = [&[RESTART, PANICS, REACHABLE, REDISCOVERY, served::SERVED], staged::SCENARIOS].concat();

@@ -15,6 +15,11 @@ fn host_names(report: &Report) -> String {
     Vec::from_iter(BTreeSet::from_iter(names)).join(" ")
 }
 
+fn times_created(report: &Report, vm: &str) -> usize {
+    let versions = report.objects("VirtualMachine").filter(|version| version["metadata"]["name"] == vm);
+    BTreeSet::from_iter(versions.map(|version| version["metadata"]["uid"].as_str())).len()
+}
+
 #[test]
 fn with_four_sets_no_scenario_waits_for_a_release_of_anothers_hosts() {
     let sandbox = Sandbox::new();
@@ -25,7 +30,7 @@ fn with_four_sets_no_scenario_waits_for_a_release_of_anothers_hosts() {
         .exits(0)
         .says("(7 passed)");
     let report = sandbox.report();
-    assert_eq!(host_names(&report), "db db-b db-c db-d web web-b web-c web-d");
+    assert_eq!(host_names(&report), "db db-2 db-3 db-4 web web-2 web-3 web-4");
     let releases_hosts = |name: &&str| report.scenario(name)["steps"].to_string().contains("gives its Agents back");
     assert_eq!(Vec::from_iter(scenarios.split(',').filter(releases_hosts)), ["teardown"]);
     assert!(!report.scenario("nodepool-upgrade")["steps"].to_string().contains("installs and joins"));
@@ -55,14 +60,21 @@ fn if_the_pool_with_no_selector_stays_empty_the_others_take_turns_with_its_hosts
 }
 
 #[test]
-fn without_metal3_no_copy_is_made_for_a_scenario_that_skips_itself() {
+fn without_metal3_freeing_one_set_leaves_the_others_vms_and_a_scenario_that_skips_gets_no_copy() {
     let sandbox = Sandbox::new();
     sandbox.write("config.yaml", &format!("{ONE_HOST}\nhostSets: 3\n{OLD_BMC}"));
-    sandbox.run("run --config config.yaml --out out --scenario disk-boot,nodepool-scale,nodepool-any").exits(0);
+    let scenarios = "disk-boot,nodepool-scale,nodepool-any,rediscovery";
+    sandbox.run(&format!("run --config config.yaml --out out --scenario {scenarios}")).exits(0);
     let report = sandbox.report();
-    assert_eq!(report.results("scenarios"), ["disk-boot: passed", "nodepool-scale: skipped", "nodepool-any: passed"]);
-    let vms = report.objects("VirtualMachine").filter_map(|vm| vm["metadata"]["name"].as_str());
-    assert_eq!(BTreeSet::from_iter(vms.filter(|name| name.starts_with("only"))), BTreeSet::from(["only", "only-b"]));
+    assert_eq!(
+        report.results("scenarios"),
+        ["disk-boot: passed", "nodepool-scale: skipped", "nodepool-any: passed", "rediscovery: passed"]
+    );
+    assert_eq!(["only", "only-2", "only-3"].map(|name| times_created(&report, name)), [2, 1, 0]);
+    let deletes_copy = |event: &serde_json::Value| {
+        event["key"]["kind"] == "VirtualMachine" && event["key"]["name"] == "only-2" && event["deleted"] == true
+    };
+    assert!(report.events.iter().position(deletes_copy).unwrap() > report.place_of("case-ended", "rediscovery"));
 }
 
 #[test]
@@ -70,9 +82,7 @@ fn without_metal3_hosts_are_freed_by_making_them_again() {
     let sandbox = Sandbox::new();
     sandbox.write("config.yaml", &format!("{ONE_HOST}\n{OLD_BMC}"));
     sandbox.run("run --config config.yaml --out out --scenario disk-boot,nodepool-any").exits(0).says("(2 passed)");
-    let report = sandbox.report();
-    let versions = report.objects("VirtualMachine").filter(|vm| vm["metadata"]["name"] == "only");
-    assert_eq!(BTreeSet::from_iter(versions.map(|vm| vm["metadata"]["uid"].as_str())).len(), 2);
+    assert_eq!(times_created(&sandbox.report(), "only"), 2);
 }
 
 #[test]

@@ -10,14 +10,14 @@ const MOST_SETS: usize = 8;
 pub(crate) struct HostSet(pub(crate) usize);
 
 impl HostSet {
-    /// The set's letter: `a` for the configured hosts, then `b` and so on.
-    pub(crate) fn letter(self) -> char {
-        ('a'..).nth(self.0).unwrap_or_default()
+    /// The set's number, which is 1 for the configured hosts.
+    pub(crate) fn number(self) -> usize {
+        self.0 + 1
     }
 
-    /// The name that an object of the configured hosts has in this set, such as `worker-0-b`.
+    /// The name that an object of the configured hosts has in this set, such as `worker-0-2`.
     pub(crate) fn name_of(self, name: &str) -> String {
-        if self == Self::default() { name.to_owned() } else { format!("{name}-{}", self.letter()) }
+        if self == Self::default() { name.to_owned() } else { format!("{name}-{}", self.number()) }
     }
 }
 
@@ -37,7 +37,7 @@ impl Config {
         self.hosts.0.iter().map(copy).collect()
     }
 
-    /// The name of the object that `name` is a copy of, such as `worker-0-bmc` for `worker-0-b-bmc`. Any other name is
+    /// The name of the object that `name` is a copy of, such as `worker-0-bmc` for `worker-0-2-bmc`. Any other name is
     /// returned as it is.
     pub(super) fn name_of_original(&self, name: &str) -> String {
         let originals = self.hosts.0.iter().map(|host| &*host.name).chain([HOSTS_INFRA_ENV]);
@@ -85,21 +85,21 @@ mod tests {
         let config = Config::parse("hosts: [{name: db, role: database, zone: a, mac: '52:54:00:00:00:01'}]").unwrap();
         let [first, third] = [0, 2].map(|index| config.hosts_of(HostSet(index)).remove(0));
         assert_eq!((&*first.name, first.mac.is_some()), ("db", true));
-        assert_eq!((&*third.name, &*third.role, third.mac), ("db-c", "database", None));
+        assert_eq!((&*third.name, &*third.role, third.mac), ("db-3", "database", None));
     }
 
     #[test]
     fn each_object_of_a_copy_has_an_original() {
-        let config = with_hosts(3, &["db", "db-b-1"]).unwrap();
-        let names = ["db-c", "db-b-bmc", "managed-b-pull-secret", "db-b-1", "db-b-1-c", "db-bmc", "db-d", "web-b"];
-        let originals = ["db", "db-bmc", "managed-pull-secret", "db-b-1", "db-b-1", "db-bmc", "db-d", "web-b"];
+        let config = with_hosts(3, &["db", "db-2-1"]).unwrap();
+        let names = ["db-3", "db-2-bmc", "managed-2-pull-secret", "db-2-1", "db-2-1-3", "db-bmc", "db-4", "web-2"];
+        let originals = ["db", "db-bmc", "managed-pull-secret", "db-2-1", "db-2-1", "db-bmc", "db-4", "web-2"];
         assert_eq!(names.map(|name| config.name_of_original(name)), originals);
     }
 
     #[test]
     fn a_copy_whose_name_is_taken_or_too_long_is_refused() {
-        assert!(with_hosts(2, &["node", "node-c"]).is_ok());
-        assert!(with_hosts(3, &["node", "node-c"]).unwrap_err().contains("a copy of node like the host node-c"));
+        assert!(with_hosts(2, &["node", "node-3"]).is_ok());
+        assert!(with_hosts(3, &["node", "node-3"]).unwrap_err().contains("a copy of node like the host node-3"));
         let longest = "n".repeat(40);
         assert!(with_hosts(1, &[&longest]).is_ok());
         assert!(with_hosts(2, &[&longest]).unwrap_err().contains("too long"));

@@ -16,7 +16,7 @@ use crate::{Context, Outcome};
 
 /// This label is `true` on a NodePool that the next scenario must remove before it can use the shared hosts.
 const SHARED_HOSTS_LABEL: &str = "bootproof.io/shared-hosts";
-/// On a NodePool: the letter of the set of hosts that its scenario was given.
+/// On a NodePool: the number of the set of hosts that its scenario was given.
 const HOST_SET_LABEL: &str = "bootproof.io/host-set";
 
 /// Whose hosts a pool takes.
@@ -63,7 +63,10 @@ impl Pool {
     ) -> Outcome<Self> {
         let pool = Self::named(cx, &format!("{}-{suffix}", cx.name()), cluster.name());
         let selector: Labels = labels.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-        let own_labels = json!({SHARED_HOSTS_LABEL: (of == PoolOf::SharedHosts).to_string(), HOST_SET_LABEL: cx.host_set().letter()});
+        let own_labels = json!({
+            SHARED_HOSTS_LABEL: (of == PoolOf::SharedHosts).to_string(),
+            HOST_SET_LABEL: cx.host_set().number().to_string(),
+        });
         let objects = cx.objects().node_pool(cluster, &pool.name, replicas, own_labels, json!(selector))?;
         let before = cx.timeline().end();
         cx.create_objects(&format!("create NodePool {}", pool.name), objects).await?;
@@ -84,7 +87,7 @@ impl Pool {
 
     /// The pools that earlier scenarios, or this one, have made of the run's shared hosts.
     pub fn of_shared_hosts(cx: &Context, view: &View) -> Vec<Self> {
-        let set = cx.host_set().letter().to_string();
+        let set = cx.host_set().number().to_string();
         let takes_them = |pool: &&NodePool| {
             pool.label(SHARED_HOSTS_LABEL) == Some("true") && pool.label(HOST_SET_LABEL) == Some(&set)
         };

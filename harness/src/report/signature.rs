@@ -52,11 +52,10 @@ impl fmt::Display for Signature<'_> {
     }
 }
 
-/// A goal without its digits and the letters of host sets, since it is chance whether `worker-0`, `worker-1` or the
-/// copy `worker-1-b` fails first.
+/// A goal without its numbers, since it is chance whether `worker-0`, `worker-1` or the copy `worker-1-2` fails first.
 fn on_any_host(goal: &str) -> Cow<'_, str> {
-    static OF_ONE_HOST: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[0-9]|-[b-h]\b").expect("it is valid"));
-    OF_ONE_HOST.replace_all(goal, "")
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"-?[0-9]+").expect("it is valid"));
+    NUMBER.replace_all(goal, "")
 }
 
 #[cfg(test)]
@@ -66,8 +65,9 @@ mod tests {
     #[test]
     fn a_step_is_the_same_on_each_host_and_its_copies() {
         let at = |step| Signature { id: "over-budget", component: "assisted", step: Some(step) };
-        assert_eq!(at("worker-0 installs and joins"), at("worker-1-b installs and joins"));
-        assert!(at("the Agent of db-d is gone").has("the Agent of db is gone"));
+        assert_eq!(at("worker-0 installs and joins"), at("worker-1-2 installs and joins"));
+        assert!(at("the Agent of db-4 is gone").has("the Agent of db is gone"));
         assert_ne!(at("worker-0-disk is gone"), at("worker-0-cd is gone"));
+        assert_ne!(at("node-b installs and joins"), at("node-c installs and joins"));
     }
 }

@@ -86,7 +86,7 @@ fn a_patch_that_cannot_apply_says_why() {
 fn a_patch_of_a_host_reaches_its_copies() {
     let patches = "patches: [{target: {kind: VirtualMachine, name: worker-0}, patch: {hit: true}}]";
     let config = Config::parse(&format!("hostSets: 2\n{patches}")).unwrap();
-    let mut vms = ["worker-0", "worker-0-b", "worker-1-b"]
+    let mut vms = ["worker-0", "worker-0-2", "worker-1-2"]
         .map(|name| json!({"kind": "VirtualMachine", "metadata": {"name": name}}));
     config.customize(&mut vms, RUN).unwrap();
     assert_eq!(vms.map(|vm| vm["hit"] == true), [true, true, false]);
