@@ -122,6 +122,18 @@ fn plant_old_run(sandbox: &Sandbox) {
             ("ConfigMap", json!({"namespace": "inhabited", "name": "address-192.0.2.8", "labels": made})),
         ],
     );
+    // Unless a delete asks otherwise, Kubernetes keeps what a Job owns.
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "idle", "image": "example.test/idle"}]});
+    let job = json!({
+        "apiVersion": "batch/v1", "kind": "Job",
+        "metadata": {"namespace": "default", "name": "of-a-file", "labels": of_file},
+        "spec": {"suspend": true, "template": {"spec": pod}},
+    });
+    sandbox.write("job.json", &job.to_string());
+    let path = sandbox.path("job.json");
+    let uid = sandbox.kubectl(&format!("create --filename {} --output jsonpath={{.metadata.uid}}", path.display()));
+    let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "of-a-file", "uid": uid});
+    create(sandbox, &[("ConfigMap", json!({"namespace": "default", "name": "of-a-job", "ownerReferences": [owner]}))]);
 }
 
 /// Makes a dead run's Lease look as if its clock had been far ahead, and adds a stranger's namespace to its record.

@@ -201,8 +201,7 @@ async fn delete_and_wait(cx: &Context, goal: &str, objects: &[(String, Value)]) 
         if object["kind"] == "CustomResourceDefinition" {
             cx.stop_watching(|watch| watch.kind.split('.').next() == object["spec"]["names"]["kind"].as_str());
         }
-        let options = json!({"preconditions": {"uid": object["metadata"]["uid"]}, "propagationPolicy": "Background"});
-        cx.kube().delete_path(path, options).await?;
+        cx.kube().delete_by_uid(path, &object["metadata"]["uid"]).await?;
     }
     let are_gone = || async {
         for (path, object) in objects {

@@ -1,6 +1,6 @@
 //! Installing on a cluster that is someone else's: nothing there is overwritten, and all that is added is taken back.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::api::olm::ClusterServiceVersion;
 use crate::assert::{not_yet, stuck};
@@ -68,8 +68,7 @@ async fn delete(cx: &Context, path: &str, run: &str) -> Outcome {
     else {
         return Ok(());
     };
-    let options = json!({"preconditions": {"uid": object["metadata"]["uid"]}});
-    cx.kube().delete_path(path, options).await?;
+    cx.kube().delete_by_uid(path, &object["metadata"]["uid"]).await?;
     if let Some(csv) = object["status"]["installedCSV"].as_str() {
         // Delete the Subscription's CSV too, since a leftover CSV blocks the next install.
         cx.kube()

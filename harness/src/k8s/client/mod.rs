@@ -167,7 +167,13 @@ impl Kube {
         self.delete_path(&object_path(resource, namespace, name), options).await
     }
 
-    pub(crate) async fn delete_path(&self, path: &str, options: Value) -> Result<(), ApiError> {
+    /// Deletes the object at `path` with its dependents. The API server refuses if the object's uid is not `uid`.
+    pub(crate) async fn delete_by_uid(&self, path: &str, uid: &Value) -> Result<(), ApiError> {
+        // By default a Job leaves its pods behind.
+        self.delete_path(path, json!({"preconditions": {"uid": uid}, "propagationPolicy": "Background"})).await
+    }
+
+    async fn delete_path(&self, path: &str, options: Value) -> Result<(), ApiError> {
         absent_is_none(self.call(Method::DELETE, path, Some(("application/json", &options))).await).map(drop)
     }
 

@@ -238,8 +238,7 @@ impl Plan {
 
     async fn delete_those(&self, remains: &Remains, is_chosen: impl Fn(&Found) -> bool) -> Outcome {
         for object in remains.objects.iter().filter(|object| is_chosen(object)) {
-            let options = json!({"preconditions": {"uid": object.metadata["uid"]}});
-            self.search.kube.delete_path(&object.path, options).await?;
+            self.search.kube.delete_by_uid(&object.path, &object.metadata["uid"]).await?;
         }
         Ok(())
     }
