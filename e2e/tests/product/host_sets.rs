@@ -71,10 +71,10 @@ fn without_metal3_freeing_one_set_leaves_the_others_vms_and_a_scenario_that_skip
         ["disk-boot: passed", "nodepool-scale: skipped", "nodepool-any: passed", "rediscovery: passed"]
     );
     assert_eq!(["only", "only-2", "only-3"].map(|name| times_created(&report, name)), [2, 1, 0]);
-    let deletes_copy = |event: &serde_json::Value| {
-        event["key"]["kind"] == "VirtualMachine" && event["key"]["name"] == "only-2" && event["deleted"] == true
-    };
-    assert!(report.events.iter().position(deletes_copy).unwrap() > report.place_of("case-ended", "rediscovery"));
+    let deleted =
+        report.events.iter().filter(|event| event["key"]["kind"] == "VirtualMachine" && event["deleted"] == true);
+    let deleted = deleted.filter_map(|event| event["key"]["name"].as_str()).filter(|name| name.starts_with("only"));
+    assert_eq!(Vec::from_iter(deleted), ["only"]);
 }
 
 #[test]
